@@ -1,0 +1,9 @@
+"""The subcommands, one module each.
+
+A module has a docstring (its help), `SUMMARY`, `add_arguments(parser)` and `run(arguments)`.
+Only `run` may import pandas or numba, so that `--help` is instant.
+"""
+
+from formpen.cli.commands import fit
+
+COMMANDS = {"fit": fit}

@@ -1,0 +1,42 @@
+"""A column as text, with each distinct cell held once, so that it is examined once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Row `i` holds `texts[codes[i]]`, or nothing if its code is -1."""
+
+    name: str
+    texts: list[str]
+    codes: NDArray[np.intp]
+    line_numbers: Sequence[int]
+
+    def respelled(self, texts: Sequence[str | None]) -> Self:
+        """The column with each text replaced. Equal ones merge, and `None` is missing."""
+        if texts == self.texts:
+            return self
+        codes, distinct = pd.factorize(np.array(texts, dtype=object))
+        return replace(self, texts=distinct.tolist(), codes=np.append(codes, -1)[self.codes])
+
+    def without(self, missing: Collection[str]) -> Self:
+        return self.respelled([None if text in missing else text for text in self.texts])
+
+    def counts(self) -> NDArray[np.intp]:
+        """How many rows hold each text."""
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))
+
+    def expand(self, values: ArrayLike) -> pd.Series:
+        """A value for each row, from a value for each text."""
+        return pd.Series(pd.Series(values).array.take(self.codes, allow_fill=True))
+
+    def locate(self, text: str) -> str:
+        """The text and where it first occurs, for a message."""
+        row = int(np.argmax(self.codes == self.texts.index(text)))
+        return f"{text!r} (line {self.line_numbers[row]})"

@@ -1,0 +1,107 @@
+"""What a column holds: numbers, booleans, dates or labels. That decides how it is modelled."""
+
+import re
+import shlex
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from formpen.cli.files.cells import Cells
+from formpen.cli.files.labels import settle_spellings, tidy
+from formpen.cli.files.numbers import (
+    NumberDialect,
+    choose_mark,
+    is_number,
+    mixed_marks,
+    possible_marks,
+    to_floats,
+)
+from formpen.cli.files.options import FileOptions
+from formpen.errors import DataError, FormpenWarning
+
+# Missing among numbers, booleans and dates. Among labels, NA may be North America.
+MISSING_MARKERS = frozenset(
+    ["?", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"]
+)
+
+_ZERO_PADDED = re.compile(r"0\d+")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
+_OTHER_DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}( .*)?")
+# $12, 12%, 12 kg, and the accountant's (12) and 12-.
+_AMOUNT = re.compile(r"[-(]?[$€£¥₹]? ?-?\d[\d.,]*(?: \d[\d.,]*)* ?(?:[-)%$€£¥₹]|°?[^\W\d]{1,3})?")
+_EXACT_INTEGERS = 2**53
+
+
+def read_column(cells: Cells, dialect: NumberDialect, options: FileOptions) -> pd.Series:
+    cells = cells.respelled([tidy(text) for text in cells.texts])
+    cells = cells.without({"", *map(tidy, options.na)})
+    values = cells.without(MISSING_MARKERS)
+    if marks := possible_marks(values.texts):
+        return _read_numbers(values, choose_mark(values, marks, dialect))
+    if all(text.lower() in ("true", "false") for text in values.texts):
+        return values.expand(pd.array([text.lower() == "true" for text in values.texts]))
+    if all(map(_ISO_DATE.fullmatch, values.texts)):
+        dates = pd.to_datetime(values.texts, format="ISO8601", utc=True, errors="coerce")
+        if not dates.hasnans:
+            return values.expand(dates.tz_localize(None))
+
+    numeric = np.array([is_number(text) for text in values.texts])
+    if numeric.all():
+        raise mixed_marks(values)
+    if np.average(numeric, weights=values.counts()) > 0.5 and not _has_codes(values):
+        _report_stray_word(values, values.texts[numeric.argmin()])
+        cells = values
+    else:
+        _warn_of_doubtful_labels(cells, values)
+    cells = settle_spellings(cells, options.spellings)
+    return cells.expand(cells.texts)
+
+
+def _read_numbers(cells: Cells, decimal: str) -> pd.Series:
+    numbers = to_floats(cells.texts, decimal)
+    if all(map(str.isdecimal, cells.texts)):
+        if _has_codes(cells):
+            code = next(filter(_ZERO_PADDED.fullmatch, cells.texts))
+            _warn(cells, f"{cells.locate(code)} has a leading zero. Remove it if it is a number.")
+            return cells.expand(cells.texts)
+        if np.any(numbers > _EXACT_INTEGERS) and len(np.unique(numbers)) < len(numbers):
+            _warn(cells, "its values have too many digits to be told apart as numbers.")
+            return cells.expand(cells.texts)
+    whole = np.all((numbers == np.round(numbers)) & (np.abs(numbers) <= _EXACT_INTEGERS))
+    return cells.expand(numbers.astype(np.int64) if whole else numbers)
+
+
+def _has_codes(cells: Cells) -> bool:
+    return any(map(_ZERO_PADDED.fullmatch, cells.texts))
+
+
+def _report_stray_word(cells: Cells, word: str) -> None:
+    """Leave it to the formula, since `dummy(children)` may well mean 0, 1, 2 and 3+."""
+    cause = (
+        f"{cells.locate(word)} is not a number.\n"
+        f"Correct it, or pass --na={shlex.quote(word)} if it means that the value is missing."
+    )
+    # Written with commas, the other cells would not be recognized later as numbers gone wrong.
+    if any("," in text and is_number(text) for text in cells.texts):
+        raise DataError(f"column {cells.name!r} holds numbers, but {cause}")
+    _warn(cells, cause)
+
+
+def _warn_of_doubtful_labels(cells: Cells, values: Cells) -> None:
+    """These are labels to `bdiff(dose)`, but may be a surprise in a bare column."""
+    if all(map(_OTHER_DATE.fullmatch, values.texts)):
+        _warn(cells, f"{cells.locate(values.texts[0])} is not a date in the form 2024-01-31.")
+    elif all(map(_AMOUNT.fullmatch, values.texts)):
+        amount = next(text for text in values.texts if not is_number(text))
+        _warn(cells, f"{cells.locate(amount)} is not a plain number, such as 12 or -3.5.")
+    if marker := next((text for text in cells.texts if text in MISSING_MARKERS), None):
+        _warn(
+            cells,
+            f"{cells.locate(marker)} is one of them. "
+            f"Pass --na {shlex.quote(marker)} if it means that the value is missing.",
+        )
+
+
+def _warn(cells: Cells, cause: str) -> None:
+    warnings.warn(f"column {cells.name!r} is read as labels: {cause}", FormpenWarning, stacklevel=2)

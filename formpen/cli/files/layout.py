@@ -1,0 +1,145 @@
+"""Where the table is in a file's lines: its separator, its header and its rows.
+
+pandas pads short rows and, when it reads only some columns, cuts long ones. Either would move
+values into the wrong column without a word, so the rows are checked here first.
+"""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from formpen.cli.files.labels import tidy
+from formpen.cli.files.numbers import is_number
+from formpen.cli.files.options import FileOptions
+from formpen.errors import DataError, counted
+
+_SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
+_SAMPLE_ROWS = 50
+
+# A row's first and last line, counted from 1, and its cells.
+_Row = tuple[int, int, list[str]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table whose rows all have a cell for each name. An unnamed column's name is empty."""
+
+    separator: str
+    names: list[str]
+    text: str  # the rows of data alone
+    line_numbers: list[int]  # where each of them starts in the file
+    first_rows: list[list[str]]
+    last_row: list[str]
+
+
+def find_layout(lines: list[str], options: FileOptions) -> Layout:
+    skip = options.skip or 0
+    separator = options.sep or _choose_separator(lines, skip)
+    sample = _sample(lines, skip, separator)
+    if len(sample) < 2:
+        after = f" after --skip {skip}" if skip else ""
+        raise DataError(f"the file has no rows of data{after}.")
+    if options.skip is None:
+        _refuse_title(sample)
+
+    _, header_end, header = sample[0]
+    first_rows = [cells for _, _, cells in sample[1:] if cells != header]
+    width = _table_width(header, first_rows)
+    kept: list[str] = []
+    line_numbers: list[int] = []
+    last_row = header
+    for first, last, cells in _rows(lines, header_end, separator):
+        if cells == header:  # Files that were joined end to end repeat it.
+            continue
+        if first == last:
+            kept.append(lines[first - 1])
+        else:
+            _refuse_swallowed_rows(lines[first - 1 : last], first, separator, width)
+            kept.extend(lines[first - 1 : last])
+        if len(cells) != width:
+            raise _uneven_row(first, lines[first - 1], len(cells), width)
+        line_numbers.append(first)
+        last_row = cells
+    if not kept:
+        raise DataError("the file has no rows of data.")
+    names = [tidy(name) for name in (header + [""] * width)[:width]]
+    return Layout(separator, names, "".join(kept), line_numbers, first_rows, last_row)
+
+
+def _rows(lines: list[str], skip: int, separator: str) -> Iterator[_Row]:
+    """The rows that are not empty."""
+    reader = csv.reader(islice(lines, skip, None), delimiter=separator, skipinitialspace=True)
+    last = skip
+    try:
+        for cells in reader:
+            first, last = last + 1, skip + reader.line_num
+            if cells and (cells[0].strip() or "".join(cells).strip()):
+                yield first, last, cells
+    except csv.Error as error:
+        raise DataError(
+            f"line {last + 1} starts a cell that is too long to read ({error}).\n"
+            "Look there for a quote that is never closed."
+        ) from error
+
+
+def _sample(lines: list[str], skip: int, separator: str) -> list[_Row]:
+    return list(islice(_rows(lines, skip, separator), _SAMPLE_ROWS))
+
+
+def _choose_separator(lines: list[str], skip: int) -> str:
+    """The separator that splits the most rows and, of those, splits them most evenly."""
+    scores = {}
+    for separator in _SEPARATORS:
+        widths = [len(cells) for _, _, cells in _sample(lines, skip, separator) if len(cells) > 1]
+        if widths:
+            scores[separator] = (len(widths), max(Counter(widths).values()))
+    best = [separator for separator, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1:
+        flags = " or ".join(f"--sep {_SEPARATORS[separator]}" for separator in best)
+        raise DataError(f"more than one character could be what separates cells.\nPass {flags}.")
+    return best[0] if best else ","
+
+
+def _refuse_title(sample: list[_Row]) -> None:
+    """Stop if the first row leaves columns unnamed, and the first one to fill them is all words."""
+    # The first column does not count: R and pandas leave their row labels unnamed.
+    filled = [sum(bool(cell.strip()) for cell in cells[1:]) for _, _, cells in sample]
+    usual = Counter(filled).most_common(1)[0][0]
+    line, _, cells = next(row for row, count in zip(sample, filled, strict=True) if count >= usual)
+    if line != sample[0][0] and not any(is_number(cell.strip()) for cell in cells):
+        raise DataError(
+            f"line {sample[0][0]} looks like a title, and line {line} like the column names.\n"
+            f"Pass --skip {line - 1} if so, or --skip 0 if the names do come first."
+        )
+
+
+def _table_width(header: list[str], rows: list[list[str]]) -> int:
+    """The header's width, unless only it, or only the rows, end in spare separators."""
+    usual = Counter(map(len, rows or [header])).most_common(1)[0][0]
+    shared = min(usual, len(header))
+    spare = (cell for cells in [header, *rows] for cell in cells[shared:])
+    return len(header) if "".join(spare).strip() else usual
+
+
+def _refuse_swallowed_rows(lines: list[str], first: int, separator: str, width: int) -> None:
+    """A cell may span lines, but not lines that are whole rows themselves."""
+    if all(line.count(separator) >= width - 1 for line in lines if line.strip()):
+        raise DataError(
+            f"a quote on line {first} joins the rows up to line {first + len(lines) - 1} "
+            "into one cell.\nClose the quote or remove it."
+        )
+
+
+def _uneven_row(number: int, line: str, found: int, width: int) -> DataError:
+    advice = (
+        "Put quotes around a cell that holds the separator, such as a number with a comma."
+        if found > width
+        else "Give it a separator for each empty cell, or remove it if it is not data."
+    )
+    return DataError(
+        f"line {number} has {counted(found, 'cell')}, but the header has {width}.\n"
+        f"    {line.rstrip()[:80]}\n"
+        f"{advice}\nIf the separator or the header is not the right one, pass --sep or --skip."
+    )

@@ -1,0 +1,73 @@
+"""The flags that say how to read a file."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What the user stated about a file. `None` leaves it to the file, if that leaves no doubt."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    skip: int | None = None
+    na: Sequence[str] = ()
+    spellings: str | None = None
+
+    @classmethod
+    def from_arguments(cls, arguments: argparse.Namespace) -> Self:
+        return cls(**{field.name: getattr(arguments, field.name) for field in fields(cls)})
+
+
+def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the file")
+    group.add_argument(
+        "--sep",
+        metavar="CHAR",
+        type=_separator,
+        help="what separates cells, or 'tab' (default: whichever of , ; | and tab the file uses)",
+    )
+    group.add_argument(
+        "--decimal",
+        metavar="CHAR",
+        choices=[".", ","],
+        help="the decimal mark, '.' or ','; the other one may then group thousands",
+    )
+    group.add_argument(
+        "--encoding",
+        metavar="NAME",
+        default=FileOptions.encoding,
+        help="such as cp1252 or utf-16 (default: %(default)s)",
+    )
+    group.add_argument(
+        "--skip", metavar="N", type=_line_count, help="the number of lines above the header"
+    )
+    group.add_argument(
+        "--na",
+        metavar="TEXT",
+        action="append",
+        default=[],
+        help="a value that means missing in any column; may be repeated "
+        "(empty cells always do, and so do NA and ? among numbers)",
+    )
+    group.add_argument(
+        "--spellings",
+        choices=["merge", "keep"],
+        help="whether labels such as North and north are one level or two",
+    )
+
+
+def _separator(text: str) -> str:
+    separator = "\t" if text in ("tab", r"\t") else text
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise argparse.ArgumentTypeError(f"give one character, such as ';', or 'tab', not {text!r}")
+    return separator
+
+
+def _line_count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"give a number of lines, not {text!r}")
+    return int(text)
