@@ -1,0 +1,49 @@
+"""Penalized regression in one line: formpen.fit("y ~ std(x) + bdiff(g) | coop(λ=cv)", df)."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from formpen.errors import DataError, FormpenError, FormpenWarning, FormulaError
+
+if TYPE_CHECKING:
+    from formpen import datasets
+    from formpen.coding.design import Design
+    from formpen.fitting.stages import design, fit
+    from formpen.formula import Formula, parse
+    from formpen.result import Fit
+
+__all__ = [
+    "DataError",
+    "Design",
+    "Fit",
+    "FormpenError",
+    "FormpenWarning",
+    "Formula",
+    "FormulaError",
+    "datasets",
+    "design",
+    "fit",
+    "parse",
+]
+
+# Loaded on first use, so that importing formpen, and its command's help, are instant.
+_HOMES = {
+    "Design": "coding.design",
+    "Fit": "result",
+    "Formula": "formula",
+    "design": "fitting.stages",
+    "fit": "fitting.stages",
+    "parse": "formula",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"formpen.{_HOMES[name]}"), name)
+    if name in ("datasets", "sklearn"):
+        return importlib.import_module(f"formpen.{name}")
+    raise AttributeError(f"module 'formpen' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,102 @@
+"""Terms whose codings are all settled."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from formpen.coding.codings import Coding, Contrast
+from formpen.coding.layout import Block
+from formpen.coding.variables import MISSING, Variable
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """One variable of a term. A factor has a contrast."""
+
+    index: int
+    variable: Variable
+    coding: Coding
+    centred: bool = False
+    scaled: bool = False
+    contrast: Contrast | None = None
+    # An uncentred number that the solver may see shifted, since free terms absorb the shift.
+    absorbed: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.contrast.width if self.contrast else self.variable.width
+
+    @property
+    def size(self) -> float:
+        return max(1.0, self.contrast.size if self.contrast else self.variable.width)
+
+    @property
+    def names(self) -> list[str]:
+        if self.contrast is None:
+            return self.variable.names
+        names = self.contrast.names + [MISSING] * self.contrast.missing_apart
+        return [f"{self.variable.label}[{name}]" for name in names]
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the coded columns hold a constant besides the variable's own columns."""
+        return not self.contrast or self.centred or self.contrast.constant is not None
+
+    def same_as(self, other: "Part") -> bool:
+        return self.index == other.index and self.coding.call == other.coding.call
+
+    def __str__(self) -> str:
+        return self.coding.written(str(self.variable.node))
+
+
+@dataclass(slots=True, eq=False)
+class CodedTerm:
+    """Its coded columns run over those of its parts, the first varying fastest."""
+
+    parts: tuple[Part, ...]
+    penalized: bool
+    block: str | None = None
+    start: int = 0
+    stop: int = 0
+
+    @property
+    def label(self) -> str:
+        return ":".join([part.variable.label for part in self.parts])
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.stop)
+
+    @property
+    def width(self) -> int:
+        return math.prod([part.width for part in self.parts])
+
+    @property
+    def size(self) -> float:
+        return math.prod([part.size for part in self.parts])
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is a single numeric column, as all terms of wide data are."""
+        part = self.parts[0]
+        return len(self.parts) == 1 and not part.contrast and part.variable.width == 1
+
+    @property
+    def own_block(self) -> Block:
+        return tuple(sorted([part.index for part in self.parts]))
+
+    @property
+    def names(self) -> list[str]:
+        if len(self.parts) == 1:
+            return self.parts[0].names
+        backwards = itertools.product(*(part.names for part in reversed(self.parts)))
+        return [":".join(reversed(names)) for names in backwards]
+
+    def blocks(self) -> Iterator[Block]:
+        """The blocks of Z that its columns draw on: its own, and those of lower order."""
+        choices = [((part.index,), ())[: 1 + part.has_constant] for part in self.parts]
+        return (tuple(sorted(sum(chosen, ()))) for chosen in itertools.product(*choices))
+
+    def __str__(self) -> str:
+        return ":".join(map(str, self.parts))

@@ -1,0 +1,226 @@
+"""The codings. A new one is a small class and an entry in CODINGS."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from formpen import limits
+from formpen.coding.variables import Factor
+from formpen.errors import FormulaError
+from formpen.syntax import options, tree
+
+
+@dataclass
+class Contrast:
+    """A factor's coded columns: entries by level and column, plus a constant for each column."""
+
+    levels: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    names: list[str]
+    # The columns' total variance, were all levels equally common.
+    size: float = 1.0
+    constant: np.ndarray | None = None
+    # Each of the first `chained` columns also holds the next one: a cumulative sum in O(K).
+    chained: int = 0
+    standardized: bool = False
+    # The level whose main effect is reported as 0.
+    base: int | None = None
+    # The last level, that of missing answers, stands outside and gets its own indicator.
+    missing_apart: bool = False
+
+    @classmethod
+    def from_matrix(cls, matrix: np.ndarray, names: list[str], **rest: Any) -> "Contrast":
+        levels, columns = np.nonzero(matrix)
+        rest.setdefault("size", float(matrix.var(axis=0).sum()))
+        return cls(levels, columns, matrix[levels, columns].astype(float), names, **rest)
+
+    @property
+    def width(self) -> int:
+        return len(self.names) + self.missing_apart
+
+
+@dataclass(eq=False)
+class Coding:
+    call: tree.Call
+    settings: dict[str, Any] = field(default_factory=dict)
+    readers: ClassVar[Mapping[str, options.Reader]] = {}
+    positional: ClassVar[str | None] = None
+
+    @property
+    def name(self) -> str:
+        return self.call.name
+
+    def written(self, variables: str) -> str:
+        return f"{self.name}({', '.join([variables, *map(str, self.call.children())])})"
+
+
+class NumericCoding(Coding):
+    centred: ClassVar[bool] = False
+    scaled: ClassVar[bool] = False
+
+
+class Raw(NumericCoding):
+    pass
+
+
+class Center(NumericCoding):
+    centred = True
+
+
+class Std(NumericCoding):
+    readers: ClassVar = {"ddof": options.integer(0, 1), "center": options.flag}
+    centred = scaled = True
+
+
+class FactorCoding(Coding):
+    readers: ClassVar = {"levels": options.labels, "missing": options.word("level", "drop")}
+    needs_order: ClassVar[bool] = False
+    # +1 where a coefficient is the step up to the next level, -1 where it is minus that step.
+    step: ClassVar[int] = 0
+
+    def contrast(self, factor: Factor, penalized: bool) -> Contrast:
+        contrast = self.among(factor.answers)
+        contrast.missing_apart = factor.has_missing
+        return contrast
+
+    def among(self, levels: list[str]) -> Contrast:
+        raise NotImplementedError
+
+    def _require_few(self, levels: list[str]) -> None:
+        if len(levels) > limits.DENSE_LEVELS:
+            raise FormulaError(
+                f"{self.name}() takes at most {limits.DENSE_LEVELS:,} levels, not {len(levels):,}.",
+                self.call.span,
+                "Use dummy(), or treat the variable as a number.",
+            )
+
+
+class Dummy(FactorCoding):
+    readers: ClassVar = {
+        "ref": options.word_or_label("none", "first", "last", "frequent"),
+        "scale": options.flag,
+        **FactorCoding.readers,
+    }
+
+    def contrast(self, factor: Factor, penalized: bool) -> Contrast:
+        base = self._reference(factor, penalized)
+        levels = (
+            np.arange(factor.width) if base is None else np.delete(np.arange(factor.width), base)
+        )
+        scale = self.settings.get("scale", False)
+        return Contrast(
+            levels,
+            np.arange(len(levels)),
+            np.ones(len(levels)),
+            [factor.levels[level] for level in levels.tolist()],
+            size=len(levels) if scale else 1,
+            standardized=scale,
+            base=base,
+        )
+
+    def _reference(self, factor: Factor, penalized: bool) -> int | None:
+        ref = self.settings["ref"]
+        if not isinstance(ref, options.Keyword):
+            return factor.position(ref, "ref", self.call.span)
+        if ref == "none":
+            return None
+        # Without a penalty, nothing can be measured against a level that has no rows.
+        usable = np.flatnonzero((factor.weights > 0)[: len(factor.answers)] | penalized)
+        if not usable.size:
+            return 0
+        most = usable[factor.weights[usable].argmax()]
+        return int({"first": usable[0], "last": usable[-1], "frequent": most}[ref])
+
+
+class BackwardDifference(FactorCoding):
+    needs_order = True
+    step = 1
+
+    def among(self, levels: list[str]) -> Contrast:
+        self._require_few(levels)
+        count, steps = max(len(levels), 1), np.arange(len(levels) - 1)
+        pairs = [(levels[j + 1], levels[j])[:: self.step] for j in steps]
+        return Contrast(
+            steps + 1,
+            steps,
+            np.full(len(steps), float(self.step)),
+            [f"{left}-{right}" for left, right in pairs],
+            size=(count**2 - 1) / (6 * count),
+            constant=np.full(len(steps), -self.step / count),
+            chained=len(steps),
+            base=0,
+        )
+
+
+class ForwardDifference(BackwardDifference):
+    step = -1
+
+
+class Sum(FactorCoding):
+    def among(self, levels: list[str]) -> Contrast:
+        self._require_few(levels)
+        return Contrast.from_matrix(_formulaic_matrix("SumContrasts", len(levels)), levels[:-1])
+
+
+class Helmert(FactorCoding):
+    def among(self, levels: list[str]) -> Contrast:
+        self._require_few(levels)
+        return Contrast.from_matrix(_formulaic_matrix("HelmertContrasts", len(levels)), levels[1:])
+
+
+class Score(FactorCoding):
+    readers: ClassVar = {"values": options.numbers, **FactorCoding.readers}
+    needs_order = True
+
+    def among(self, levels: list[str]) -> Contrast:
+        values = np.array(self.settings.get("values", range(1, len(levels) + 1)), dtype=float)
+        if len(values) != len(levels):
+            raise FormulaError(
+                f"values= has {len(values)} numbers for {len(levels)} levels.", self.call.span
+            )
+        from_first = (values - values[:1])[:, None]
+        return Contrast.from_matrix(
+            from_first, ["score"], size=1, constant=values[:1], standardized=True, base=0
+        )
+
+
+CODINGS: dict[str, type[Coding]] = {
+    "std": Std,
+    "center": Center,
+    "raw": Raw,
+    "dummy": Dummy,
+    "bdiff": BackwardDifference,
+    "fdiff": ForwardDifference,
+    "sum": Sum,
+    "helmert": Helmert,
+    "score": Score,
+}
+
+
+def read_coding(call: tree.Call) -> Coding:
+    kind = CODINGS[call.name]
+    if call.arguments and not kind.positional:
+        hint = "Options are given by name, as in std(x, ddof=0)."
+        raise FormulaError(f"{call.name}() takes variables.", call.arguments[0].span, hint)
+    return kind(call, options.read_options(call, kind.readers, kind.positional))
+
+
+def with_option(coding: Coding, name: str, word: str) -> Coding:
+    call, option = coding.call, tree.Option(name, tree.Name(word))
+    return read_coding(
+        tree.Call(call.name, call.arguments, (option, *call.options), span=call.span)
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _formulaic_matrix(kind: str, count: int) -> np.ndarray:
+    if count < 2:
+        return np.zeros((max(count, 1), 0))
+    # Imported late: it takes longer than most fits.
+    from formulaic.transforms import contrasts
+
+    return np.asarray(getattr(contrasts, kind)().get_coding_matrix(list(range(count))), dtype=float)

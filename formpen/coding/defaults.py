@@ -1,0 +1,126 @@
+"""The safe coding of a bare column, and R's marginality rule."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from formpen.coding.coded_terms import CodedTerm, Part
+from formpen.coding.codings import (
+    Coding,
+    Contrast,
+    Dummy,
+    FactorCoding,
+    NumericCoding,
+    read_coding,
+    with_option,
+)
+from formpen.coding.variables import Factor, Numeric, Variable
+from formpen.syntax import tree
+from formpen.syntax.terms import Atom, Term
+
+_STD, _RAW, _DUMMY, _BDIFF = (read_coding(tree.Call(n)) for n in ("std", "raw", "dummy", "bdiff"))
+_UNCENTRED = with_option(_STD, "center", "false")
+
+# An atom, the position of its variable, and the coding written for it, if any.
+Slot = tuple[Atom, int, Coding | None]
+
+
+class Coder:
+    """Settles the coding of each term in turn, in the order of the model."""
+
+    def __init__(
+        self, variables: Sequence[Variable], terms: Sequence[Term], intercept: bool
+    ) -> None:
+        self._variables, self._terms, self._intercept = variables, terms, intercept
+        self._constant_spanned = intercept
+        self._with_reference = functools.cache(with_option)
+
+    def code(self, position: int, slots: Sequence[Slot], penalized: bool) -> CodedTerm:
+        parts = []
+        for atom, index, written in slots:
+            variable = self._variables[index]
+            if isinstance(variable, Numeric):
+                coding = written or self._bare_number(position, atom, variable, penalized)
+            else:
+                coding = self._factor_coding(position, atom, variable, written, penalized)
+            parts.append(make_part(index, variable, coding, penalized, self._intercept))
+        part = parts[0]
+        if len(parts) == 1 and self._intercept and part.contrast and part.variable.width == 1:
+            empty = np.zeros(0, int)
+            part.contrast = Contrast(empty, empty, np.zeros(0), [], base=0)
+        return CodedTerm(tuple(parts), penalized, self._terms[position].block)
+
+    def _bare_number(self, position: int, atom: Atom, variable: Numeric, penalized: bool) -> Coding:
+        if variable.indicator or not penalized:
+            return _RAW
+        term = self._terms[position]
+        # Centring adds the term without this variable, so that must be in the model already.
+        return _STD if len(term.atoms) == 1 or self._closed(term, atom) else _UNCENTRED
+
+    def _closed(self, term: Term, atom: Atom) -> bool:
+        """Centring two variables of a term also adds the term without both."""
+        others = [
+            other.key
+            for other in term.atoms
+            if other is not atom
+            and other.key in self._numeric_keys
+            and term.variables - {other.key} in self._positions
+        ]
+        lower = {term.variables - {atom.key}}
+        for key in others:
+            lower |= {variables - {key} for variables in lower}
+        return all(not variables or variables in self._positions for variables in lower)
+
+    def _factor_coding(
+        self, position: int, atom: Atom, factor: Factor, written: Coding | None, penalized: bool
+    ) -> Coding:
+        all_levels = not self._margin_precedes(position, atom)
+        if not all_levels and not self._constant_spanned:
+            all_levels = self._constant_spanned = True
+        if written and (not isinstance(written, Dummy) or "ref" in written.settings):
+            return written
+        if not written and factor.ordered and factor.width > 2 and not all_levels:
+            return _BDIFF
+        one_indicator = not written and factor.width == 2
+        no_reference = all_levels or (penalized and not one_indicator)
+        return self._with_reference(written or _DUMMY, "ref", "none" if no_reference else "first")
+
+    def _margin_precedes(self, position: int, atom: Atom) -> bool:
+        """R's test: does an earlier term contain this term without the factor?"""
+        margin = self._terms[position].variables - {atom.key}
+        if not margin or self._positions.get(margin, position) < position:
+            return True
+        return any(
+            margin <= self._terms[i].variables for i in self._uses[min(margin)] if i < position
+        )
+
+    @functools.cached_property
+    def _positions(self) -> dict[frozenset[str], int]:
+        return {term.variables: i for i, term in reversed(list(enumerate(self._terms)))}
+
+    @functools.cached_property
+    def _uses(self) -> dict[str, list[int]]:
+        uses: dict[str, list[int]] = {}
+        for i, term in enumerate(self._terms):
+            for atom in term.atoms:
+                uses.setdefault(atom.key, []).append(i)
+        return uses
+
+    @functools.cached_property
+    def _numeric_keys(self) -> set[str]:
+        return {str(v.node) for v in self._variables if isinstance(v, Numeric) and not v.indicator}
+
+
+def make_part(
+    index: int, variable: Variable, coding: Coding, penalized: bool, intercept: bool
+) -> Part:
+    if isinstance(coding, NumericCoding):
+        # With no intercept to take up the mean, standardizing only scales.
+        centred = coding.settings.get("center", coding.centred and (intercept or not coding.scaled))
+        return Part(index, variable, coding, centred, coding.scaled)
+    assert isinstance(coding, FactorCoding)
+    assert isinstance(variable, Factor)
+    contrast = coding.contrast(variable, penalized)
+    scaled = contrast.standardized
+    return Part(index, variable, coding, scaled and intercept, scaled, contrast)

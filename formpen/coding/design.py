@@ -1,0 +1,130 @@
+"""A learned design: everything needed to code new rows as the training rows were coded."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formpen import limits
+from formpen.coding.absorption import absorb_shifts
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.frame import Frame
+from formpen.coding.layout import Layout
+from formpen.coding.new_rows import read_new_rows
+from formpen.coding.reading import Reading
+from formpen.coding.records import transforms_table
+from formpen.coding.spread import Spread, measure
+from formpen.coding.transform import View, transform
+from formpen.coding.variables import Variable
+from formpen.errors import DataError
+from formpen.linear_map import LinearMap
+from formpen.raw_rows import RawRows
+from formpen.syntax import tree
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(eq=False, repr=False)
+class Structure:
+    """What all folds share: the variables, the terms, and the places of their columns."""
+
+    variables: Sequence[Variable]
+    terms: Sequence[CodedTerm]
+    intercept: bool
+    offsets: Sequence[tree.Node]
+
+    def __post_init__(self) -> None:
+        self.width = int(self.intercept)
+        products = {}
+        for term in self.terms:
+            term.start = self.width
+            if term.is_number:
+                self.width += 1
+            else:
+                self.width += term.width
+                products.update(dict.fromkeys(filter(None, term.blocks())))
+            term.stop = self.width
+        self.layout = Layout(self.variables, products)
+        self.true_theta = absorb_shifts(self.terms, self.intercept)
+
+    def selected(self, theta: np.ndarray) -> np.ndarray:
+        """For (k, coded) θ, whether each term has a coefficient that is not 0: (k, terms)."""
+        counts = np.zeros((len(theta), self.width + 1), np.int32)
+        np.cumsum(theta[:, : self.width] != 0, axis=1, out=counts[:, 1:])
+        edges = [int(self.intercept), *(term.stop for term in self.terms)]
+        return np.diff(counts[:, edges], axis=1) > 0
+
+    def transform(self, spread: Spread, view: View) -> LinearMap:
+        return transform(self.terms, self.intercept, self.layout, spread, view)
+
+    def training_rows(
+        self,
+        reading: Reading,
+        order: np.ndarray | None,
+        weights: np.ndarray,
+        cases: np.ndarray | None,
+        edges: Sequence[int],
+        held_out: int,
+    ) -> tuple[RawRows, Spread]:
+        """Z for the frame's rows at `order`, and the spread of the variables in each lane."""
+        layout = self.layout
+        tables = [
+            f.recoding(found) for f, found in zip(layout.factors, reading.labelled, strict=True)
+        ]
+        rows = layout.rows(reading, tables, order)
+        levels = {}
+        for index in {
+            p.index for term in self.terms for p in term.parts if p.contrast and p.scaled
+        }:
+            at = index - len(layout.numerics)
+            levels[index] = tables[at][reading.labelled[at].codes][
+                slice(None) if order is None else order
+            ]
+        return rows, measure(layout, rows, weights, cases, edges, held_out, levels)
+
+
+class Design:
+    """The coding of a formula's terms, as learned from data."""
+
+    def __init__(self, structure: Structure, spread: Spread) -> None:
+        self.structure, self.spread = structure, spread.first_lane()
+
+    @functools.cached_property
+    def columns(self) -> list[str]:
+        """The names of the coded columns."""
+        names = [name for term in self.structure.terms for name in term.names]
+        return [INTERCEPT] * self.structure.intercept + names
+
+    @functools.cached_property
+    def coded(self) -> LinearMap:
+        return self.structure.transform(self.spread, View.CODED)
+
+    @property
+    def transforms(self) -> pd.DataFrame:
+        """What was recorded for each coded column: coding, centre, scale, levels, reference."""
+        return transforms_table(self.structure.terms, self.structure.layout, self.spread)
+
+    def matrix(self, data: Any, sparse: bool = False) -> Any:
+        """The coded matrix as a DataFrame, or a SciPy array; NaN in rows with a missing input."""
+        frame = Frame(data)
+        if not sparse and len(frame) * self.structure.width > limits.CELLS:
+            raise DataError(
+                f"{len(frame):,} rows of {self.structure.width:,} columns are more than the limit "
+                f"of {limits.CELLS:,} numbers.",
+                hint="Pass sparse=True, or fewer rows.",
+            )
+        new = read_new_rows(self.structure.layout, frame, "error")
+        coded = new.rows.as_sparse() @ self.coded.as_sparse()
+        if not sparse:
+            values = coded.toarray()
+            values[new.unusable] = np.nan
+            return pd.DataFrame(values, index=frame.index, columns=self.columns, copy=False)
+        coded.data[np.repeat(new.unusable, np.diff(coded.indptr))] = np.nan
+        coded.eliminate_zeros()
+        return coded
+
+    def __repr__(self) -> str:
+        return f"Design of {self.structure.width:,} columns\n{self.transforms}"

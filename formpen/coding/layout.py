@@ -1,0 +1,117 @@
+"""Where each product of variables sits among the columns of Z, and Z itself."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from formpen import limits
+from formpen.coding.reading import Reading
+from formpen.coding.variables import Factor, Numeric, Variable
+from formpen.errors import DataError, listing
+from formpen.raw_rows import RawRows
+
+# The positions of some variables, ascending, so numeric ones first; () is the constant.
+Block = tuple[int, ...]
+
+
+class Layout:
+    """A block's columns run over its variables' columns or levels, the last varying fastest."""
+
+    def __init__(
+        self, variables: Sequence[Variable], products: Iterable[Block], spare_level: bool = False
+    ) -> None:
+        """Every numeric variable has a block; `products` are the others that terms need."""
+        self.variables = variables
+        self.numerics = [variable for variable in variables if isinstance(variable, Numeric)]
+        self.factors = [variable for variable in variables if isinstance(variable, Factor)]
+        split = len(self.numerics)
+        self.widths = [v.width for v in self.numerics] + [
+            f.width + spare_level for f in self.factors
+        ]
+        self.products = [block for block in products if len(block) > 1 or block[0] >= split]
+        numeric_parts = (self._split(block)[0] for block in self.products)
+        self._dense = list(dict.fromkeys(part for part in numeric_parts if len(part) > 1))
+        self._coded = [block for block in self.products if block[-1] >= split]
+        self._cells = list(dict.fromkeys(self._split(block)[1] for block in self._coded))
+        blocks = [(), *zip(range(split)), *self._dense, *self._coded]
+        sizes = [1, *self.widths[:split], *map(self.size, self._dense + self._coded)]
+        starts = [0, *itertools.accumulate(sizes)]
+        self.starts = dict(zip(blocks, starts, strict=False))
+        self.width, self.dense_width = starts[-1], starts[len(blocks) - len(self._coded)]
+        self.numeric_width = starts[1 + split]
+        if self.width > limits.COLUMNS * (1 + spare_level):
+            largest = blocks[sizes.index(max(sizes))]
+            raise DataError(
+                f"the model has {self.width:,} columns, and the limit is {limits.COLUMNS:,}.",
+                hint=f"{':'.join(variables[i].label for i in largest)} has {max(sizes):,}.",
+            )
+
+    def size(self, block: Block) -> int:
+        return math.prod(self.widths[i] for i in block)
+
+    def span(self, block: Block) -> slice:
+        return slice(self.starts[block], self.starts[block] + self.size(block))
+
+    def strides(self, block: Block) -> dict[int, int]:
+        return {variable: self.size(block[i + 1 :]) for i, variable in enumerate(block)}
+
+    def magnitudes(self, deviations: np.ndarray) -> np.ndarray:
+        """The typical size of each column of Z, from those of the numeric variables' columns."""
+        sizes = np.ones(self.width)
+        sizes[: self.numeric_width] = deviations
+        for block in self._dense + self._coded:
+            numeric, factors = self._split(block)
+            sides = [*(sizes[self.span((i,))] for i in numeric), np.ones(self.size(factors))]
+            sizes[self.span(block)] = functools.reduce(np.multiply.outer, sides).ravel()
+        return sizes
+
+    def _split(self, block: Block) -> tuple[Block, Block]:
+        count = sum(i < len(self.numerics) for i in block)
+        return block[:count], block[count:]
+
+    def rows(
+        self, reading: Reading, levels: Sequence[np.ndarray], order: np.ndarray | None
+    ) -> RawRows:
+        """Z for the frame's rows at `order`; `levels` recodes each of the reading's factors."""
+        count = len(reading.frame) if order is None else len(order)
+        if count * (self.dense_width + len(self._cells) / 2) > limits.CELLS:
+            raise DataError(
+                f"{count:,} rows of {self.dense_width + len(self._cells):,} numeric columns and "
+                f"factors are more than the limit of {limits.CELLS:,} numbers.",
+                hint=f"Use fewer terms than {listing(v.label for v in self.variables)}.",
+            )
+        codes = np.empty((len(self._cells), count), np.int32)
+        for out, block in zip(codes, self._cells, strict=True):
+            for i, stride in self.strides(block).items():
+                at = i - len(self.numerics)
+                found = reading.labelled[at].codes
+                table = (levels[at] * stride).astype(np.int32)
+                part = table[found if order is None else found[order]]
+                out[:] = part if i == block[0] else out + part
+        cells = {block: position for position, block in enumerate(self._cells)}
+        strips = []
+        for block in self._coded:
+            numeric, factors = self._split(block)
+            start, step = self.starts[block], self.size(factors)
+            for k in range(self.size(numeric)):
+                strips.append((cells[factors], self.starts[numeric] + k, start + k * step))
+        dense = self._dense_rows(reading, order, count)
+        return RawRows(dense, codes, np.array(strips, np.int64).reshape(-1, 3), self.width)
+
+    def _dense_rows(self, reading: Reading, order: np.ndarray | None, count: int) -> np.ndarray:
+        dense = np.empty((self.dense_width, count))
+        dense[0] = 1
+        shifts = np.array([variable.shift for variable in self.numerics])
+        firsts = np.cumsum([1, *self.widths[: len(self.numerics)]])
+        for which, values in reading.slabs():
+            chosen = values if order is None else values.take(order, axis=1)
+            dense[firsts[which]] = chosen - shifts[which, None]
+        for block in self._dense:
+            product = dense[self.span(block[:1])]
+            for i in block[1:]:
+                product = (product[:, None] * dense[self.span((i,))]).reshape(-1, count)
+            dense[self.span(block)] = product
+        return dense

@@ -1,0 +1,129 @@
+"""From terms and a frame to coded terms: read the variables, then learn from the chosen rows."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from formpen.coding import guards
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.codings import Coding, FactorCoding, read_coding
+from formpen.coding.defaults import Coder
+from formpen.coding.frame import Frame
+from formpen.coding.reading import Reading
+from formpen.coding.values import holds_numbers
+from formpen.coding.variables import Factor, Numeric, Variable, learn_factor
+from formpen.errors import FormulaError
+from formpen.syntax import tree
+from formpen.syntax.terms import Atom, Term
+
+_SAMPLE_ROWS = 15
+_LARGEST_CODE = 9
+
+
+class Learner:
+    def __init__(self, frame: Frame, terms: Sequence[Term]) -> None:
+        self._frame, self._terms = frame, terms
+        self._numbers: dict[str, int] = {}
+        self._dotted: list[bool] = []
+        self._factors: dict[str, list[tuple[Atom, Coding | None]]] = {}
+        self._uses: list[list[tuple[Atom, bool, Coding | None]]] = []
+        read = functools.cache(read_coding)
+        numeric: list[tree.Node] = []
+        for term in terms:
+            self._uses.append([])
+            for atom in term.atoms:
+                coding = read(atom.coding) if atom.coding else None
+                if coding:
+                    is_factor = isinstance(coding, FactorCoding)
+                else:
+                    is_factor = not holds_numbers(frame, atom.variable)
+                self._uses[-1].append((atom, is_factor, coding))
+                if is_factor:
+                    self._factors.setdefault(atom.key, []).append((atom, coding))
+                elif atom.key not in self._numbers:
+                    self._numbers[atom.key] = len(numeric)
+                    self._dotted.append(atom.from_wildcard)
+                    numeric.append(atom.variable)
+        categorical = [uses[0][0].variable for uses in self._factors.values()]
+        self.reading = Reading(frame, numeric, categorical)
+
+    def missing(self) -> Iterator[tuple[tree.Node, np.ndarray]]:
+        """Each variable that may cost rows, with the rows in which it is missing."""
+        yield from self.reading.missing_numbers()
+        for uses, found in zip(self._factors.values(), self.reading.labelled, strict=True):
+            if _shared_setting(uses, "missing") != "level" and found.codes.min(initial=0) < 0:
+                yield uses[0][0].variable, found.codes < 0
+
+    def learn(
+        self,
+        keep: np.ndarray | None,
+        cases: np.ndarray | None,
+        weights: np.ndarray | None,
+        penalized: Sequence[bool],
+        intercept: bool,
+    ) -> tuple[list[Variable], list[CodedTerm]]:
+        """The variables, numeric ones first, and a coded term for each term."""
+        self.reading.require_finite(keep)
+        variables: list[Variable] = [
+            *self._numerics(keep),
+            *self._learn_factors(keep, cases, weights),
+        ]
+        factors = {key: len(self._numbers) + i for i, key in enumerate(self._factors)}
+        coder, indices = Coder(variables, self._terms, intercept), (self._numbers, factors)
+        coded = [
+            coder.code(
+                i, [(a, indices[kind][a.key], coding) for a, kind, coding in uses], penalized[i]
+            )
+            for i, uses in enumerate(self._uses)
+        ]
+        return variables, coded
+
+    def _numerics(self, keep: np.ndarray | None) -> list[Numeric]:
+        nodes = self.reading.numeric
+        rows = np.arange(len(self._frame)) if keep is None else np.flatnonzero(keep)
+        sampled = rows[np.linspace(0, len(rows) - 1, _SAMPLE_ROWS).astype(int)]
+        shift, (indicator, like_codes) = np.zeros(len(nodes)), np.zeros((2, len(nodes)), bool)
+        for which, values in self.reading.slabs():
+            sample = np.sort(values[:, sampled], axis=1)
+            # A median, unlike a mean, stays among the ordinary values whatever the outliers.
+            shift[which] = sample[:, _SAMPLE_ROWS // 2]
+            whole = (sample == np.floor(sample)).all(axis=1)
+            for i in np.flatnonzero(whole).tolist():
+                node = nodes[which[i]]
+                if self._dotted[which[i]] and isinstance(node, tree.Name):
+                    guards.check_dotted_integers(node, values[i])
+            small = whole & (sample[:, 0] >= 0) & (sample[:, -1] <= _LARGEST_CODE)
+            if small.any():
+                kept = values[small] if keep is None else values[small][:, keep]
+                low, high = kept.min(axis=1), kept.max(axis=1)
+                codes = (kept == np.floor(kept)).all(axis=1) & (low >= 0) & (high <= _LARGEST_CODE)
+                indicator[which[small]] = codes & (low == 0) & (high == 1)
+                between = ((kept > low[:, None]) & (kept < high[:, None])).any(axis=1)
+                like_codes[which[small]] = codes & between
+        shift[indicator] = 0
+        return list(map(Numeric, nodes, shift.tolist(), indicator.tolist(), like_codes.tolist()))
+
+    def _learn_factors(
+        self, keep: np.ndarray | None, cases: np.ndarray | None, weights: np.ndarray | None
+    ) -> Iterator[Factor]:
+        for uses, found in zip(self._factors.values(), self.reading.labelled, strict=True):
+            needs_order = any(isinstance(c, FactorCoding) and c.needs_order for _, c in uses)
+            node, declared = uses[0][0].variable, _shared_setting(uses, "levels")
+            factor = learn_factor(
+                self._frame, node, found, keep, cases, weights, declared, needs_order
+            )
+            if not any(coding for _, coding in uses) and not found.declared:
+                guards.check_bare_factor(self._frame, factor, found)
+            yield factor
+
+
+def _shared_setting(uses: list[tuple[Atom, Coding | None]], name: str) -> Any:
+    """An option that belongs to the variable, whichever of its codings gives it."""
+    given = [(atom, c.settings[name]) for atom, c in uses if c and name in c.settings]
+    for atom, value in given[1:]:
+        if value != given[0][1]:
+            span = atom.coding.span if atom.coding else None
+            raise FormulaError(f"{atom.key} is given two different {name}=.", span, "Give it once.")
+    return given[0][1] if given else None

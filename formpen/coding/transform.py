@@ -1,0 +1,146 @@
+"""T, the map from coded coefficients to the columns of Z: X = Z·T."""
+
+import enum
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.coding.coded_terms import CodedTerm, Part
+from formpen.coding.codings import Contrast
+from formpen.coding.layout import Layout
+from formpen.coding.spread import Spread
+from formpen.linear_map import LinearMap
+
+
+class View(enum.Enum):
+    CODED = "the coded columns, from Z"
+    SOLVER = "the same, less the shifts that free terms absorb"
+    ORIGINAL = "the coded columns, from the variables in their own units"
+
+
+class _Entries(NamedTuple):
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray  # (lanes, entries)
+
+
+def transform(
+    terms: Sequence[CodedTerm], intercept: bool, layout: Layout, spread: Spread, view: View
+) -> LinearMap:
+    lanes = len(spread.cases)
+    width = terms[-1].stop if terms else int(intercept)
+    chain = np.full(width, -1)
+    first = np.zeros(int(intercept), int)
+    found = [_Entries(first, first, np.ones((lanes, len(first))))]
+    numbers = []
+    for term in terms:
+        if term.is_number:
+            numbers.append(term)
+        elif term.stop > term.start:
+            found += _term_entries(term, layout, spread, view, chain)
+    if numbers:
+        parts = [term.parts[0] for term in numbers]
+        rows = np.array([layout.starts[part.index,] for part in parts])
+        columns = np.array([term.start for term in numbers])
+        slope, constant = numeric_map(parts, rows, spread, view)
+        found += [_Entries(rows, columns, slope), _Entries(0 * rows, columns, constant)]
+    rows, columns, values = (np.concatenate(side, axis=-1) for side in zip(*found, strict=True))
+    return LinearMap.from_entries(rows, columns, values, (layout.width, width), chain)
+
+
+def numeric_map(
+    parts: Sequence[Part], rows: np.ndarray, spread: Spread, view: View
+) -> tuple[np.ndarray, np.ndarray]:
+    """Slope and constant, by lane, of each part as a function of its column `rows` in Z."""
+    traits = [
+        (p.centred, p.scaled, p.absorbed, p.coding.settings.get("ddof", 1), p.variable.shift)  # type: ignore[union-attr]
+        for p in parts
+    ]
+    centred, scaled, absorbed, ddof, shift = np.array(traits, float).T
+    variance = spread.variance[:, rows]
+    scale = np.where(scaled, spread.deviation(variance, ddof), 1.0)
+    inert = (variance == 0) & (centred + scaled + absorbed > 0)
+    slope = np.divide(1, scale, out=np.zeros_like(variance), where=~inert)
+    mean = spread.mean[:, rows]
+    if view is View.ORIGINAL:
+        return slope, -slope * centred * (mean + shift)
+    uncentred = shift * (1 - absorbed) if view is View.SOLVER else shift
+    return slope, slope * np.where(centred, -mean, uncentred)
+
+
+def contrast_moments(
+    part: Part, contrast: Contrast, spread: Spread
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation, by lane, of a contrast's entries in each column."""
+    weights = spread.level_weights[part.index][:, : part.variable.width - contrast.missing_apart]
+    total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    weighted = (weights / total)[:, contrast.levels] * contrast.values
+    first, second = (
+        np.array([np.bincount(contrast.columns, lane, len(contrast.names)) for lane in entries])
+        for entries in (weighted, weighted * contrast.values)
+    )
+    variance = second - first**2
+    return first, spread.deviation(np.where(variance > 1e-13 * second, variance, 0), 1)
+
+
+def _term_entries(
+    term: CodedTerm, layout: Layout, spread: Spread, view: View, chain: np.ndarray
+) -> Iterator[_Entries]:
+    """The Kronecker product of the parts, each being its own columns plus a constant."""
+    steps = np.cumprod([1, *(part.width for part in term.parts)]).tolist()
+    lengths = [part.contrast.chained if part.contrast else 0 for part in term.parts]
+    longest = lengths.index(max(lengths))
+    if lengths[longest] > 1:
+        own = np.arange(term.stop - term.start)
+        linked = own // steps[longest] % term.parts[longest].width < lengths[longest] - 1
+        chain[term.columns] = np.where(linked, term.start + own + steps[longest], -1)
+    pieces = [
+        _factor_pieces(part, part.contrast, spread, keep_chain=i == longest)
+        if part.contrast
+        else _numeric_pieces(part, layout, spread, view)
+        for i, part in enumerate(term.parts)
+    ]
+    for choice in itertools.product(*map(range, map(len, pieces))):
+        block = tuple(sorted(p.index for p, i in zip(term.parts, choice, strict=True) if i == 0))
+        strides = layout.strides(block)
+        rows, columns = np.array([layout.starts[block]]), np.array([term.start])
+        values = np.ones((len(spread.cases), 1))
+        for part, options, i, step in zip(term.parts, pieces, choice, steps, strict=False):
+            piece = options[i]
+            rows = np.add.outer(rows, piece.rows * strides.get(part.index, 0)).ravel()
+            columns = np.add.outer(columns, piece.columns * step).ravel()
+            values = (values[:, :, None] * piece.values[:, None]).reshape(len(values), -1)
+        yield _Entries(rows, columns, values)
+
+
+def _numeric_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> list[_Entries]:
+    own = np.arange(part.width)
+    slope, constant = numeric_map(
+        [part] * part.width, layout.starts[part.index,] + own, spread, view
+    )
+    return [_Entries(own, own, slope), _Entries(0 * own, own, constant)]
+
+
+def _factor_pieces(
+    part: Part, contrast: Contrast, spread: Spread, keep_chain: bool
+) -> list[_Entries]:
+    levels, columns, values = contrast.levels, contrast.columns, contrast.values[None]
+    every = np.arange(len(contrast.names))
+    constant = np.zeros((1, len(every))) if contrast.constant is None else contrast.constant[None]
+    if contrast.chained and not keep_chain:
+        entries, columns = np.nonzero(columns[:, None] >= every)
+        levels, values = levels[entries], values[:, entries]
+        constant = np.cumsum(constant[:, ::-1], axis=1)[:, ::-1]
+    if contrast.standardized:
+        mean, deviation = contrast_moments(part, contrast, spread)
+        slope = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
+        values, constant = values * slope[:, columns], slope * (-mean if part.centred else constant)
+    if contrast.missing_apart:
+        # Missing answers are 0 in the contrasts, and 1 in a column of their own.
+        levels = np.append(levels, np.full(len(every) + 1, part.variable.width - 1))
+        columns = np.append(columns, np.arange(len(every) + 1))
+        values = np.hstack([values, -constant, np.ones((len(values), 1))])
+    own = _Entries(levels, columns, values)
+    return [own, _Entries(0 * every, every, constant)] if part.has_constant else [own]

@@ -1,0 +1,84 @@
+"""Coefficients in original units: β = T·θ, with a name for each."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.design import INTERCEPT, Design
+from formpen.coding.layout import Block
+from formpen.coding.transform import View
+from formpen.coding.variables import Variable
+
+
+class Effect(NamedTuple):
+    """The coefficients of one product of variables: a stretch of `OriginalUnits.names`."""
+
+    variables: tuple[Variable, ...]
+    indices: Block
+    # The terms of the formula with these variables; none if it only arises from centring.
+    terms: list[CodedTerm]
+    start: int
+    stop: int
+
+    @property
+    def label(self) -> str:
+        return ":".join([variable.label for variable in self.variables]) or INTERCEPT
+
+
+class OriginalUnits:
+    def __init__(self, design: Design) -> None:
+        structure, layout = design.structure, design.structure.layout
+        self._map = structure.transform(design.spread, View.ORIGINAL)
+        touched = np.zeros(layout.width, bool)
+        touched[self._map.rows] = True
+        touched[0] |= structure.intercept
+        self._rebased: list[tuple[slice, int]] = []
+        self.effects: list[Effect] = []
+        self.names: list[str] = []
+        self._rows: list[int] = []
+        for order, terms in _blocks_in_order(design, touched):
+            variables = tuple([layout.variables[i] for i in order])
+            block = tuple(sorted(order))
+            start = len(self.names)
+            if len(order) == 1:
+                self.names += variables[0].names
+                self._rows += range(layout.starts[block], layout.starts[block] + variables[0].width)
+            else:
+                combinations = itertools.product(*(variable.names for variable in variables))
+                self.names += [":".join(names) or INTERCEPT for names in combinations]
+                cells = np.arange(layout.size(block)).reshape([layout.widths[i] for i in block])
+                as_written = cells.transpose([block.index(i) for i in order]).ravel()
+                self._rows += (layout.starts[block] + as_written).tolist()
+            self.effects.append(Effect(variables, order, terms, start, len(self.names)))
+            contrast = terms[0].parts[0].contrast if len(order) == len(terms) == 1 else None
+            if contrast and contrast.base is not None and touched[0]:
+                self._rebased.append((layout.span(block), contrast.base))
+
+    def convert(self, theta: np.ndarray) -> np.ndarray:
+        """(k, coded columns) to (k, names)."""
+        beta = self._map.apply(theta)
+        for levels, base in self._rebased:
+            # A centred interaction can move a base level off 0; the intercept takes that back.
+            moved = beta[:, levels][:, [base]]
+            beta[:, levels] -= moved
+            beta[:, :1] += moved
+        return beta[:, self._rows] + 0.0
+
+
+def _blocks_in_order(
+    design: Design, touched: np.ndarray
+) -> Iterator[tuple[Block, list[CodedTerm]]]:
+    """Each block that has coefficients, with its variables in the order they were written."""
+    structure, layout = design.structure, design.structure.layout
+    found: dict[Block, tuple[Block, list[CodedTerm]]] = {(): ((), [])} if touched[0] else {}
+    for term in structure.terms:
+        written = tuple([part.index for part in term.parts])
+        found.setdefault(term.own_block, (written, []))[1].append(term)
+    for term in structure.terms:
+        for block in term.blocks() if len(term.parts) > 1 else ():
+            if block not in found and touched[layout.span(block)].any():
+                found[block] = (tuple(p.index for p in term.parts if p.index in block), [])
+    return iter(sorted(found.values(), key=lambda entry: len(entry[0])))

@@ -1,0 +1,158 @@
+"""What is learned once about each variable: a number's shift, a factor's levels."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from formpen.coding import levels as level_rules
+from formpen.coding.frame import Frame
+from formpen.coding.values import Labelled, label_of_variable
+from formpen.errors import DataError, FormulaError, counted, listing
+from formpen.syntax import tree
+
+MISSING = "(missing)"
+
+
+@dataclass(slots=True, eq=False)
+class Numeric:
+    """Z holds x - shift, for a typical value of x, so that timestamps keep their digits."""
+
+    node: tree.Node
+    shift: float = 0.0
+    indicator: bool = False
+    like_codes: bool = False
+    width: ClassVar[int] = 1
+
+    @property
+    def label(self) -> str:
+        return label_of_variable(self.node)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label]
+
+
+@dataclass(slots=True, eq=False)
+class Factor:
+    """Z holds a level's position for each row. A level for missing answers comes last."""
+
+    node: tree.Node
+    levels: list[str]
+    rows: np.ndarray
+    weights: np.ndarray
+    has_missing: bool = False
+    ordered: bool = False
+    order_inferred: bool = False
+
+    @property
+    def label(self) -> str:
+        return label_of_variable(self.node)
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    @property
+    def answers(self) -> list[str]:
+        return self.levels[: self.width - self.has_missing]
+
+    @property
+    def names(self) -> list[str]:
+        label = self.label
+        return [f"{label}[{level}]" for level in self.levels]
+
+    def recoding(self, found: Labelled) -> np.ndarray:
+        """A table from the codes of `found` to levels: `width` if unseen, -1 if missing."""
+        table = level_rules.match(found.labels, self.answers)
+        table[table < 0] = self.width
+        return np.append(table, np.int32(self.width - 1 if self.has_missing else -1))
+
+    def position(self, label: str, option: str, span: tree.Span | None) -> int:
+        position = int(level_rules.match([label], self.levels)[0])
+        if position < 0:
+            hint = f"Its levels are {listing(self.levels, 12)}."
+            raise FormulaError(f"{option}={label} is not a level of {self.label}.", span, hint)
+        return position
+
+
+Variable = Numeric | Factor
+
+
+def learn_factor(
+    frame: Frame,
+    node: tree.Node,
+    found: Labelled,
+    keep: np.ndarray | None,
+    cases: np.ndarray | None,
+    weights: np.ndarray | None,
+    declared: tuple[str, ...] | None = None,
+    needs_order: bool = False,
+) -> Factor:
+    """`cases` and `weights` are those of the kept rows; None stands for ones."""
+    codes = (found.codes if keep is None else found.codes[keep]) + np.intp(1)
+    bins = len(found.labels) + 1
+    rows = np.roll(np.bincount(codes, cases, bins), -1).astype(float)
+    weight = rows if weights is None else np.roll(np.bincount(codes, weights, bins), -1)
+    present = [label for label, count in zip(found.labels, rows.tolist(), strict=False) if count]
+    inferred = False
+    if declared is not None:
+        levels = _declared_levels(frame, node, found, keep, present, declared)
+    elif found.ordered:
+        levels = found.labels
+    elif found.declared and needs_order:
+        levels = present
+    elif needs_order:
+        levels, inferred = _evident_levels(node, present), True
+    else:
+        levels = level_rules.sort(present)
+    has_missing = bool(rows[-1])
+    empty = np.zeros(0)
+    factor = Factor(node, [*levels, *[MISSING] * has_missing], empty, empty, has_missing)
+    table = factor.recoding(found) % (factor.width + 1)
+    factor.rows, factor.weights = (
+        np.bincount(table, totals, factor.width + 1)[:-1] for totals in (rows, weight)
+    )
+    factor.ordered, factor.order_inferred = found.ordered or needs_order, inferred
+    return factor
+
+
+def _declared_levels(
+    frame: Frame,
+    node: tree.Node,
+    found: Labelled,
+    keep: np.ndarray | None,
+    present: list[str],
+    declared: tuple[str, ...],
+) -> list[str]:
+    levels = list(declared)
+    if len(set(levels)) < len(levels):
+        twice = next(level for i, level in enumerate(levels) if level in levels[:i])
+        raise FormulaError(f"levels= lists {twice} twice.", node.span)
+    positions = level_rules.match(present, levels).tolist()
+    strays = [label for label, position in zip(present, positions, strict=True) if position < 0]
+    if strays:
+        is_stray = np.append(np.isin(found.labels, strays), False)[found.codes]
+        rows = np.flatnonzero(is_stray if keep is None else is_stray & keep)
+        raise DataError(
+            f"{node} has {listing(map(repr, strays))} in {counted(len(rows), 'row')} "
+            f"({frame.name_rows(rows)}), which levels= does not list.",
+            node.span,
+            "Add to the list, or correct those rows.",
+        )
+    # The data's own spelling decides what later data must match.
+    for label, position in zip(present, positions, strict=True):
+        levels[position] = label
+    return levels
+
+
+def _evident_levels(node: tree.Node, present: list[str]) -> list[str]:
+    levels = level_rules.evident_order(present)
+    if levels is None:
+        spelled = [tree.spell_label(label) for label in level_rules.sort(present)]
+        raise DataError(
+            f"the levels of {node} need an order, and their labels do not show one.",
+            node.span,
+            f"Rearrange these from lowest to highest: levels=[{listing(spelled, 100)}]",
+        )
+    return levels

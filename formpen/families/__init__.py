@@ -1,0 +1,10 @@
+"""The families. A new one is a small class and an entry in FAMILIES."""
+
+from formpen.families.base import Family
+from formpen.families.binomial import Binomial
+from formpen.families.gaussian import Gaussian
+from formpen.families.poisson import Poisson
+
+__all__ = ["FAMILIES", "Family", "Gaussian"]
+
+FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Gaussian, Binomial, Poisson)}

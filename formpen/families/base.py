@@ -1,0 +1,73 @@
+"""What a family provides. It sees linear predictors and responses, never the design."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from formpen.syntax.options import Reader
+
+
+@dataclass
+class Family:
+    """η is (fits, predictors, rows) and y is (rows,). Losses and slopes are new arrays."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    # The response's labels, for which y holds positions; none if it is a number.
+    classes: list[Any] = field(default_factory=list)
+
+    name: ClassVar[str]
+    readers: ClassVar[Mapping[str, Reader]] = {}
+    categorical: ClassVar[bool] = False
+    # Whether the loss is squared error, so that one Newton step is exact.
+    quadratic: ClassVar[bool] = False
+    # Whether the dispersion is estimated, so that tests use Student's t.
+    has_dispersion: ClassVar[bool] = False
+    # The documented loss, and its size in units of half the deviance.
+    loss_name: ClassVar[str] = "-loglik"
+    loss_scale: ClassVar[float] = 1.0
+    # What `admits` asks of a response, in words.
+    domain: ClassVar[str] = "any number"
+
+    @property
+    def predictors(self) -> int:
+        return 1
+
+    @property
+    def link_name(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What exp(coefficient) is called, where it has a meaning."""
+        return None
+
+    def admits(self, y: np.ndarray) -> np.ndarray:
+        return np.ones(len(y), bool)
+
+    def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's loss, half its deviance up to `saturated`, and the derivative in η."""
+        raise NotImplementedError
+
+    def saturated(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y))
+
+    def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+        """Intercepts near those of the model with no terms."""
+        raise NotImplementedError
+
+    def deviance(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """(fits, rows) unit deviances."""
+        loss = self.evaluate(eta, y)[0].reshape(len(eta), -1)
+        return 2 * np.maximum(loss - self.saturated(y), 0)
+
+
+def x_log_x(values: np.ndarray) -> np.ndarray:
+    return values * np.log(np.where(values > 0, values, 1))

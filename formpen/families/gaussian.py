@@ -1,0 +1,26 @@
+import numpy as np
+
+from formpen.families.base import Family
+
+
+class Gaussian(Family):
+    name = "gaussian"
+    quadratic = has_dispersion = True
+    loss_name, loss_scale = "RSS", 2.0
+
+    @property
+    def link_name(self) -> str:
+        return "identity"
+
+    def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        error = eta - y
+        return error * error / 2, error
+
+    def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.ones_like(eta)
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        return eta
+
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+        return np.zeros(1)

@@ -1,0 +1,1 @@
+"""From a formula and data to a fitted model, in stages."""

@@ -1,0 +1,134 @@
+"""What a formula asks for: the response, the terms, the penalties and the choice of λ."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from formpen import limits
+from formpen.coding.codings import CODINGS, read_coding
+from formpen.errors import FormulaError, listing, nearest
+from formpen.families import FAMILIES
+from formpen.penalties.kinds import PENALTIES, Penalty
+from formpen.selection.rules import CrossValidation, Rule, read_rule
+from formpen.syntax import options, terms, tree
+from formpen.syntax.arithmetic import FUNCTIONS, as_variable, columns_in, unknown_function
+
+_SHARED = {
+    "λ": read_rule,
+    "objective": options.word("sum", "mean"),
+    "grid": options.integer(2, limits.GRID),
+    "min_ratio": options.number("a number between 0 and 1", lambda value: 1e-300 < value < 1),
+}
+_WEIGHT = options.number("a number from 0 to 1e100", lambda value: 0 <= value <= 1e100)
+
+
+class Specification:
+    def __init__(
+        self,
+        response: tree.Node | None,
+        right_side: tree.Node,
+        penalty: tree.Node | None,
+        family: str | None = None,
+    ) -> None:
+        self.right_side = right_side
+        self.family, self.response = family, response
+        self.family_settings: dict[str, Any] = {}
+        if family is not None and (not isinstance(family, str) or family not in FAMILIES):
+            hint = f"{nearest(str(family), list(FAMILIES))} The families are {listing(FAMILIES)}."
+            raise FormulaError(f"there is no family {family!r:.60}.", hint=hint.strip())
+        if isinstance(response, tree.Call) and response.name not in FUNCTIONS:
+            self._read_family(response)
+        if self.response is not None and not isinstance(self.response, tree.Param):
+            self.response = as_variable(self.response)
+        shared: dict[str, Any] = {}
+        self.penalties = [_read_penalty(call, shared) for call in _penalty_calls(penalty)]
+        self.rule: Rule = shared.get("λ", CrossValidation())
+        self.objective: str = str(shared.get("objective", "sum"))
+        self.grid: int = shared.get("grid", 100)
+        self.min_ratio: float | None = shared.get("min_ratio")
+
+    def _read_family(self, call: tree.Call) -> None:
+        if call.name not in FAMILIES:
+            raise unknown_function(call, FAMILIES)
+        if self.family not in (None, call.name):
+            problem = f"the formula says {call.name}, but family={self.family!r}."
+            raise FormulaError(problem, call.name_span)
+        if len(call.arguments) != 1:
+            raise FormulaError(f"{call.name}() takes one response.", call.span)
+        self.family, self.response = call.name, call.arguments[0]
+        self.family_settings = options.read_options(call, FAMILIES[call.name].readers)
+
+    def expand(self, available: Sequence[str], reserved: Iterable[str] = ()) -> terms.Expansion:
+        """The terms; wildcards leave out `reserved` and the columns that have another role."""
+        taken = {*reserved, *(name.name for name in self._other_columns)}
+        expansion = terms.expand(self.right_side, CODINGS, [n for n in available if n not in taken])
+        for call in self._calls:
+            if call.name in CODINGS and not any(isinstance(a, tree.Param) for a in call.arguments):
+                settings = tuple(filter(options.numeral, call.arguments))
+                read_coding(tree.Call(call.name, settings, call.options, span=call.span))
+        for penalty in self.penalties:
+            for argument in penalty.call.arguments:
+                terms.select(argument, CODINGS, [])
+        return expansion
+
+    def columns(self, available: Sequence[str]) -> list[str]:
+        atoms = (atom for term in self.expand(available).terms for atom in term.atoms)
+        names = [*self._other_columns, *(n for atom in atoms for n in columns_in(atom.variable))]
+        used = {name.name for name in names}
+        return [name for name in available if name in used]
+
+    @functools.cached_property
+    def _calls(self) -> list[tree.Call]:
+        return [node for node in self.right_side.walk() if isinstance(node, tree.Call)]
+
+    @functools.cached_property
+    def _other_columns(self) -> list[tree.Name]:
+        settings = [*self.family_settings.values(), *vars(self.rule).values()]
+        nodes = [self.response, *settings, *(c for c in self._calls if c.name == "offset")]
+        return [name for node in nodes if isinstance(node, tree.Node) for name in columns_in(node)]
+
+
+def _penalty_calls(node: tree.Node | None) -> list[tree.Call]:
+    if node is None:
+        return []
+    is_sum = isinstance(node, tree.Operation) and set(node.operators) == {"+"}
+    calls = []
+    for part in node.children() if is_sum else [node]:
+        call = tree.Call(part.name, span=part.span) if isinstance(part, tree.Name) else part
+        if not isinstance(call, tree.Call):
+            hint = "Penalties are added up, as in free(a) + lasso(λ=cv, weight=2)."
+            raise FormulaError(f"{str(part)[:60]!r} is not a penalty.", part.span, hint)
+        if call.name not in PENALTIES:
+            hint = (
+                f"{nearest(call.name, list(PENALTIES))} The penalties are {listing(PENALTIES, 20)}."
+            )
+            raise FormulaError(
+                f"there is no penalty {call.name[:60]!r}.", call.name_span, hint.strip()
+            )
+        calls.append(call)
+    unnamed = [call for call in calls if not call.arguments]
+    if len(unnamed) > 1:
+        raise FormulaError(
+            f"{unnamed[0].name}() and {unnamed[1].name}() both take the other terms.",
+            unnamed[1].span,
+            "Name the terms of one; for lasso and ridge together, write enet(α=0.5).",
+        )
+    return calls
+
+
+def _read_penalty(call: tree.Call, shared: dict[str, Any]) -> Penalty:
+    kind = PENALTIES[call.name]
+    for argument in call.arguments:
+        if options.numeral(argument):
+            hint = f"Write {call.name}(λ={argument}), or {call.name}(lambda={argument})."
+            raise FormulaError(f"{call.name}() takes terms; λ goes by name.", argument.span, hint)
+    settings = options.read_options(call, {**_SHARED, **kind.readers, "weight": _WEIGHT})
+    for option in call.options:
+        if option.name in shared:
+            problem = f"{option.name}= is written twice; the penalties share it."
+            raise FormulaError(
+                problem, option.span, "Write it once, and scale a penalty by weight=."
+            )
+        if option.name in _SHARED and option.name in settings:
+            shared[option.name] = settings.pop(option.name)
+    return kind(call, settings)

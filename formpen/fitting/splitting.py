@@ -1,0 +1,132 @@
+"""The splits that a rule for λ asks for, checked against the sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.coding import levels
+from formpen.coding.values import read_labels, read_numbers
+from formpen.errors import DataError, counted
+from formpen.fitting.sample import Sample
+from formpen.selection.folds import Dealer, Split
+from formpen.selection.rules import CrossValidation, Holdout
+from formpen.syntax import tree
+
+_FIXED_LAMBDA = "Give λ a value, as in lasso(λ=1)"
+
+
+class Plan(NamedTuple):
+    splits: list[Split]
+    method: str
+    notes: list[str]
+
+
+def plan_splits(sample: Sample, rule: CrossValidation | Holdout) -> Plan:
+    plan = _folds(sample, rule) if isinstance(rule, CrossValidation) else _holdout(sample, rule)
+    for split in plan.splits:
+        _require_events(sample, split, rule.metric == "auc")
+    return plan
+
+
+def dealer_for(sample: Sample, by: tree.Name | None) -> Dealer:
+    _refuse_frequency_table(sample)
+    strata = sample.y if sample.family.classes else None
+    dealer = Dealer(len(sample.y), strata, sample.cases, _groups(sample, by) if by else None)
+    if dealer.units < 2:
+        unit = f"value of {by}" if by else "row"
+        raise DataError(
+            f"there is only one {unit}, so none can be held out.", hint=f"{_FIXED_LAMBDA}."
+        )
+    return dealer
+
+
+def _folds(sample: Sample, rule: CrossValidation) -> Plan:
+    if isinstance(rule.folds, tree.Name):
+        split = Split.by_part(_groups(sample, rule.folds), sample.cases)
+        if split.held_out < 2:
+            raise DataError(f"folds={rule.folds} has only one value.", rule.folds.span)
+        return Plan([split], f"{split.held_out}-fold CV (folds={rule.folds})", [])
+    dealer, notes = dealer_for(sample, rule.by), []
+    count = min(rule.folds, dealer.units) if isinstance(rule.folds, int) else dealer.units
+    if count > 20_000:
+        raise DataError(f"{count:,} folds are more than the limit of 20,000.", hint="Use folds=10.")
+    if isinstance(rule.folds, int) and count < rule.folds:
+        units = counted(count, "cluster" if rule.by else "row")
+        notes.append(f"With {units} there are {count} folds, not {rule.folds}.")
+    generator = np.random.default_rng(rule.seed)
+    splits = [dealer.deal(count, generator) for _ in range(rule.repeats)]
+    by = f" by {rule.by}" if rule.by else ""
+    if rule.folds == "loo":
+        return Plan(splits, f"leave-one-out CV{by}", notes)
+    repeats = f"{rule.repeats} × " if rule.repeats > 1 else ""
+    return Plan(splits, f"{repeats}{count}-fold CV{by} (seed {rule.seed})", notes)
+
+
+def _holdout(sample: Sample, rule: Holdout) -> Plan:
+    if isinstance(rule.rows, tree.Name):
+        marks = read_numbers(sample.frame, rule.rows)
+        marks = marks if sample.positions is None else marks[sample.positions]
+        if set(np.unique(marks)) != {0, 1}:
+            problem = f"{rule.rows} must be true in the validation rows and false in the others."
+            raise DataError(problem, rule.rows.span, "There must be some of each.")
+        split, how = Split.by_part((marks == 0).astype(int), sample.cases), str(rule.rows)
+    else:
+        split = dealer_for(sample, rule.by).deal(rule.rows, np.random.default_rng(rule.seed))
+        how = f"{rule.rows:.0%}, seed {rule.seed}"
+    split.held_out = 1
+    return Plan([split], f"holdout ({how})", [])
+
+
+def _groups(sample: Sample, column: tree.Name) -> np.ndarray:
+    """The kept rows' labels, numbered from 0 in their sorted order."""
+    found = read_labels(sample.frame, column)
+    codes = found.codes if sample.positions is None else found.codes[sample.positions]
+    present = [found.labels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
+    numbers = {label: number for number, label in enumerate(levels.sort(present))}
+    return np.array([numbers.get(label, 0) for label in found.labels], np.int32)[codes]
+
+
+def _require_events(sample: Sample, split: Split, needs_pairs: bool) -> None:
+    """Each training set must hold what the family needs for a finite intercept."""
+    family, y = sample.family, split.take(sample.y)
+    if family.quadratic or family.predictors > 1:
+        return
+    kinds = {f"{sample.spec.response} above 0": y > 0}
+    if family.categorical:
+        classes = [f"{sample.spec.response} = {c}" for c in family.classes] or [
+            "failures",
+            "successes",
+        ]
+        kinds = {classes[0]: y < 1, classes[1]: y > 0}
+    in_part = np.array([np.logical_or.reduceat(rows, split.edges[:-1]) for rows in kinds.values()])
+    for (kind, rows), present in zip(kinds.items(), in_part, strict=True):
+        if (present.sum() - present[: split.held_out]).min() == 0:
+            raise DataError(
+                f"too few events to validate: holding out the {counted(rows.sum(), 'row')} with "
+                f"{kind} leaves none to learn from.",
+                hint=f"{_FIXED_LAMBDA}, or get more such rows.",
+            )
+    if needs_pairs and not in_part[:, : split.held_out].all(axis=0).any():
+        raise DataError(
+            "metric=auc needs both classes in a held-out fold.", hint="Use fewer folds."
+        )
+
+
+def _refuse_frequency_table(sample: Sample) -> None:
+    weights, layout = sample.weights, sample.structure.layout
+    if weights is None or sample.cases is not None or not sample.family.classes:
+        return
+    if not all(number.indicator for number in layout.numerics):
+        return
+    if weights.max() <= 1 or (weights != np.floor(weights)).any():
+        return
+    columns = [*(found.codes for found in sample.reading.labelled)]
+    columns += [row for _, slab in sample.reading.slabs() for row in slab]
+    kept = [column if sample.positions is None else column[sample.positions] for column in columns]
+    if len(np.unique(np.column_stack([sample.y, *kept]), axis=0)) == len(weights):
+        raise DataError(
+            "these rows look like a frequency table: whole-number weights, only categories, and "
+            "no row twice. Holding out whole cells would pick too simple a model.",
+            hint="Pass the numbers as counts= instead of weights=, or give a column of fold "
+            "labels: cv(folds=column).",
+        )

@@ -1,0 +1,87 @@
+"""A fit's link to its data: choosing λ, and all that later needs the rows again."""
+
+from typing import Any
+
+import numpy as np
+
+from formpen.fitting.conclusion import conclude
+from formpen.fitting.sample import Sample
+from formpen.fitting.setup import Setup, set_up
+from formpen.fitting.tuning import Tuning, held_out_predictors, tune
+from formpen.formula import Formula
+from formpen.model import Model
+from formpen.selection.folds import Split
+from formpen.selection.rules import Fixed
+from formpen.solver.workers import Workers, working
+
+
+class Training:
+    setup: Setup
+
+    def __init__(
+        self, formula: Formula, sample: Sample, weights: Any, counts: Any, n_jobs: int | None
+    ) -> None:
+        self.formula, self.sample, self.n_jobs = formula, sample, n_jobs
+        self.weights, self.counts = weights, counts
+        self.tuning: Tuning | None = None
+
+    def fit(self, progress: bool | None) -> Model:
+        sample, rule = self.sample, self.sample.spec.rule
+        with working(self.n_jobs) as workers:
+            if isinstance(rule, Fixed) or not sample.is_penalized:
+                self.setup = set_up(sample, Split.whole(len(sample.y), sample.cases), workers)
+                lam = rule.value if isinstance(rule, Fixed) and sample.is_penalized else None
+                return self._conclude(lam, workers)
+            self.tuning = tune(sample, rule, workers, progress)
+            self.setup, curve = self.tuning.trial.setup, self.tuning.curve
+            chosen = curve.best if rule.rule == "min" else curve.within_one_se
+            return self._conclude(float(curve.lam[chosen]), workers)
+
+    def at(self, lam: float) -> Model:
+        with working(self.n_jobs) as workers:
+            return self._conclude(lam, workers)
+
+    def _conclude(self, lam: float | None, workers: Workers) -> Model:
+        tuning, start = self.tuning, None
+        if tuning and lam and lam > tuning.curve.lam[-1] / 2:
+            start = tuning.thetas[np.abs(np.log(tuning.curve.lam / lam)).argmin()]
+        model = conclude(
+            self.formula, self.setup, lam, workers, start, not tuning or tuning.converged
+        )
+        model.weighted_by = [name for name in (self.weights, self.counts) if isinstance(name, str)]
+        if tuning:
+            model.curve, model.theta_path = tuning.curve, self.setup.true_theta(tuning.thetas)
+            model.notes[:0] = tuning.notes
+        return model
+
+    def linear_predictors(self, model: Model) -> np.ndarray:
+        """(predictors, frame rows) for the rows that were fitted, and NaN in the others."""
+        setup = self.setup
+        eta = setup.problem.rows.times(model.raw)
+        offset = setup.split.take(self.sample.offset)
+        return self._in_frame_order(eta if offset is None else eta + offset, setup, slice(None))
+
+    def held_out_means(self, lam: float) -> np.ndarray:
+        assert self.tuning is not None
+        setup = self.tuning.trial.judged_on
+        with working(self.n_jobs) as workers:
+            eta, rows = held_out_predictors(self.tuning.trial, lam, workers)
+        offset = setup.split.take(self.sample.offset)
+        if self.sample.family.quadratic:
+            eta += setup.response_shift + (0 if offset is None else offset[rows])
+        return self._in_frame_order(self.sample.family.mean(eta[None])[0], setup, rows)
+
+    def response(self) -> np.ndarray:
+        y = np.full(len(self.sample.frame), np.nan)
+        y[slice(None) if self.sample.positions is None else self.sample.positions] = self.sample.y
+        return y
+
+    def _in_frame_order(self, values: np.ndarray, setup: Setup, rows: slice) -> np.ndarray:
+        """A row whose cases are in several folds gets their mean."""
+        order, count = setup.split.within(self.sample.positions), len(self.sample.frame)
+        if order is None:
+            return values
+        cases = np.ones(values.shape[1]) if setup.split.cases is None else setup.split.cases[rows]
+        totals = np.bincount(order[rows], cases, count)
+        sums = np.array([np.bincount(order[rows], line * cases, count) for line in values])
+        return sums / np.where(totals > 0, totals, np.nan)

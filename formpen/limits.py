@@ -1,0 +1,15 @@
+"""The sizes past which formpen refuses at once, rather than hang or run out of memory."""
+
+FORMULA_CHARACTERS = 1_000_000
+NESTING = 40
+RANGE_LENGTH = 100_000
+TERMS = 200_000
+VARIABLES_PER_TERM = 10
+COLUMNS = 2_000_000
+# Contrasts with no sparse form, and unpenalized columns, cost the cube of their number to solve.
+DENSE_LEVELS = 2_000
+UNPENALIZED_COLUMNS = 6_000
+GRID = 10_000
+REPEATS = 100
+# Numbers held at once for the design's columns, or for the curvature of all folds: 8 GB each.
+CELLS = 1_000_000_000

@@ -1,0 +1,1 @@
+"""The penalties, each a mix of the few shapes that the solver knows."""

@@ -1,0 +1,1 @@
+"""Showing a model: the summary, its table, and plots."""

@@ -1,0 +1,1 @@
+"""Choosing λ: rules, folds, metrics, and the walk down the grid."""

@@ -1,0 +1,48 @@
+"""The held-out error along the grid, and the λ that it picks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass
+class Curve:
+    lam: np.ndarray
+    mean: np.ndarray
+    se: np.ndarray
+    terms: np.ndarray
+    # What was measured and how, in words: "held-out deviance", "10-fold CV (seed 0)".
+    measure: str
+    method: str
+    maximized: bool = False
+
+    @property
+    def badness(self) -> np.ndarray:
+        return np.nan_to_num(-self.mean if self.maximized else self.mean, nan=np.inf, posinf=np.inf)
+
+    @property
+    def best(self) -> int:
+        """Ties, up to rounding, go to the larger λ."""
+        lowest = self.badness.min()
+        return int(np.argmax(self.badness <= lowest + 1e-10 * abs(lowest)))
+
+    @property
+    def within_one_se(self) -> int:
+        best = self.best
+        return int(np.argmax(self.badness <= self.badness[best] + np.nan_to_num(self.se[best])))
+
+    def has_turned_up(self, steps: int) -> bool:
+        """Whether the error has risen for `steps` values of λ, to clearly above its minimum."""
+        best, badness = self.best, self.badness
+        rising = len(badness) - best > steps and (np.diff(badness[-steps - 1 :]) >= 0).all()
+        return bool(rising and badness[-1] > badness[best] + self.se[best])
+
+    def is_improving(self) -> bool:
+        last, before = self.badness[-1], self.badness[-2]
+        return self.best == len(self.lam) - 1 and bool(before - last > 1e-6 * abs(last))
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"lam": self.lam, "mean": self.mean, "se": self.se, "terms": self.terms}
+        )

@@ -1,0 +1,59 @@
+"""Measures of held-out error. Each takes (fits, predictors, rows) η and gives one per fit."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.errors import FormulaError
+from formpen.families import Family
+
+
+class Metric(NamedTuple):
+    title: str
+    # (fits, rows) errors, whose weighted mean is the metric; None if it is not such a mean.
+    by_row: Callable[[Family, np.ndarray, np.ndarray], np.ndarray] | None
+    needs_classes: bool = False
+    maximized: bool = False
+
+    def measure(
+        self, family: Family, eta: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        if self.by_row is None:
+            return np.array([_area_under_curve(scores, y, weights) for scores in eta[:, 0]])
+        return self.by_row(family, eta, y) @ weights / weights.sum()
+
+
+def residuals(family: Family, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return y - family.mean(eta)
+
+
+def likeliest(family: Family, eta: np.ndarray) -> np.ndarray:
+    """(fits, rows) positions among the classes."""
+    return (family.mean(eta)[:, 0] > 0.5).astype(int)
+
+
+def _area_under_curve(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """The chance that an event outranks a non-event, ties counting half; NaN with one class."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    events, others = np.bincount(ranks, weights * y), np.bincount(ranks, weights * (1 - y))
+    pairs = events.sum() * others.sum()
+    return float(events @ (np.cumsum(others) - others / 2) / pairs) if pairs else np.nan
+
+
+METRICS = {
+    "deviance": Metric("deviance", lambda family, eta, y: family.deviance(eta, y)),
+    "mse": Metric("mean squared error", lambda *fit: (residuals(*fit) ** 2).sum(axis=1)),
+    "mae": Metric("mean absolute error", lambda *fit: np.abs(residuals(*fit)).sum(axis=1)),
+    "error": Metric("error rate", lambda family, eta, y: likeliest(family, eta) != y, True),
+    "auc": Metric("AUC", None, needs_classes=True, maximized=True),
+}
+
+
+def metric_for(name: str, family: Family) -> Metric:
+    if name not in METRICS:
+        raise FormulaError(f"there is no metric {name!r}.", hint=f"Use {' or '.join(METRICS)}.")
+    if METRICS[name].needs_classes and not family.classes:
+        hint = "Use deviance, mse or mae."
+        raise FormulaError(f"metric={name} needs classes, not a {family.name} response.", hint=hint)
+    return METRICS[name]

@@ -1,0 +1,239 @@
+"""The loss's second derivative in each lane, in whichever of three forms suits the data."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from formpen import limits
+from formpen.errors import DataError
+from formpen.folding import training_sums
+from formpen.solver.rows import Rows
+
+_NO_POSITIONS = np.zeros(0, np.uint32)
+_NO_FACTOR = (np.zeros((0, 0)), np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 0)))
+_SMALL_COST = 3e6
+
+
+class Curvature:
+    """Holds the arrays that `kernels.quadratic.Quadratic` describes, a row for each lane."""
+
+    # Whether a refresh costs so little that every step should have one.
+    cheap = False
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, problem = rows, rows.problem
+        shape = (problem.lanes, problem.transform.width)
+        self.begin, self.length = np.zeros((2, *shape), np.int64)
+        self.diagonal, self.position, self.value = np.zeros(shape), _NO_POSITIONS, np.zeros(0)
+        self.factor, self.roots = _NO_FACTOR, np.zeros((0, 0, 0, 0))
+        self.state_size = shape[1]
+
+    def refresh(self, theta: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def sharpen(self) -> None:
+        """Told when even a fresh curvature gave poor steps."""
+
+    def storage(self, worker: int) -> np.ndarray:
+        return self.value
+
+    def _row_weights(self, predict: Any, chunk: slice) -> np.ndarray:
+        """(lanes, predictors, predictors, rows) second derivatives, times each lane's weights."""
+        rows = self.rows
+        eta = predict(chunk)
+        bend = rows.problem.family.curvature(eta, rows.problem.y[chunk])
+        return rows.weigh(chunk, bend.reshape(len(eta), rows.predictors, rows.predictors, -1))
+
+
+class Gram(Curvature):
+    """H = Tᵀ(ZᵀWZ)T. While the lanes' fits are alike, they share lane 0's W and one pass."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        z, problem = rows.problem.rows, rows.problem
+        per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
+        self.cost = len(problem.y) * per_row * rows.predictors**2
+        self.shared = problem.family.quadratic or self.cost * problem.lanes > _SMALL_COST
+        self.by_part: list[Any] = []
+
+    def sharpen(self) -> None:
+        self.shared = self.rows.problem.family.quadratic
+
+    def refresh(self, theta: np.ndarray) -> None:
+        rows, problem = self.rows, self.rows.problem
+        raw, large = rows.to_raw(theta), self.cost > _SMALL_COST / 10
+        if self.shared and problem.lanes > 1:
+            predict = rows.predictor(raw[:1])
+            by_part = rows.workers.map(
+                lambda part: self._cross(predict, 1, iter(self._chunks(part, 1)))[0],
+                problem.parts,
+                large,
+            )
+            self.by_part = by_part if problem.family.quadratic else []
+            self._store(training_sums(by_part, problem.lanes - 1))
+            return
+        predict, chunks = rows.predictor(raw), self._chunks(slice(0, len(problem.y)), len(raw))
+        shares = rows.workers.share(
+            lambda mine, _: self._cross(predict, len(raw), mine), chunks, large
+        )
+        grams = (
+            shares[0]
+            if len(shares) == 1
+            else [sum(lane[1:], lane[0]) for lane in zip(*shares, strict=True)]
+        )
+        self.by_part = [grams[0]] if problem.family.quadratic else []
+        self._store(grams)
+
+    def _chunks(self, part: slice, lanes: int) -> list[slice]:
+        raise NotImplementedError
+
+    def _cross(self, predict: Any, lanes: int, chunks: Iterator[slice]) -> Any:
+        """ZᵀWZ over the chunks, for each lane."""
+        raise NotImplementedError
+
+    def _store(self, grams: Any) -> None:
+        raise NotImplementedError
+
+    def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
+        """The lane's H among some columns."""
+        raise NotImplementedError
+
+    def multiply(self, theta: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class DenseGram(Gram):
+    def _chunks(self, part: slice, lanes: int) -> list[slice]:
+        return self.rows.chunks(part, max(lanes * self.rows.predictors**2, 8))
+
+    def _cross(self, predict: Any, lanes: int, chunks: Iterator[slice]) -> np.ndarray:
+        count, width = self.rows.predictors, self.rows.problem.rows.width
+        a, b = np.tril_indices(count)
+        tables = np.zeros((lanes * len(a), width, width))
+        for chunk in chunks:
+            weights = np.abs(self._row_weights(predict, chunk)[:, a, b], order="C")
+            self.rows.add_cross_products(chunk, weights.reshape(len(tables), -1), tables)
+        tables = np.where(np.tri(width, dtype=bool), tables, tables.swapaxes(1, 2))
+        if count == 1:
+            return tables
+        # Every family's curvature between two of its predictors is negative or zero.
+        tables = tables.reshape(lanes, -1, width, width) * np.where(a == b, 1, -1)[:, None, None]
+        grams = np.empty((lanes, count, width, count, width))
+        grams[:, a, :, b] = grams[:, b, :, a] = tables.swapaxes(0, 1)
+        return grams.reshape(lanes, count * width, -1)
+
+    def _store(self, grams: Any) -> None:
+        self._matrices = self.rows.to_coded(self.rows.to_coded(np.asarray(grams)).swapaxes(1, 2))
+        self.value = self._matrices.reshape(-1)
+        self.diagonal = np.maximum(np.einsum("lii->li", self._matrices), 0, order="C")
+        self.length[:] = self.state_size
+        self.begin[:] = np.arange(self.begin.size).reshape(self.begin.shape) * self.state_size
+
+    def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
+        return self._matrices[lane][np.ix_(columns, columns)]
+
+    def multiply(self, theta: np.ndarray) -> np.ndarray:
+        return (self._matrices @ theta[:, :, None])[:, :, 0]
+
+
+class SparseGram(Gram):
+    """For factors with thousands of levels, most pairs of which share no row."""
+
+    def _chunks(self, part: slice, lanes: int) -> list[slice]:
+        step = 1 << 18
+        return [slice(at, min(at + step, part.stop)) for at in range(part.start, part.stop, step)]
+
+    def _cross(self, predict: Any, lanes: int, chunks: Iterator[slice]) -> list[Any]:
+        from scipy import sparse
+
+        height, count = self.rows.problem.transform.height, self.rows.predictors
+        grams = [sparse.csr_array((height, height)) for _ in range(lanes)]
+        for chunk in chunks:
+            z = self.rows.problem.rows.sliced(chunk).as_sparse()
+            transposed = z.T.tocsr()
+            for lane, weights in enumerate(self._row_weights(predict, chunk)):
+                blocks = np.empty((count, count), object)
+                for a, b in itertools.combinations_with_replacement(range(count), 2):
+                    weighted = z.copy()
+                    weighted.data *= np.repeat(weights[a, b], z.indptr[1])
+                    blocks[a, b] = blocks[b, a] = transposed @ weighted
+                grams[lane] += blocks[0, 0] if count == 1 else sparse.block_array(blocks)
+        return grams
+
+    def _store(self, grams: Any) -> None:
+        transform = self.rows.problem.transform.unchained()
+
+        def code(lane: int) -> Any:
+            t = transform.as_sparse(lane)
+            # H is symmetric, so its columns, which come out sorted, serve as its rows.
+            return (t.T @ (grams[lane] @ t.tocsr())).tocsc().T
+
+        self._matrices = self.rows.workers.map(code, range(len(grams)))
+        self.value = np.concatenate([matrix.data for matrix in self._matrices])
+        self.position = np.concatenate([m.indices.astype(np.uint32) for m in self._matrices])
+        self.diagonal = np.maximum([matrix.diagonal() for matrix in self._matrices], 0)
+        self.length[:] = [np.diff(matrix.indptr) for matrix in self._matrices]
+        self.begin[:] = self.length.cumsum().reshape(self.length.shape) - self.length
+
+    def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
+        return self._matrices[lane][columns][:, columns].toarray()
+
+    def multiply(self, theta: np.ndarray) -> np.ndarray:
+        return np.array([matrix @ row for matrix, row in zip(self._matrices, theta, strict=True)])
+
+
+class Factored(Curvature):
+    """For wide data: each step builds the working set's columns of F, where H = FᵀF."""
+
+    cheap = True
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        z, transform = rows.problem.rows, rows.problem.transform.unchained()
+        columns = z.as_sparse().T.toarray(order="C") if len(z.strips) else z.dense
+        self.factor = (columns, transform.starts, transform.rows, transform.values)
+        self.state_size = columns.shape[1] * rows.predictors
+        self._storage: dict[int, np.ndarray] = {}
+
+    def refresh(self, theta: np.ndarray) -> None:
+        rows = self.rows
+        weights = self._row_weights(
+            rows.predictor(rows.to_raw(theta)), slice(0, len(rows.problem.y))
+        )
+        if rows.predictors == 1:
+            self.roots = np.sqrt(weights)
+            return
+        values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(weights, 3, 1)))
+        roots = vectors * np.sqrt(np.maximum(values, 0))[:, :, None]
+        self.roots = np.ascontiguousarray(np.moveaxis(roots, 1, 3))
+
+    def storage(self, worker: int) -> np.ndarray:
+        # Only the pages that the working set reaches are ever given memory.
+        if worker not in self._storage:
+            self._storage[worker] = np.empty(self.state_size * self.begin.shape[1])
+        return self._storage[worker]
+
+
+def choose_curvature(rows: Rows, stored: bool = False) -> Curvature:
+    """The form with the fewest numbers to go through; with `stored`, one that holds H itself."""
+    problem, z, transform = rows.problem, rows.problem.rows, rows.problem.transform
+    count, size = len(problem.y), max(transform.width, transform.height)
+    # A column that draws on a numeric column or a constant meets every other column.
+    full = len(np.unique(transform.columns[transform.rows % z.width < len(z.dense)]))
+    full = max(full, len(z.dense) * rows.predictors)
+    entries = min(size**2, 2 * full * size + count * (len(z.strips) * rows.predictors) ** 2)
+    is_sparse = size > 400 and entries < size**2 / 4
+    gram_cells = 3 * problem.lanes * (entries if is_sparse else size**2)
+    factor_cells = count * rows.predictors * max(transform.width, z.width)
+    wide = entries > 0.7 * factor_cells and size > 150
+    factored = not stored and (wide or gram_cells > max(2e8, 3 * factor_cells))
+    cells = (factor_cells if factored else gram_cells) + 8 * problem.lanes * size
+    if cells > limits.CELLS:
+        raise DataError(
+            f"{transform.width:,} coefficients in {problem.lanes:,} fits at once need {cells:,.0f} "
+            f"numbers, and the limit is {limits.CELLS:,}.",
+            hint="Use fewer folds, levels or interactions.",
+        )
+    return Factored(rows) if factored else SparseGram(rows) if is_sparse else DenseGram(rows)

@@ -1,0 +1,80 @@
+"""What the curvature says about a fit: aliased columns, and the covariance of the estimates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formpen.families.base import Family
+from formpen.linear_map import LinearMap
+from formpen.solver.curvature import Gram, choose_curvature
+from formpen.solver.problem import Problem
+from formpen.solver.rows import Rows
+from formpen.solver.workers import Workers
+
+# A column is aliased when the earlier ones leave less than this share of its sum of squares.
+_ALIASED = 1e-11
+_PANEL = 64
+
+
+def information(
+    problem: Problem, theta: np.ndarray, columns: np.ndarray, family: Family, workers: Workers
+) -> np.ndarray:
+    """The curvature of `family`'s loss at θ, among some columns, over all rows."""
+    others = np.ones(len(theta), bool)
+    others[columns] = False
+    problem = replace(problem.first_lane(), family=family)
+    if others.sum() > 200 and not theta[others].any():
+        problem, theta = _restricted(problem, columns), theta[columns]
+        columns = np.arange(len(columns))
+    gram = choose_curvature(Rows(problem, workers), stored=True)
+    assert isinstance(gram, Gram)
+    gram.refresh(theta[None])
+    return gram.matrix(0, columns)
+
+
+def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
+    """The problem on some columns, with only the numeric columns and factors that they use."""
+    z, count = problem.rows, problem.family.predictors
+    t = problem.transform.as_sparse()[:, columns].tocoo()
+    predictor, raw = np.divmod(t.row, z.width)
+    bounds = np.append(z.strips[:, 2], z.width)
+    strips = np.unique(np.searchsorted(bounds, raw[raw >= len(z.dense)], side="right") - 1)
+    dense = np.unique(np.concatenate([[0], raw[raw < len(z.dense)], z.strips[strips, 1]]))
+    kept = np.concatenate([dense, *(np.arange(bounds[s], bounds[s + 1]) for s in strips)])
+    code, value, start = z.strips[strips].T
+    new_strips = np.column_stack(
+        [code, np.searchsorted(dense, value), np.searchsorted(kept, start)]
+    )
+    rows = predictor * len(kept) + np.searchsorted(kept, raw)
+    shape, no_chain = (count * len(kept), len(columns)), np.full(len(columns), -1)
+    return replace(
+        problem,
+        rows=replace(z, dense=z.dense[dense], strips=new_strips, width=len(kept)),
+        transform=LinearMap.from_entries(rows, t.col, t.data[None], shape, no_chain),
+    )
+
+
+def independent_columns(matrix: np.ndarray) -> np.ndarray:
+    """Which columns add something to those before them, as in R: Cholesky without pivoting."""
+    scale = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    left = matrix / scale / scale[:, None]
+    kept = np.zeros(len(left), bool)
+    for start in range(0, len(left), _PANEL):
+        stop = min(start + _PANEL, len(left))
+        left[start:, start:stop] -= left[start:, :start] @ left[start:stop, :start].T
+        for j in range(start, stop):
+            column = left[j:, j] - left[j:, start:j] @ left[j, start:j]
+            kept[j] = column[0] > _ALIASED
+            left[j:, j] = column / np.sqrt(column[0]) if kept[j] else 0
+    return kept
+
+
+def covariance_root(matrix: np.ndarray) -> np.ndarray:
+    """R with RᵀR the inverse of the matrix; flat directions get a huge variance."""
+    scale = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    scaled = matrix / scale / scale[:, None]
+    try:
+        return np.linalg.inv(np.linalg.cholesky(scaled)) / scale
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        return (vectors / np.sqrt(np.maximum(values, 1e-16))).T / scale

@@ -1,0 +1,1 @@
+"""The compiled loops. They allocate nothing, which keeps them quick to compile and to call."""

@@ -1,0 +1,65 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import functools
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+# Sums may be reordered, but infinities and NaN keep their meaning. Without the runtime
+# (_nrt) there is no counting of references, which would cost more than the small loops.
+_OPTIONS = {
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+# numba's cache notices edits to a kernel's own file only, but also keys on closures. A kernel
+# that calls into another file closes over this digest of them all.
+SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
+    """Compiles at once and for one signature, so that no later process compiles again."""
+
+    def build(function: Callable[..., Any]) -> Any:
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        if numba.config.DISABLE_JIT:
+            return dispatcher
+        with contextlib.suppress(RuntimeError):  # No folder can be written to.
+            dispatcher.enable_caching()
+        with event.install_listener("numba:compile", _Announcer()):
+            try:
+                dispatcher.compile(signature)
+            except OSError:  # The disk is full; the kernel is compiled, only not kept.
+                if not dispatcher.signatures:
+                    raise
+        dispatcher.disable_compile()
+        return dispatcher
+
+    return build
+
+
+class _Announcer(event.Listener):
+    def on_start(self, event: object) -> None:
+        _announce()
+
+    def on_end(self, event: object) -> None:
+        pass
+
+
+@functools.cache
+def _announce() -> None:
+    if sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        print("formpen: compiling its solver, once; this takes a few seconds.", file=sys.stderr)

@@ -1,0 +1,105 @@
+"""The penalty on one group: its value, and its proximal map in a diagonal metric."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.solver.kernels.compiling import inner
+
+# A pull that passes its threshold by no more than rounding leaves an exact zero.
+ROUNDING = 1.0 + 1e-10
+
+
+class Penalty(NamedTuple):
+    """λ (Σ absolute·|θ| + Σ square·θ² + Σ over groups norm·‖θ‖), with lower ≤ θ ≤ upper.
+
+    A `signed` group has a norm for its positive part and one for its negative part.
+    """
+
+    lam: float
+    edges: np.ndarray
+    absolute: np.ndarray
+    square: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    norm: np.ndarray
+    signed: np.ndarray
+
+
+@inner
+def lane_penalty(lam: float, edges: np.ndarray, columns: np.ndarray, groups: np.ndarray) -> Penalty:
+    return Penalty(lam, edges, columns[0], columns[1], columns[2], columns[3], groups[0], groups[1])
+
+
+@inner
+def part_norms(penalty: Penalty, group: int, theta: np.ndarray) -> tuple[float, float]:
+    """The norms of the positive and the negative part; of the whole and 0 unless signed."""
+    first = second = 0.0
+    signed = penalty.signed[group] != 0.0
+    for j in range(penalty.edges[group], penalty.edges[group + 1]):
+        if signed and theta[j] < 0.0:
+            second += theta[j] * theta[j]
+        else:
+            first += theta[j] * theta[j]
+    return math.sqrt(first), math.sqrt(second)
+
+
+@inner
+def group_value(penalty: Penalty, group: int, theta: np.ndarray) -> float:
+    total = 0.0
+    for j in range(penalty.edges[group], penalty.edges[group + 1]):
+        total += penalty.absolute[j] * abs(theta[j]) + penalty.square[j] * theta[j] * theta[j]
+    if penalty.norm[group] > 0.0:
+        first, second = part_norms(penalty, group, theta)
+        total += penalty.norm[group] * (first + second)
+    return penalty.lam * total
+
+
+@inner
+def prox(
+    penalty: Penalty, group: int, pull: np.ndarray, metric: np.ndarray, out: np.ndarray
+) -> None:
+    """out = argmin Σ (metric·θ²/2 - pull·θ) + penalty, over the group's coefficients."""
+    start, stop = penalty.edges[group], penalty.edges[group + 1]
+    for j in range(start, stop):
+        threshold = penalty.lam * penalty.absolute[j]
+        size = abs(pull[j])
+        barred = penalty.upper[j] == 0.0 if pull[j] > 0.0 else penalty.lower[j] == 0.0
+        stays = barred or size <= threshold * ROUNDING
+        out[j] = 0.0 if stays else math.copysign(size - threshold, pull[j])
+    threshold = penalty.lam * penalty.norm[group]
+    if threshold == 0.0:
+        for j in range(start, stop):
+            stiffness = metric[j] + 2.0 * penalty.lam * penalty.square[j]
+            free = out[j] / stiffness if stiffness > 0.0 else 0.0
+            out[j] = min(max(free, penalty.lower[j]), penalty.upper[j])
+        return
+    signed = penalty.signed[group] != 0.0
+    for side in range(1 + signed):
+        # The part's norm r solves ‖out / (stiffness·r + threshold)‖ = 1. The reciprocal of
+        # that norm is concave in r, so Newton's method rises to the root from below.
+        squares = stiffest = radius = 0.0
+        for j in range(start, stop):
+            if (signed and out[j] < 0.0) == side:
+                squares += out[j] * out[j]
+                stiffest = max(stiffest, metric[j] + 2.0 * penalty.lam * penalty.square[j])
+        if math.sqrt(squares) > threshold * ROUNDING and stiffest > 0.0:
+            radius = (math.sqrt(squares) - threshold) / stiffest
+        for _ in range(50 if radius > 0.0 else 0):
+            squares = slope = 0.0
+            for j in range(start, stop):
+                if (signed and out[j] < 0.0) == side:
+                    stiffness = metric[j] + 2.0 * penalty.lam * penalty.square[j]
+                    inverse = 1.0 / (stiffness * radius + threshold)
+                    share = (out[j] * inverse) ** 2
+                    squares += share
+                    slope += share * stiffness * inverse
+            size = math.sqrt(squares)
+            if size <= ROUNDING or slope == 0.0:
+                break
+            radius += (size - 1.0) * squares / slope
+        for j in range(start, stop):
+            if (signed and out[j] < 0.0) == side:
+                stiffness = metric[j] + 2.0 * penalty.lam * penalty.square[j]
+                out[j] *= radius / (stiffness * radius + threshold)

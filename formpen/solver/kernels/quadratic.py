@@ -1,0 +1,65 @@
+"""The quadratic model of the loss, reached only through `add_column` and `read_slope`.
+
+A state stands for H·d, for the step d taken so far. Where H is stored, whole or sparse, the
+state is H·d itself. Where only a factor is, H = FᵀF with a row of F for each row of data, the
+state is F·d.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.solver.kernels.compiling import inner
+
+
+class Quadratic(NamedTuple):
+    factored: bool
+    # Column j of H or F is value[begin[j]:][:length[j]], at `position` unless it is full.
+    begin: np.ndarray
+    length: np.ndarray
+    position: np.ndarray
+    value: np.ndarray
+    diagonal: np.ndarray
+    gradient: np.ndarray
+
+
+@inner
+def dot(left: np.ndarray, right: np.ndarray, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += left[i] * right[i]
+    return total
+
+
+@inner
+def add_scaled(out: np.ndarray, amount: float, values: np.ndarray, count: int) -> None:
+    for i in range(count):
+        out[i] += amount * values[i]
+
+
+@inner
+def clear(values: np.ndarray, count: int) -> None:
+    for i in range(count):
+        values[i] = 0.0
+
+
+@inner
+def add_column(model: Quadratic, j: int, amount: float, state: np.ndarray) -> None:
+    """Moves the state by a step of `amount` in coefficient j."""
+    if amount == 0.0:
+        return
+    values, count = model.value[model.begin[j] :], model.length[j]
+    if count == len(state):
+        add_scaled(state, amount, values, count)
+    else:
+        rows = model.position[model.begin[j] :]
+        for k in range(count):
+            state[rows[k]] += amount * values[k]
+
+
+@inner
+def read_slope(model: Quadratic, j: int, state: np.ndarray) -> float:
+    """(H·d)[j]"""
+    if model.factored:
+        return dot(model.value[model.begin[j] :], state, len(state))
+    return state[j]

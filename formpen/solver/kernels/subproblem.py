@@ -1,0 +1,264 @@
+"""Minimizes a quadratic model plus the penalty: sweeps find the face, Newton steps finish."""
+
+from typing import Any
+
+import numpy as np
+
+from formpen.solver.kernels.compiling import SOURCES, inner, kernel
+from formpen.solver.kernels.face import Face, newton_step
+from formpen.solver.kernels.proximal import Penalty, group_value, lane_penalty, prox
+from formpen.solver.kernels.quadratic import (
+    Quadratic,
+    add_column,
+    add_scaled,
+    clear,
+    dot,
+    read_slope,
+)
+
+FLOAT_ROWS, INTEGER_ROWS = 16, 3
+_ROUNDS = 300
+# A group within this share of its threshold may enter during the step.
+_NEARLY_IN = 0.9
+
+
+@inner
+def _choose_groups(
+    model: Quadratic, penalty: Penalty, theta: np.ndarray, scratch: np.ndarray, chosen: np.ndarray
+) -> int:
+    """The working set: all groups, or for a factored model those that are in or nearly in."""
+    pull, metric, out = scratch[0], scratch[1], scratch[2]
+    count = 0
+    for group in range(len(penalty.norm)):
+        start, stop = penalty.edges[group], penalty.edges[group + 1]
+        wanted, pulled = not model.factored, False
+        for j in range(start, stop):
+            pull[j], metric[j] = -model.gradient[j] / _NEARLY_IN, 1.0
+            wanted |= theta[j] != 0.0
+            pulled |= abs(pull[j]) > penalty.lam * penalty.absolute[j]
+        if pulled and not wanted:
+            prox(penalty, group, pull, metric, out)
+            wanted = dot(out[start:], out[start:], stop - start) > 0.0
+        chosen[count] = group
+        count += wanted
+    return count
+
+
+@inner
+def _build_factor(
+    model: Quadratic,
+    penalty: Penalty,
+    groups: np.ndarray,
+    z: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    root: np.ndarray,
+    coded: np.ndarray,
+) -> None:
+    """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
+    (width, count), predictors, used = z.shape, len(root), 0
+    for group in groups:
+        for j in range(penalty.edges[group], penalty.edges[group + 1]):
+            clear(coded, len(coded))
+            for k in range(starts[j], starts[j + 1]):
+                add_scaled(coded[rows[k] // width * count :], values[k], z[rows[k] % width], count)
+            column = model.value[used:]
+            clear(column, len(coded))
+            for a in range(predictors):
+                for b in range(predictors):
+                    out, source, weight = column[b * count :], coded[a * count :], root[a, b]
+                    for i in range(count):
+                        out[i] += weight[i] * source[i]
+            model.begin[j], model.length[j] = used, len(coded)
+            model.diagonal[j] = dot(column, column, len(coded))
+            used += len(coded)
+
+
+@inner
+def _sweep(
+    model: Quadratic,
+    penalty: Penalty,
+    groups: np.ndarray,
+    theta: np.ndarray,
+    state: np.ndarray,
+    scratch: np.ndarray,
+    caution: np.ndarray,
+) -> float:
+    """A proximal step on each group in turn; returns a lower bound on the objective's fall.
+
+    A group's metric is its diagonal times `caution`, which grows until it bounds the curvature.
+    """
+    pull, metric, out, slope = scratch[0], scratch[1], scratch[2], scratch[3]
+    gain = 0.0
+    for group in groups:
+        start, stop = penalty.edges[group], penalty.edges[group + 1]
+        for j in range(start, stop):
+            slope[j] = read_slope(model, j, state)
+        while True:
+            for j in range(start, stop):
+                metric[j] = caution[group] * model.diagonal[j]
+                pull[j] = metric[j] * theta[j] - model.gradient[j] - slope[j]
+            prox(penalty, group, pull, metric, out)
+            bound = 0.0
+            for j in range(start, stop):
+                add_column(model, j, out[j] - theta[j], state)
+                bound += metric[j] * (out[j] - theta[j]) ** 2
+            curvature = bound
+            if stop - start > 1 and bound > 0.0 and caution[group] < stop - start:
+                curvature = 0.0
+                for j in range(start, stop):
+                    curvature += (out[j] - theta[j]) * (read_slope(model, j, state) - slope[j])
+                if curvature > 1.05 * bound:
+                    caution[group] = min(caution[group] * curvature / bound, stop - start)
+            if not curvature > 1.8 * bound:
+                break
+            for j in range(start, stop):
+                add_column(model, j, theta[j] - out[j], state)
+        gain += bound - curvature / 2.0
+        for j in range(start, stop):
+            theta[j] = out[j]
+    return gain
+
+
+def _build_kernels(sources: int) -> tuple[Any, Any]:
+    @kernel(
+        "void(i8[::1], f8[::1], f8[::1], f8[::1], b1, i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
+        "i8[:, ::1], i8[:, ::1], u4[::1], f8[::1], f8[:, ::1], "
+        "f8[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[:, :, :, ::1], "
+        "f8[::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], "
+        "f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1])"
+    )
+    def minimize_models(
+        lanes: np.ndarray,
+        lam: np.ndarray,
+        tolerance: np.ndarray,
+        loss: np.ndarray,
+        direct: bool,
+        edges: np.ndarray,
+        column_weights: np.ndarray,
+        group_weights: np.ndarray,
+        begin: np.ndarray,
+        length: np.ndarray,
+        position: np.ndarray,
+        value: np.ndarray,
+        diagonal: np.ndarray,
+        z: np.ndarray,
+        starts: np.ndarray,
+        rows: np.ndarray,
+        values: np.ndarray,
+        roots: np.ndarray,
+        units: np.ndarray,
+        gradient: np.ndarray,
+        anchor: np.ndarray,
+        result: np.ndarray,
+        report: np.ndarray,
+        floats: np.ndarray,
+        integers: np.ndarray,
+        states: np.ndarray,
+        matrix: np.ndarray,
+    ) -> None:
+        """For each of `lanes`, moves `result` from `anchor` to the model's minimum.
+
+        `report` gets the fall in the objective, the penalty before and after, the largest
+        change in `units`, and whether the minimum was reached.
+        """
+        for lane in lanes:
+            mine = min(lane, len(column_weights) - 1)
+            penalty = lane_penalty(lam[lane], edges, column_weights[mine], group_weights[mine])
+            model = Quadratic(
+                len(z) > 0,
+                begin[lane],
+                length[lane],
+                position,
+                value,
+                diagonal[lane],
+                gradient[lane],
+            )
+            theta, state, caution = result[lane], states[0], floats[4]
+            groups = integers[0, : _choose_groups(model, penalty, theta, floats, integers[0])]
+            if model.factored:
+                _build_factor(
+                    model, penalty, groups, z, starts, rows, values[lane], roots[lane], state
+                )
+            clear(state, len(state))
+            before = 0.0
+            for group in groups:
+                before += group_value(penalty, group, theta)
+                caution[group] = 1.0
+            enough = tolerance[lane] * (loss[lane] + before)
+            face = Face(
+                integers[1],
+                integers[2],
+                floats[5],
+                floats[6],
+                floats[7],
+                floats[8],
+                floats[9],
+                floats[10],
+                floats[:3],
+                floats[11],
+                floats[12],
+                states[1],
+                matrix,
+                1e-14 * (loss[lane] + before),
+            )
+            total, reached, inside = 0.0, False, False
+            for _ in range(_ROUNDS):
+                gain = _sweep(model, penalty, groups, theta, state, floats, caution)
+                total += gain
+                reached = inside and gain <= 0.01 * enough and not direct
+                if reached:
+                    break
+                for _ in range(4):
+                    fall, inside = newton_step(
+                        model, penalty, groups, face, theta, state, enough, direct
+                    )
+                    gain, total = gain + fall, total + fall
+                    if inside:
+                        break
+                reached = inside and not gain > enough
+                if reached:
+                    break
+            after = moved = 0.0
+            for group in groups:
+                after += group_value(penalty, group, theta)
+                for j in range(edges[group], edges[group + 1]):
+                    moved = max(moved, abs(theta[j] - anchor[lane, j]) * units[j])
+            report[0, lane], report[1, lane], report[2, lane] = total, before, after
+            report[3, lane], report[4, lane] = moved, reached and sources >= 0
+
+    @kernel("f8(i8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1])")
+    def zeroing_lambda(
+        edges: np.ndarray,
+        column_weights: np.ndarray,
+        group_weights: np.ndarray,
+        pull: np.ndarray,
+        scratch: np.ndarray,
+    ) -> float:
+        """The smallest λ at which the proximal map of `pull` is 0, found by bisection."""
+        metric, out, largest = scratch[0], scratch[1], 0.0
+        for group in range(len(edges) - 1):
+            start, stop = edges[group], edges[group + 1]
+            low, high, lam = largest, np.inf, largest
+            while sources >= 0 and high > low * (1.0 + 1e-14) and low < 1e250:
+                prox(
+                    lane_penalty(lam, edges, column_weights, group_weights),
+                    group,
+                    pull,
+                    metric,
+                    out,
+                )
+                if dot(out[start:], out[start:], stop - start) > 0.0:
+                    low = max(lam, 1e-250)
+                else:
+                    high = lam
+                lam = low * 1e10 if high == np.inf else np.sqrt(low) * np.sqrt(high)
+            if high < np.inf:
+                largest = high
+        return largest
+
+    return minimize_models, zeroing_lambda
+
+
+minimize_models, zeroing_lambda = _build_kernels(SOURCES)

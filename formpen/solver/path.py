@@ -1,0 +1,97 @@
+"""Fits along falling values of λ, each started from those before."""
+
+import numpy as np
+
+from formpen.solver.kernels.proximal import ROUNDING
+from formpen.solver.kernels.subproblem import zeroing_lambda
+from formpen.solver.newton import Newton
+from formpen.solver.problem import Problem
+from formpen.solver.workers import Workers
+
+# Relative excess of the objective: on the reported path, in folds, and in a final fit.
+_PATH, _FOLD, _FINAL = 1e-7, 3e-7, 1e-14
+
+
+class Path:
+    """λ here multiplies the penalty beside half the deviance of all rows."""
+
+    def __init__(self, problem: Problem, workers: Workers) -> None:
+        self.problem, self.newton = problem, Newton(problem, workers)
+        self.penalty = problem.penalty.with_ties_broken()
+        self._tolerance = np.array([_PATH] + [_FOLD] * (problem.lanes - 1))
+        self.theta = self.penalty.clip(np.tile(problem.start, (problem.lanes, 1)))
+        self._visited: list[tuple[float, np.ndarray]] = []
+
+    def null_loss(self) -> float:
+        """Lane 0's loss with an intercept at most."""
+        problem, start = self.problem, self.problem.start[None]
+        if problem.intercepts and (problem.offset is not None or problem.family.quadratic):
+            others = np.arange(start.size) >= problem.intercepts
+            alone = problem.penalty.pinned(others)
+            start = self.newton.solve(start, 0.0, alone, np.full(1, 1e-12))
+        return float((self.newton.moments or self.newton.rows).loss_and_gradient(start)[0][0])
+
+    def ends(self) -> tuple[float, float]:
+        """Fits the model with every penalized term at 0.
+
+        Returns the λ from which that is the solution for the terms that can be selected, and
+        the λ that halves the others; each is 0 where there are no such terms.
+        """
+        penalty, newton = self.problem.penalty, self.newton
+        self.theta = penalty.clip(self.theta * ~penalty.penalized)
+        self.theta = newton.solve(self.theta, 0.0, penalty.pinned(), self._tolerance * 1e-9)
+        source = newton.moments or newton.rows
+        loss, gradient = source.loss_and_gradient(self.theta)
+        pull = np.where(penalty.selects, -gradient[0], 0.0)
+        scratch = np.ones((2, len(pull)))
+        top = zeroing_lambda(penalty.edges, penalty.columns[0], penalty.groups[0], pull, scratch)
+        square = np.where(penalty.selects, 0.0, penalty.square[0])
+        if not square.any():
+            return top * ROUNDING, 0.0
+        # Ridge first moves along this direction, so the curvature there sets its scale.
+        direction = np.divide(gradient[0], square, out=np.zeros_like(square), where=square > 0)
+        if not direction.any():
+            direction = (square > 0) / self.problem.units
+        size = (
+            np.sqrt(abs(loss[0]) / self.problem.lane_weights[0])
+            if self.problem.family.quadratic
+            else 1e-3
+        )
+        direction *= (size or 1.0) / np.linalg.norm(direction * self.problem.units)
+        change = source.loss_and_gradient(self.theta + direction)[1][0] - gradient[0]
+        return top * ROUNDING, max(float(change @ direction / (2 * square @ direction**2)), 0.0)
+
+    def advance(self, lam: float) -> np.ndarray:
+        """Each lane's θ at the next λ."""
+        start = self.theta
+        if len(self._visited) == 2:
+            (earlier_lam, earlier), (last_lam, last) = self._visited
+            ratio = np.clip((lam - last_lam) / (last_lam - earlier_lam or np.inf), 0, 1)
+            start = (1 + ratio) * last - ratio * earlier
+            start *= start * last > 0
+            start = self.penalty.clip(start)
+        self.theta = self.newton.solve(
+            start, lam, self.penalty, self._tolerance, fallback=self.theta
+        )
+        self._visited = [*self._visited[-1:], (lam, self.theta)]
+        return self.theta
+
+    def approach(self, lam: float) -> np.ndarray:
+        """The solution at one λ, reached in stages where a jump would let in too many columns."""
+        if lam > 0 and self.problem.transform.width > min(100, len(self.problem.y)):
+            top = self.ends()[0]
+            if top > lam:
+                for stage in np.geomspace(top, lam, int(min(3 * np.log(top / lam), 60)) + 2)[1:-1]:
+                    self.advance(stage)
+        return self.advance(lam)
+
+    def finish(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
+        """Lane 0's θ to full precision, and how far each coefficient moved in the last stage.
+
+        Only a coefficient with no finite optimum is still moving by then.
+        """
+        ones, newton = np.ones(self.problem.lanes), self.newton
+        ties = lam > 0 and self.penalty is not self.problem.penalty
+        near = newton.solve(self.theta, lam, self.penalty, ones * (1e-13 if ties else 1e-9), True)
+        self.theta = newton.solve(near, lam, self.problem.penalty, ones * _FINAL, True)
+        return self.theta[0] + 0.0, np.abs(self.theta[0] - near[0]) * self.problem.units

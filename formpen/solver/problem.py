@@ -1,0 +1,57 @@
+"""What the solver is given: rows, a family, T and the penalty's weights, all by lane."""
+
+import functools
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from formpen.families.base import Family
+from formpen.folding import training_sums
+from formpen.linear_map import LinearMap
+from formpen.penalties.weights import PenaltyWeights
+from formpen.raw_rows import RawRows
+
+
+@dataclass
+class Problem:
+    """Minimize Σ weight · loss(y, offset + Z·T·θ) + λ · penalty(θ) in each lane.
+
+    The rows are sorted into parts at `edges`. Lane 0 uses them all, and lane k + 1 leaves out
+    part k. With several linear predictors per row, T has a stack of Z's columns for each.
+    """
+
+    rows: RawRows
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray | None
+    edges: list[int]
+    family: Family
+    transform: LinearMap
+    penalty: PenaltyWeights
+    # How far a unit of each coefficient typically moves a linear predictor.
+    units: np.ndarray
+    start: np.ndarray
+    # How many of the first coefficients are intercepts.
+    intercepts: int
+
+    @property
+    def lanes(self) -> int:
+        return len(self.transform.values)
+
+    @property
+    def parts(self) -> list[slice]:
+        return list(itertools.starmap(slice, itertools.pairwise(self.edges)))
+
+    @functools.cached_property
+    def lane_weights(self) -> np.ndarray:
+        return np.array(training_sums([self.weights[p].sum() for p in self.parts], self.lanes - 1))
+
+    def first_lane(self) -> "Problem":
+        """The fit to all rows alone."""
+        return replace(
+            self,
+            edges=[0, len(self.y)],
+            transform=self.transform.first_lane(),
+            penalty=self.penalty.first_lane(),
+        )

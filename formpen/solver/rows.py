@@ -1,0 +1,124 @@
+"""Everything that is read from the rows, as sums over chunks of them."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from formpen.folding import training_sums
+from formpen.solver.kernels import passes
+from formpen.solver.problem import Problem
+from formpen.solver.workers import Workers
+
+# A chunk's predictors, losses and residuals should stay in the core's own cache.
+_CHUNK_CELLS = 1 << 15
+_WORTH_SHARING = 400_000
+
+
+class Rows:
+    def __init__(self, problem: Problem, workers: Workers) -> None:
+        self.problem, self.workers = problem, workers
+        z, transform = problem.rows, problem.transform
+        self.predictors = problem.family.predictors
+        self._z = (z.dense, z.codes.view(np.uint32), z.strips)
+        self._t = (transform.starts, transform.rows, transform.values, transform.chain)
+        self._weighted = bool(problem.weights.min() != 1 or problem.weights.max() != 1)
+        cost_per_row = len(z.dense) / 4 + 3 * len(z.strips) + 10
+        self.pass_cost = len(problem.y) * problem.lanes * self.predictors * cost_per_row
+        self.large = self.pass_cost > _WORTH_SHARING
+
+    def chunks(self, rows: slice, arrays: int, pieces: int = 1) -> list[slice]:
+        """Even slices of the rows, a multiple of `pieces`, for work on `arrays` numbers a row."""
+        total = rows.stop - rows.start
+        count = -(-total // max(_CHUNK_CELLS // arrays, 256) // pieces) * pieces
+        cuts = [rows.start + total * k // max(count, 1) for k in range(count + 1)]
+        return [slice(a, b) for a, b in itertools.pairwise(cuts) if b > a]
+
+    def to_raw(self, theta: np.ndarray) -> np.ndarray:
+        """(lanes, coded) to (lanes, predictors, width)."""
+        raw = np.zeros((len(theta), self.problem.transform.height))
+        passes.to_raw(*self._t, theta, np.zeros(theta.shape), raw)
+        return raw.reshape(len(theta), self.predictors, -1)
+
+    def to_coded(self, raw: np.ndarray) -> np.ndarray:
+        """(lanes, predictors · width, k) to (lanes, coded, k)."""
+        coded = np.empty((len(raw), self.problem.transform.width, raw.shape[2]))
+        passes.to_coded(*self._t, raw, coded)
+        return coded
+
+    def predictor(self, raw: np.ndarray) -> Callable[[slice], np.ndarray]:
+        """For (k, predictors, width) coefficients, a chunk's (k, predictors, rows) predictors."""
+        problem, dense = self.problem, self.problem.rows.dense
+        flat = np.ascontiguousarray(raw).reshape(-1, raw.shape[2])
+        used: slice | np.ndarray = slice(len(dense))
+        if (
+            len(dense) > 50
+            and len(active := np.flatnonzero(flat[:, used].any(axis=0))) < len(dense) / 3
+        ):
+            used = active
+        numeric = flat[:, used]
+
+        def predict(chunk: slice) -> np.ndarray:
+            eta = numeric @ dense[used, chunk]
+            passes.add_effects(*self._z, chunk.start, flat, eta)
+            if problem.offset is not None:
+                eta += problem.offset[chunk]
+            return eta.reshape(len(raw), self.predictors, -1)
+
+        return predict
+
+    def weigh(self, chunk: slice, values: np.ndarray) -> np.ndarray:
+        """Multiplies (lanes, ..., rows) values, in place, by each lane's weights."""
+        edges = self.problem.edges
+        if self._weighted:
+            values *= self.problem.weights[chunk]
+        first = bisect.bisect_right(edges, chunk.start) - 1
+        for part in range(first, min(bisect.bisect_left(edges, chunk.stop), len(values) - 1)):
+            start = max(edges[part] - chunk.start, 0)
+            values[part + 1, ..., start : edges[part + 1] - chunk.start] = 0
+        return values
+
+    def add_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:
+        """sums (width, k) += Zᵀ · values (k, rows)ᵀ"""
+        dense = self.problem.rows.dense
+        sums[: len(dense)] += dense[:, chunk] @ values.T
+        passes.sum_by_level(*self._z, chunk.start, values, sums)
+
+    def add_cross_products(self, chunk: slice, weights: np.ndarray, tables: np.ndarray) -> None:
+        """Adds the lower triangle of ZᵀWZ to (k, width, width) tables, for weights ≥ 0."""
+        dense = self.problem.rows.dense
+        for weight, table in zip(weights, tables, strict=True):
+            scaled = dense[:, chunk] * np.sqrt(weight)
+            table[: len(dense), : len(dense)] += scaled @ scaled.T
+        passes.cross_tabulate(*self._z, chunk.start, weights, tables)
+
+    def loss_and_gradient(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Half of each lane's deviance, and its gradient in θ."""
+        problem, lanes = self.problem, len(theta)
+        predict = self.predictor(self.to_raw(theta))
+
+        def add_up(chunks: Iterator[slice], _: int) -> tuple[np.ndarray, np.ndarray]:
+            total, sums = np.zeros(lanes), np.zeros((problem.rows.width, lanes * self.predictors))
+            for chunk in chunks:
+                loss, slope = problem.family.evaluate(predict(chunk), problem.y[chunk])
+                total += self.weigh(chunk, loss).reshape(lanes, -1).sum(axis=1)
+                self.add_products(chunk, self.weigh(chunk, slope).reshape(sums.shape[1], -1), sums)
+            return total, sums
+
+        shares = self.workers.share(add_up, self.all_chunks, self.large)
+        total, sums = (sum(side[1:], side[0]) for side in zip(*shares, strict=True))
+        return total - self.saturated, self.to_coded(sums.T.reshape(lanes, -1, 1))[:, :, 0]
+
+    @functools.cached_property
+    def all_chunks(self) -> list[slice]:
+        problem, pieces = self.problem, self.workers.count if self.large else 1
+        return self.chunks(slice(0, len(problem.y)), problem.lanes * self.predictors, pieces)
+
+    @functools.cached_property
+    def saturated(self) -> np.ndarray:
+        """Each lane's loss, were every row fitted exactly."""
+        problem = self.problem
+        parts = [problem.family.saturated(problem.y[p]) @ problem.weights[p] for p in problem.parts]
+        return np.array(training_sums(parts, problem.lanes - 1))

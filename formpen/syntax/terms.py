@@ -1,0 +1,299 @@
+"""R's algebra of terms: from the tree right of '~' to a list of products of variables."""
+
+import fnmatch
+import functools
+import itertools
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from formpen import limits
+from formpen.errors import FormulaError
+from formpen.syntax import tree
+from formpen.syntax.arithmetic import FUNCTIONS, as_variable, unknown_function
+from formpen.syntax.options import column, numeral
+
+
+@dataclass(slots=True)
+class Atom:
+    """A variable, with the coding written around it: the call less its variables."""
+
+    variable: tree.Node
+    key: str
+    coding: tree.Call | None = None
+    from_wildcard: bool = False
+
+    @property
+    def identity(self) -> str:
+        return self.key if self.coding is None else f"{self.coding}{self.key}"
+
+
+@dataclass(slots=True)
+class Term:
+    atoms: tuple[Atom, ...]
+    block: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        if len(self.atoms) == 1:
+            return (self.atoms[0].identity,)
+        return tuple(sorted(atom.identity for atom in self.atoms))
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset([atom.key for atom in self.atoms])
+
+
+@dataclass
+class Expansion:
+    terms: list[Term] = field(default_factory=list)
+    intercept: bool = True
+    offsets: list[tree.Node] = field(default_factory=list)
+    removed: list[Term] = field(default_factory=list)
+
+
+_Terms = dict[tuple[str, ...], Term]
+
+
+def expand(node: tree.Node, codings: Collection[str], columns: Sequence[str]) -> Expansion:
+    """The terms in R's order. `columns` are those that `.` and `cols()` may take."""
+    # A wildcard leaves a column to any more specific term that codes it as a main effect,
+    # so the kinds of wildcard are let in one at a time.
+    claims: dict[str, tuple[int, bool]] = {}
+    algebra = _Algebra(codings, columns, claims, 0)
+    result = algebra.run(node)
+    for rank in sorted(algebra.ranks_met):
+        for term in result.terms:
+            if len(term.atoms) == 1:
+                claims.setdefault(term.atoms[0].key, (rank, term.atoms[0].coding is not None))
+        result = _Algebra(codings, columns, claims, rank).run(node)
+    result.terms.sort(key=lambda term: len(term.atoms))
+    return result
+
+
+def select(node: tree.Node, codings: Collection[str], columns: Sequence[str]) -> list[Term]:
+    """The terms that a penalty names; here wildcards take every column that they match."""
+    return _Algebra(codings, columns, {}, math.inf).run(node).terms
+
+
+def is_wildcard(node: tree.Node) -> bool:
+    return isinstance(node, tree.Dot) or (isinstance(node, tree.Call) and node.name == "cols")
+
+
+class _Algebra:
+    def __init__(
+        self,
+        codings: Collection[str],
+        columns: Sequence[str],
+        claims: dict[str, tuple[int, bool]],
+        rank: float,
+    ) -> None:
+        self.codings, self.columns, self.claims, self.rank = codings, columns, claims, rank
+        self.ranks_met: set[int] = set()
+        self.result = Expansion()
+        self.removing = False
+
+    def run(self, node: tree.Node) -> Expansion:
+        self.result.terms = list(self.summand(node).values())
+        return self.result
+
+    def summand(self, node: tree.Node) -> _Terms:
+        """Terms at a place where 0, 1 and offsets may stand too."""
+        if isinstance(node, tree.Number) and node.text in ("0", "1"):
+            self.result.intercept = (node.text == "1") != self.removing
+            return {}
+        if isinstance(node, tree.Call) and node.name == "offset" and not self.removing:
+            if len(node.arguments) != 1 or node.options:
+                raise FormulaError("offset() takes one expression.", node.span)
+            offset = as_variable(node.arguments[0])
+            if offset not in self.result.offsets:
+                self.result.offsets.append(offset)
+            return {}
+        return self.terms(node)
+
+    def terms(self, node: tree.Node) -> _Terms:
+        if isinstance(node, tree.Operation):
+            return self.operation(node)
+        if isinstance(node, tree.Unary) and node.operator != "!":
+            return self.sum([(node.operator, node.operand)])
+        if is_wildcard(node):
+            return _main_effects(self.matches(node, None))
+        if isinstance(node, tree.Call) and node.name not in FUNCTIONS:
+            return self.call(node)
+        if isinstance(node, tree.Param):
+            return {}
+        if isinstance(node, tree.Number):
+            hint = f"Put arithmetic in I(), and a column's name in backticks: `{node}`."
+            raise FormulaError(f"the number {node} is not a term.", node.span, hint)
+        variable = as_variable(node)
+        return _main_effects([Atom(variable, str(variable))])
+
+    def operation(self, node: tree.Operation) -> _Terms:
+        first = node.operators[0]
+        if first in "+-":
+            return self.sum([("+", node.operands[0]), *node.steps()])
+        if first == "^":
+            return self.power(node)
+        if first == "|":
+            hint = "For effects shrunk to their mean, write y ~ x + g | free(x) + ridge(g)."
+            raise FormulaError("formpen has no random effects such as (1|g).", node.span, hint)
+        if first not in "*/:":
+            raise FormulaError(f"{first!r} does not join terms.", node.span, f"Write I({node}).")
+        left = self.terms(node.operands[0])
+        for operator, operand in node.steps():
+            right = self.terms(operand)
+            outer = [_product(left.values())] if operator == "/" and left else list(left.values())
+            _check_count(len(outer) * len(right), node)
+            products = _keyed(_product((a, b)) for a in outer for b in right.values())
+            left = {":": {}, "/": left, "*": left | right}[operator]
+            left = left | {key: term for key, term in products.items() if key not in left}
+        return left
+
+    def sum(self, steps: list[tuple[str, tree.Node]]) -> _Terms:
+        total: _Terms = {}
+        for operator, operand in steps:
+            if operator == "-":
+                self.remove(total, operand)
+                continue
+            for key, term in self.summand(operand).items():
+                known = total.setdefault(key, term)
+                if known.block and term.block and known.block != term.block:
+                    raise FormulaError("a term cannot be in two blocks.", operand.span)
+                if known is not term and (term.block or known.atoms[0].from_wildcard):
+                    total[key] = Term(term.atoms, term.block or known.block)
+            _check_count(len(total), operand)
+        return total
+
+    def remove(self, total: _Terms, node: tree.Node) -> None:
+        self.removing = not self.removing
+        unwanted = list(self.summand(node).values())
+        self.removing = not self.removing
+        self.result.removed += unwanted
+        if not unwanted:
+            return
+        bare = {term.variables for term in unwanted if not any(a.coding for a in term.atoms)}
+        coded = {term.identity for term in unwanted}
+        for key in [key for key, term in total.items() if key in coded or term.variables in bare]:
+            del total[key]
+
+    def power(self, node: tree.Operation) -> _Terms:
+        base, exponent = node.operands
+        terms = list(self.terms(base).values())
+        if isinstance(exponent, tree.Param):
+            return _keyed(terms)
+        degree = float(numeral(exponent) or "nan")
+        several = is_wildcard(base) or len(terms) != 1 or any(map(_may_be_many, base.walk()))
+        if not several or not degree.is_integer() or degree < 1:
+            hint = f"Write I({node}). Among terms, (a + b)^2 means a + b + a:b."
+            raise FormulaError("'^' is a power only inside I().", node.span, hint)
+        sizes = range(1, int(min(degree, len(terms))) + 1)
+        for count in itertools.accumulate(math.comb(len(terms), size) for size in sizes):
+            _check_count(count, node)
+        subsets = (subset for size in sizes for subset in itertools.combinations(terms, size))
+        return _keyed(map(_product, subsets))
+
+    def call(self, node: tree.Call) -> _Terms:
+        if node.name == "offset":
+            raise FormulaError("an offset can only be added: ... + offset(x).", node.span)
+        if node.name != "block" and node.name not in self.codings:
+            raise unknown_function(node, [*self.codings, "block", "cols", "offset"])
+        variables = [part for part in node.arguments if not numeral(part)]
+        if not variables:
+            raise FormulaError(f"{node.name}() needs a variable.", node.span)
+        if node.name == "block":
+            if node.options:
+                raise FormulaError("block() has no options.", node.options[0].span)
+            members = self.sum([("+", part) for part in node.arguments])
+            label = str(node)
+            return {key: Term(term.atoms, label) for key, term in members.items()}
+        settings = tuple(part for part in node.arguments if numeral(part))
+        coding = tree.Call(node.name, settings, node.options, span=node.span)
+        return _main_effects(atom for part in variables for atom in self.coded(part, coding))
+
+    def coded(self, node: tree.Node, coding: tree.Call) -> list[Atom]:
+        if is_wildcard(node):
+            return self.matches(node, coding)
+        if isinstance(node, tree.Operation) and is_wildcard(node.operands[0]):
+            if set(node.operators) != {"-"}:
+                hint = "Separate variables by commas, and remove them with -."
+                raise FormulaError("a selection of columns is not arithmetic.", node.span, hint)
+            chosen = _main_effects(self.matches(node.operands[0], coding))
+            for unwanted in node.operands[1:]:
+                self.remove(chosen, unwanted)
+            return [term.atoms[0] for term in chosen.values()]
+        if isinstance(node, tree.Param):
+            return []
+        variable = as_variable(node)
+        return [Atom(variable, str(variable), coding)]
+
+    def matches(self, node: tree.Node, coding: tree.Call | None) -> list[Atom]:
+        names = _matching(node, self.columns) if isinstance(node, tree.Call) else self.columns
+        rank = 1 + 2 * isinstance(node, tree.Dot) + (coding is None)
+        if not self.removing:
+            self.ranks_met.add(rank)
+            if rank > self.rank:
+                return []
+        atoms = []
+        for name in names:
+            variable = tree.Name(name, span=node.span)
+            key = str(variable)
+            claim = self.claims.get(key)
+            if self.removing or not (claim and claim[0] <= rank and (claim[1] or coding)):
+                atoms.append(Atom(variable, key, coding, isinstance(node, tree.Dot)))
+        return atoms
+
+
+def _may_be_many(node: tree.Node) -> bool:
+    return is_wildcard(node) or isinstance(node, tree.Param)
+
+
+def _matching(call: tree.Call, columns: Sequence[str]) -> list[str]:
+    usable = tree.String | tree.Name | tree.Param
+    if call.options or not call.arguments or not all(isinstance(a, usable) for a in call.arguments):
+        raise FormulaError('cols() takes patterns in quotes, as in cols("gene_*").', call.span)
+    names: dict[str, None] = {}
+    for argument in call.arguments if columns else ():
+        pattern = column(argument).name
+        found = [name for name in columns if fnmatch.fnmatchcase(name, pattern)]
+        if not found:
+            hint = "In a pattern, * stands for any text and ? for one character."
+            raise FormulaError(f"no column matches {pattern!r}.", argument.span, hint)
+        names |= dict.fromkeys(found)
+    return list(names)
+
+
+def _main_effects(atoms: Iterable[Atom]) -> _Terms:
+    return {(atom.identity,): Term((atom,)) for atom in atoms}
+
+
+def _keyed(terms: Iterable[Term]) -> _Terms:
+    keyed: _Terms = {}
+    for term in terms:
+        keyed.setdefault(term.identity, term)
+    return keyed
+
+
+def _product(terms: Iterable[Term]) -> Term:
+    return functools.reduce(_times, terms)
+
+
+def _times(left: Term, right: Term) -> Term:
+    atoms = {atom.key: atom for atom in left.atoms}
+    for atom in right.atoms:
+        known = atoms.setdefault(atom.key, atom)
+        if known.coding is None:
+            atoms[atom.key] = atom
+        elif atom.coding not in (None, known.coding):
+            raise FormulaError(f"{atom.key} has two codings in one term.", atom.variable.span)
+    if len(atoms) > limits.VARIABLES_PER_TERM:
+        problem = f"a term may multiply at most {limits.VARIABLES_PER_TERM} variables."
+        raise FormulaError(problem, right.atoms[0].variable.span)
+    block = None
+    if left.block or right.block:
+        block = ":".join(side.block or ":".join(side.identity) for side in (left, right))
+    return Term(tuple(atoms.values()), block)
+
+
+def _check_count(count: int, node: tree.Node) -> None:
+    if count > limits.TERMS:
+        raise FormulaError(f"this expands to more than {limits.TERMS:,} terms.", node.span)
