@@ -1,0 +1,1 @@
+"""Times formpen's cross-validation beside its peers: `python -m benchmarks --help`."""

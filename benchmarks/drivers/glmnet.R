@@ -1,0 +1,25 @@
+script <- sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE))
+source(file.path(dirname(gsub("~+~", " ", script, fixed = TRUE)), "task.R"))
+suppressMessages(library(glmnet))
+
+parallel <- !"serial" %in% form
+if (parallel) doMC::registerDoMC(parallel::detectCores())
+
+# glmnet divides the ridge part by a Gaussian response's standard deviation.
+if (family == "gaussian") l2 <- l2 * sqrt(mean((y - mean(y))^2))
+
+# Loads the methods that glmnet dispatches to, which a forked worker would otherwise load anew.
+warm <- glmnet(x[, 1:2], y, family = family, nlambda = 3)
+invisible(predict(warm, x[1:2, 1:2], s = warm$lambda))
+
+fit <- report("glmnet", function() {
+  cv.glmnet(
+    x, y,
+    family = family, offset = if (any(offset != 0)) offset, foldid = fold,
+    lambda = lams * (l1 + l2), alpha = l1 / (l1 + l2), standardize = FALSE, parallel = parallel
+  )
+})
+
+# A path that it gave up on is judged by its last solution.
+path <- as.matrix(coef(fit$glmnet.fit))
+writeBin(as.vector(path[, pmin(seq_along(lams), ncol(path))]), file.path(folder, "path"))

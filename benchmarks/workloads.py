@@ -1,0 +1,129 @@
+"""The table of what is timed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import pandas as pd
+
+from benchmarks import datasets
+from benchmarks.terms import Dummy, Numeric, Steps, Term, numerics
+
+
+@dataclass(frozen=True)
+class Row:
+    """One penalty on a workload, and one line of the results."""
+
+    penalty: str
+    target: float  # the least that the fastest peer's time over ours should be
+    favourite: str  # runs first: the sooner the fastest peer finishes, the sooner the rest stop
+    terms: tuple[Term, ...] = ()  # in place of the workload's
+    min_ratio: float | None = None  # in place of the workload's
+
+
+@dataclass(frozen=True)
+class Workload:
+    load: Callable[[], pd.DataFrame]
+    family: str
+    terms: tuple[Term, ...]
+    rows: tuple[Row, ...]
+    # A peer's fastest form: "dense" (the default) or "sparse", and for glmnet also "serial".
+    forms: Mapping[str, str] = field(default_factory=dict)
+    exposure: str | None = None  # a column whose logarithm is the offset
+    min_ratio: float = 1e-3
+    dot: bool = False  # write `.` for the terms, as a user with this many columns would
+
+    def terms_of(self, row: Row) -> tuple[Term, ...]:
+        return row.terms or self.terms
+
+    def min_ratio_of(self, row: Row) -> float:
+        return row.min_ratio or self.min_ratio
+
+    def is_standardized(self) -> bool:
+        return all(isinstance(term, Numeric) for term in self.terms)
+
+
+_ALL_SPARSE = dict.fromkeys(["glmnet", "adelie", "scikit-learn", "skglm", "glum"], "sparse")
+_FLIGHTS = Workload(
+    datasets.flight_delays,
+    "gaussian",
+    (
+        *numerics("distance", "day"),
+        *map(Dummy, ["carrier", "origin", "dest"]),
+        *map(Steps, ["month", "hour"]),
+    ),
+    (Row("lasso", 50, "scikit-learn"), Row("group", 50, "adelie")),
+    forms=_ALL_SPARSE | {"scikit-learn": "dense"},  # which lets it use the Gram matrix
+)
+_WIDE_NAMES = datasets.predictor_names(10_000)
+_WIDE = Workload(
+    partial(datasets.simulated, 300, 10_000, binary=False),
+    "gaussian",
+    numerics(*_WIDE_NAMES),
+    (
+        Row("lasso", 2, "glmnet"),
+        Row("enet", 2, "glmnet"),
+        Row("group", 2, "adelie", terms=numerics(*_WIDE_NAMES, block_size=5)),
+    ),
+    min_ratio=1e-2,
+    dot=True,
+)
+
+WORKLOADS = {
+    "wisconsin": Workload(
+        datasets.wisconsin,
+        "binomial",
+        tuple(Steps(f"V{j}", tuple(range(1, 11))) for j in range(1, 10)),
+        (Row("lasso", 2, "adelie"), Row("group", 4, "adelie")),
+        forms={"glmnet": "dense serial"},  # forking costs more than it saves
+    ),
+    "diamonds": Workload(
+        datasets.diamonds,
+        "gaussian",
+        (
+            *numerics("carat", "depth", "table", "x", "y", "z"),
+            Steps("cut", ("Fair", "Good", "Very Good", "Premium", "Ideal")),
+            Steps("color", tuple("DEFGHIJ")),
+            Steps("clarity", ("I1", "SI2", "SI1", "VS2", "VS1", "VVS2", "VVS1", "IF")),
+        ),
+        (Row("lasso", 10, "scikit-learn"), Row("group", 20, "adelie")),
+    ),
+    "flights": _FLIGHTS,
+    "flights-logistic": replace(
+        _FLIGHTS,
+        load=datasets.late_flights,
+        family="binomial",
+        rows=(Row("lasso", 20, "glmnet"), Row("group", 20, "adelie")),
+        forms=_ALL_SPARSE,
+    ),
+    "flights-poisson": replace(
+        _FLIGHTS,
+        load=datasets.quarter_hours_late,
+        family="poisson",
+        exposure="air_time",
+        rows=(Row("lasso", 20, "glmnet"), Row("group", 20, "adelie")),
+    ),
+    "dense-logistic": Workload(
+        partial(datasets.simulated, 50_000, 200, binary=True),
+        "binomial",
+        numerics(*datasets.predictor_names(200)),
+        (Row("lasso", 5, "glmnet"),),
+        dot=True,
+    ),
+    "wide": _WIDE,
+    "wide-logistic": replace(
+        _WIDE, load=partial(datasets.simulated, 300, 10_000, binary=True), family="binomial"
+    ),
+    "insteval": Workload(
+        datasets.lecture_ratings,
+        "gaussian",
+        (*map(Dummy, ["s", "d", "dept"]), *map(Steps, ["studage", "lectage"])),
+        (
+            Row("lasso", 3, "adelie"),
+            Row("group", 10, "adelie"),
+            # Ridge's grid starts at almost full shrinkage, far above any useful λ.
+            Row("ridge", 3, "adelie", min_ratio=1e-6),
+        ),
+        forms=_ALL_SPARSE,
+    ),
+}
