@@ -72,11 +72,8 @@ class Lines:
             for at, label in enumerate(self.cell_labels(effect), effect.start)
             if self.beta[:, at].any()
         ]
-        hidden = effect.stop - effect.start - len(rows)
-        return [
-            Line(effect.label, remark=f"0 in the other {counted(hidden, 'cell')}" * bool(hidden)),
-            *rows,
-        ]
+        some_hidden = len(rows) < effect.stop - effect.start
+        return [Line(effect.label, remark="(0 where not listed)" * some_hidden), *rows]
 
     def dropped(self, effect: Effect) -> Line:
         count = effect.stop - effect.start

@@ -7,6 +7,7 @@ from formpen.errors import counted, listing
 from formpen.model import Model
 from formpen.report import html, remarks, text
 from formpen.report.lines import Line, Lines
+from formpen.report.sideways import sideways
 
 _TABLE_LINES = 36
 _DROPPED_LINES = 5
@@ -27,7 +28,7 @@ class Summary:
         lines, table = self._lines, None
         too_long = sum(map(lines.length, self._kept)) > _TABLE_LINES
         if too_long and not self._full and self._model.lam:
-            table = text.sideways(lines, self._kept, _TABLE_LINES)
+            table = sideways(lines, self._kept, _TABLE_LINES)
         if table is None:
             shown, omitted = self._table(_TABLE_LINES)
             table = text.table(lines.columns, shown)

@@ -136,6 +136,8 @@ def _token_error(text: str, token: lark.Token, accepted: set[str]) -> FormulaErr
     found = repr(token.value[:40])
     if "NAME" in accepted:
         return FormulaError(f"a name or a number should come before {found}.", span)
+    if "_TILDE" in accepted and "~" not in text:
+        return FormulaError("the formula has no '~'.", span, shape)
     if token.type in ("NAME", "QUOTED_NAME", "NUMBER", "STRING", "PARAM", "DOT"):
         return FormulaError(
             f"{'a comma or an operator' if closer else 'an operator'} is missing before {found}.",
