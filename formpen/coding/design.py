@@ -52,10 +52,11 @@ class Structure:
 
     def selected(self, theta: np.ndarray) -> np.ndarray:
         """For (k, coded) θ, whether each term has a coefficient that is not 0: (k, terms)."""
-        counts = np.zeros((len(theta), self.width + 1), np.int32)
-        np.cumsum(theta[:, : self.width] != 0, axis=1, out=counts[:, 1:])
-        edges = [int(self.intercept), *(term.stop for term in self.terms)]
-        return np.diff(counts[:, edges], axis=1) > 0
+        edges = np.array([int(self.intercept), *(term.stop for term in self.terms)])
+        rows, columns = np.nonzero(theta[:, edges[0] : self.width])
+        selected = np.zeros((len(theta), len(self.terms)), bool)
+        selected[rows, np.searchsorted(edges, columns + edges[0], side="right") - 1] = True
+        return selected
 
     def transform(self, spread: Spread, view: View) -> LinearMap:
         return transform(self.terms, self.intercept, self.layout, spread, view)

@@ -30,7 +30,7 @@ def conclude(
     if lam == 0:
         setup = setup.without_penalty(workers)
     problem = setup.problem.first_lane()
-    path, solver_lam = Path(problem, workers), (lam or 0.0) * setup.lam_scale
+    path, solver_lam = Path(problem, workers, setup.moments), (lam or 0.0) * setup.lam_scale
     null_loss = path.null_loss()
     if start is None or not lam:
         path.approach(solver_lam)
@@ -52,7 +52,7 @@ def conclude(
         rows=len(problem.y) if order is None or sample.cases is None else len(np.unique(order)),
         cases=float(setup.design.spread.cases[0]),
         dropped=sample.dropped,
-        deviance=2 * max(float(path.newton.rows.loss_and_gradient(theta[None])[0][0]), 0.0),
+        deviance=2 * max(float(path.newton.loss[0]), 0.0),
         null_deviance=2 * max(null_loss, 0.0),
         converged=path.newton.converged and folds_converged,
         aliased=setup.aliased,

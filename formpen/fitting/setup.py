@@ -17,6 +17,7 @@ from formpen.fitting.weighing import weigh
 from formpen.linear_map import LinearMap
 from formpen.selection.folds import Split
 from formpen.solver.information import independent_columns, information
+from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
 
@@ -35,6 +36,8 @@ class Setup:
     aliased: list[int] = field(default_factory=list)
     # The columns of each unpenalized term that has a column for every level.
     sum_to_zero: list[np.ndarray] = field(default_factory=list)
+    # Kept from tuning a Gaussian model, so that later fits need not sum them again.
+    moments: Moments | None = None
 
     def true_theta(self, theta: np.ndarray, shifted: bool = True) -> np.ndarray:
         """(k, coded) of the solver's θ as the documented θ; differences are not `shifted`."""

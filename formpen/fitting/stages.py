@@ -8,6 +8,7 @@ import numpy as np
 
 from formpen.coding.design import Design
 from formpen.coding.frame import Frame
+from formpen.collector import collector_paused
 from formpen.errors import DataError, FormpenError, FormulaError
 from formpen.fitting.sample import Sample, observe
 from formpen.formula import Formula, read
@@ -37,11 +38,11 @@ def fit(
     """
     if n_jobs is not None and not (isinstance(n_jobs, numbers.Integral) and n_jobs):
         raise FormpenError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
-    formula = read(formula).filled(params)
-    spec = formula.specify(family)
-    if spec.response is None:
-        raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
-    sample = observe(spec, Frame(data), weights, counts)
+    with collector_paused():
+        formula = read(formula).filled(params)
+        if formula.response is None:
+            raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
+        sample = observe(formula.specify(family), Frame(data), weights, counts)
     _require_something_to_fit(sample)
     # Imported only now, so that a mistake in the call is reported without waiting for numba.
     from formpen.fitting.training import Training

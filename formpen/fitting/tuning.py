@@ -85,7 +85,8 @@ def tune(
                 break
             if spec.min_ratio is None and curve.has_turned_up(max(spec.grid // 5, 2)):
                 break
-    path = np.array(thetas)
+    path, moments = np.array(thetas), paths[0].newton.moments
+    setup.moments = moments.first_lane() if moments else None
     curve.terms = sample.structure.selected(path).sum(axis=1)
     return Tuning(trials[0], curve, path, plan.notes, all(p.newton.converged for p in paths))
 

@@ -1,7 +1,7 @@
 """The loss's second derivative in each lane, in whichever of three forms suits the data."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,15 @@ import numpy as np
 from formpen import limits
 from formpen.errors import DataError
 from formpen.folding import training_sums
-from formpen.solver.rows import Rows
+from formpen.solver.rows import Rows, even_slices
 
 _NO_POSITIONS = np.zeros(0, np.uint32)
-_NO_FACTOR = (np.zeros((0, 0)), np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 0)))
+_NO_STORAGE = np.zeros((0, 0), np.float32)
+_NO_FACTOR = (_NO_STORAGE, np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 0)))
 _SMALL_COST = 3e6
+
+# For a chunk, its (lanes, predictors, predictors, rows) second derivatives times the weights.
+Weigher = Callable[[slice], np.ndarray]
 
 
 class Curvature:
@@ -37,14 +41,19 @@ class Curvature:
         """Told when even a fresh curvature gave poor steps."""
 
     def storage(self, worker: int) -> np.ndarray:
-        return self.value
+        """Room for the columns of F."""
+        return _NO_STORAGE
 
-    def _row_weights(self, predict: Any, chunk: slice) -> np.ndarray:
-        """(lanes, predictors, predictors, rows) second derivatives, times each lane's weights."""
+    def _weigher(self, theta: np.ndarray) -> Weigher:
+        """The curvature at θ in the first `len(θ)` lanes."""
         rows = self.rows
-        eta = predict(chunk)
-        bend = rows.problem.family.curvature(eta, rows.problem.y[chunk])
-        return rows.weigh(chunk, bend.reshape(len(eta), rows.predictors, rows.predictors, -1))
+        predict = rows.predictor(rows.to_raw(theta))
+
+        def weights(chunk: slice) -> np.ndarray:
+            bend = rows.problem.family.curvature(predict(chunk), rows.problem.y[chunk])
+            return rows.weigh(chunk, bend.reshape(len(theta), rows.predictors, rows.predictors, -1))
+
+        return weights
 
 
 class Gram(Curvature):
@@ -54,46 +63,38 @@ class Gram(Curvature):
         super().__init__(rows)
         z, problem = rows.problem.rows, rows.problem
         per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
-        self.cost = len(problem.y) * per_row * rows.predictors**2
-        self.shared = problem.family.quadratic or self.cost * problem.lanes > _SMALL_COST
-        self.by_part: list[Any] = []
+        cost = len(problem.y) * per_row * rows.predictors**2
+        self.large = cost > _SMALL_COST / 3
+        self._shared = cost * problem.lanes > _SMALL_COST and problem.lanes > 1
 
     def sharpen(self) -> None:
-        self.shared = self.rows.problem.family.quadratic
+        self._shared = False
 
     def refresh(self, theta: np.ndarray) -> None:
-        rows, problem = self.rows, self.rows.problem
-        raw, large = rows.to_raw(theta), self.cost > _SMALL_COST / 10
-        if self.shared and problem.lanes > 1:
-            predict = rows.predictor(raw[:1])
-            by_part = rows.workers.map(
-                lambda part: self._cross(predict, 1, iter(self._chunks(part, 1)))[0],
-                problem.parts,
-                large,
+        problem, count = self.rows.problem, 1 if self._shared else len(theta)
+        weigher = self._weigher(theta[:count])
+        parts = problem.parts if self._shared else self.pieces()
+        sums = self.rows.workers.map(
+            lambda part: self.cross(weigher, count, part), parts, self.large
+        )
+        if self._shared:
+            self.store(training_sums([grams[0] for grams in sums], problem.lanes - 1))
+        else:
+            self.store(
+                sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)]
             )
-            self.by_part = by_part if problem.family.quadratic else []
-            self._store(training_sums(by_part, problem.lanes - 1))
-            return
-        predict, chunks = rows.predictor(raw), self._chunks(slice(0, len(problem.y)), len(raw))
-        shares = rows.workers.share(
-            lambda mine, _: self._cross(predict, len(raw), mine), chunks, large
-        )
-        grams = (
-            shares[0]
-            if len(shares) == 1
-            else [sum(lane[1:], lane[0]) for lane in zip(*shares, strict=True)]
-        )
-        self.by_part = [grams[0]] if problem.family.quadratic else []
-        self._store(grams)
 
-    def _chunks(self, part: slice, lanes: int) -> list[slice]:
+    def pieces(self) -> list[slice]:
+        """All the rows, in a piece for each worker if they are worth sharing."""
+        count = len(self.rows.problem.y)
+        return even_slices(slice(0, count), self.rows.workers.count if self.large else 1)
+
+    def cross(self, weigher: Weigher, lanes: int, part: slice) -> Any:
+        """ZᵀWZ over some rows, for each lane."""
         raise NotImplementedError
 
-    def _cross(self, predict: Any, lanes: int, chunks: Iterator[slice]) -> Any:
-        """ZᵀWZ over the chunks, for each lane."""
-        raise NotImplementedError
-
-    def _store(self, grams: Any) -> None:
+    def store(self, grams: Any) -> None:
+        """Takes each lane's ZᵀWZ."""
         raise NotImplementedError
 
     def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
@@ -105,17 +106,13 @@ class Gram(Curvature):
 
 
 class DenseGram(Gram):
-    def _chunks(self, part: slice, lanes: int) -> list[slice]:
-        return self.rows.chunks(part, max(lanes * self.rows.predictors**2, 8))
-
-    def _cross(self, predict: Any, lanes: int, chunks: Iterator[slice]) -> np.ndarray:
+    def cross(self, weigher: Weigher, lanes: int, part: slice) -> np.ndarray:
         count, width = self.rows.predictors, self.rows.problem.rows.width
-        a, b = np.tril_indices(count)
+        a, b = np.tril_indices(count) if count > 1 else np.zeros((2, 1), int)
         tables = np.zeros((lanes * len(a), width, width))
-        for chunk in chunks:
-            weights = np.abs(self._row_weights(predict, chunk)[:, a, b], order="C")
+        for chunk in self.rows.chunks(part, max(lanes * count**2, 8)):
+            weights = np.abs(weigher(chunk)[:, a, b], order="C")
             self.rows.add_cross_products(chunk, weights.reshape(len(tables), -1), tables)
-        tables = np.where(np.tri(width, dtype=bool), tables, tables.swapaxes(1, 2))
         if count == 1:
             return tables
         # Every family's curvature between two of its predictors is negative or zero.
@@ -124,8 +121,9 @@ class DenseGram(Gram):
         grams[:, a, :, b] = grams[:, b, :, a] = tables.swapaxes(0, 1)
         return grams.reshape(lanes, count * width, -1)
 
-    def _store(self, grams: Any) -> None:
-        self._matrices = self.rows.to_coded(self.rows.to_coded(np.asarray(grams)).swapaxes(1, 2))
+    def store(self, grams: Any) -> None:
+        half = np.ascontiguousarray(self.rows.to_coded(np.asarray(grams)).swapaxes(1, 2))
+        self._matrices = self.rows.to_coded(half)
         self.value = self._matrices.reshape(-1)
         self.diagonal = np.maximum(np.einsum("lii->li", self._matrices), 0, order="C")
         self.length[:] = self.state_size
@@ -141,19 +139,15 @@ class DenseGram(Gram):
 class SparseGram(Gram):
     """For factors with thousands of levels, most pairs of which share no row."""
 
-    def _chunks(self, part: slice, lanes: int) -> list[slice]:
-        step = 1 << 18
-        return [slice(at, min(at + step, part.stop)) for at in range(part.start, part.stop, step)]
-
-    def _cross(self, predict: Any, lanes: int, chunks: Iterator[slice]) -> list[Any]:
+    def cross(self, weigher: Weigher, lanes: int, part: slice) -> list[Any]:
         from scipy import sparse
 
         height, count = self.rows.problem.transform.height, self.rows.predictors
         grams = [sparse.csr_array((height, height)) for _ in range(lanes)]
-        for chunk in chunks:
+        for chunk in even_slices(part, ((part.stop - part.start) >> 18) + 1):
             z = self.rows.problem.rows.sliced(chunk).as_sparse()
             transposed = z.T.tocsr()
-            for lane, weights in enumerate(self._row_weights(predict, chunk)):
+            for lane, weights in enumerate(weigher(chunk)):
                 blocks = np.empty((count, count), object)
                 for a, b in itertools.combinations_with_replacement(range(count), 2):
                     weighted = z.copy()
@@ -162,7 +156,7 @@ class SparseGram(Gram):
                 grams[lane] += blocks[0, 0] if count == 1 else sparse.block_array(blocks)
         return grams
 
-    def _store(self, grams: Any) -> None:
+    def store(self, grams: Any) -> None:
         transform = self.rows.problem.transform.unchained()
 
         def code(lane: int) -> Any:
@@ -181,7 +175,8 @@ class SparseGram(Gram):
         return self._matrices[lane][columns][:, columns].toarray()
 
     def multiply(self, theta: np.ndarray) -> np.ndarray:
-        return np.array([matrix @ row for matrix, row in zip(self._matrices, theta, strict=True)])
+        lanes = range(len(theta))
+        return np.array(self.rows.workers.map(lambda k: self._matrices[k] @ theta[k], lanes))
 
 
 class Factored(Curvature):
@@ -191,17 +186,15 @@ class Factored(Curvature):
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
-        z, transform = rows.problem.rows, rows.problem.transform.unchained()
-        columns = z.as_sparse().T.toarray(order="C") if len(z.strips) else z.dense
-        self.factor = (columns, transform.starts, transform.rows, transform.values)
+        (columns, sizes), transform = rows.single, rows.problem.transform.unchained()
+        values = transform.values * sizes[transform.rows % len(sizes)]
+        self.factor = (columns[: len(sizes)], transform.starts, transform.rows, values)
         self.state_size = columns.shape[1] * rows.predictors
         self._storage: dict[int, np.ndarray] = {}
 
     def refresh(self, theta: np.ndarray) -> None:
         rows = self.rows
-        weights = self._row_weights(
-            rows.predictor(rows.to_raw(theta)), slice(0, len(rows.problem.y))
-        )
+        weights = self._weigher(theta)(slice(0, len(rows.problem.y)))
         if rows.predictors == 1:
             self.roots = np.sqrt(weights)
             return
@@ -212,7 +205,7 @@ class Factored(Curvature):
     def storage(self, worker: int) -> np.ndarray:
         # Only the pages that the working set reaches are ever given memory.
         if worker not in self._storage:
-            self._storage[worker] = np.empty(self.state_size * self.begin.shape[1])
+            self._storage[worker] = np.empty((self.begin.shape[1], self.state_size), np.float32)
         return self._storage[worker]
 
 

@@ -1,35 +1,55 @@
-"""A squared-error loss from each part's cross-products, so that the rows are read only once."""
+"""A squared-error loss as each part's cross-products, so that the rows are read only once."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from formpen.folding import training_sums
 from formpen.solver.curvature import Gram
-from formpen.solver.rows import Rows
+from formpen.solver.steps import Point
 
 
+@dataclass
 class Moments:
-    def __init__(self, rows: Rows, gram: Gram) -> None:
-        self._gram, problem = gram, rows.problem
+    """ZᵀWZ, ZᵀWy and yᵀWy, for each part of the rows."""
 
-        def sums(part: slice) -> tuple[np.ndarray, float]:
-            products, squares = np.zeros((problem.rows.width, 1)), 0.0
+    grams: list[Any]
+    products: list[np.ndarray]
+    squares: list[float]
+
+    @classmethod
+    def of(cls, gram: Gram) -> "Moments":
+        rows, problem = gram.rows, gram.rows.problem
+
+        def sums(part: slice) -> tuple[Any, np.ndarray, float]:
+            products, squares = np.zeros((1, problem.rows.width)), 0.0
             for chunk in rows.chunks(part, 2):
                 weighted = problem.y[chunk] * problem.weights[chunk]
                 rows.add_products(chunk, weighted[None], products)
                 squares += weighted @ problem.y[chunk]
-            return products, squares
+            grams = gram.cross(lambda chunk: problem.weights[None, None, None, chunk], 1, part)
+            return grams[0], products.T, squares
 
-        by_part = rows.workers.map(sums, problem.parts, rows.large)
-        self._products, self._squares = zip(*by_part, strict=True)
-        held_out = problem.lanes - 1
-        self._pull = rows.to_coded(np.array(training_sums(self._products, held_out)))[:, :, 0]
-        self._loss_at_zero = np.array(training_sums(self._squares, held_out)) / 2
+        parts = problem.parts if problem.lanes > 1 else gram.pieces()
+        by_part = rows.workers.map(sums, parts, gram.large)
+        return cls(*map(list, zip(*by_part, strict=True)))
 
-    def loss_and_gradient(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gradient = self._gram.multiply(theta) - self._pull
-        return self._loss_at_zero + ((gradient - self._pull) * theta).sum(axis=1) / 2, gradient
+    def first_lane(self) -> "Moments":
+        return Moments(
+            *(training_sums(side, 0) for side in (self.grams, self.products, self.squares))
+        )
+
+    def install(self, gram: Gram) -> Point:
+        """Gives the curvature its values; returns the loss and gradient at θ = 0."""
+        held_out = gram.rows.problem.lanes - 1
+        gram.store(training_sums(self.grams, held_out))
+        pull = gram.rows.to_coded(np.array(training_sums(self.products, held_out)))[:, :, 0]
+        return Point(
+            np.zeros_like(pull), np.array(training_sums(self.squares, held_out)) / 2, -pull
+        )
 
     def squared_error(self, part: int, raw: np.ndarray) -> np.ndarray:
         """The part's weighted sum of squared errors, for each row of (k, width) coefficients."""
-        pull = self._gram.by_part[part] @ raw.T - 2 * self._products[part]
-        return np.maximum(self._squares[part] + (raw.T * pull).sum(axis=0), 0)
+        pull = self.grams[part] @ raw.T - 2 * self.products[part]
+        return np.maximum(self.squares[part] + (raw.T * pull).sum(axis=0), 0)

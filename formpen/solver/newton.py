@@ -1,173 +1,199 @@
 """The safeguarded proximal Newton method, run in all lanes together."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
-from formpen.penalties.weights import PenaltyWeights
 from formpen.solver.curvature import Gram, choose_curvature
-from formpen.solver.kernels import subproblem
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
+from formpen.solver.steps import Goal, Point, Step, Stepper
 from formpen.solver.workers import Workers
 
 _STEPS = 200
-_LARGEST_DIRECT_FACE = 2000
-# The share of a step's gain that is assumed to be left after it; above it, H is refreshed.
-_CONTRACTION = 0.03
+# The share of a step's gain that is taken to be left after it, where that is not measured.
+_CONTRACTION = 0.02
 # How far coefficients may move, in units of the linear predictor, and the model still hold.
 _TRUSTED_MOVE = 0.5
 
 
-class _Step(NamedTuple):
-    theta: np.ndarray
-    gain: np.ndarray
-    penalty_before: np.ndarray
-    penalty_after: np.ndarray
-    moved: np.ndarray
-    reached: np.ndarray
-
-
 class Newton:
-    def __init__(self, problem: Problem, workers: Workers) -> None:
-        self.problem, self.workers = problem, workers
-        self.rows = Rows(problem, workers)
+    """Keeps a quadratic model of the loss, and reads the rows only when the model may be off.
+
+    The model has the loss and gradient of the last reading, and the curvature of the last
+    refresh. Each reading also measures how far off the model was.
+    """
+
+    def __init__(self, problem: Problem, workers: Workers, known: Moments | None = None) -> None:
+        """`known` are the moments of a squared-error problem with the same first lane."""
+        self.problem, self.rows = problem, Rows(problem, workers)
         self.curvature = choose_curvature(self.rows)
-        self.converged = True
+        self._stepper = Stepper(self.curvature)
+        self.converged, self._rough = True, False
+        # The loss at the last solution.
+        self.loss = np.zeros(problem.lanes)
+        self._reading: Point | None = None
         self._refreshed_at: np.ndarray | None = None
-        self._shares = problem.lane_weights / problem.lane_weights[0]
-        self._scratch: dict[int, tuple[np.ndarray, ...]] = {}
+        # The squared relative error of the curvature along the last step, and when it was new.
+        self._misfit = np.ones(problem.lanes)
+        self._fresh_misfit: float | None = None
         self._floor: np.ndarray | None = None
         self.moments: Moments | None = None
         if problem.family.quadratic:
-            self._refresh(np.zeros((problem.lanes, problem.transform.width)))
+            zero = np.zeros((problem.lanes, problem.transform.width))
             if isinstance(self.curvature, Gram):
-                self.moments = Moments(self.rows, self.curvature)
+                self.moments = known.first_lane() if known else Moments.of(self.curvature)
+                self._reading = self.moments.install(self.curvature)
+            else:
+                self._refresh(zero)
+
+    def evaluate(self, theta: np.ndarray) -> Point:
+        """The loss and its gradient, exact up to rounding."""
+        self._rough = False
+        return self._from_model(theta)[0] if self.moments else self._read(theta)
 
     def solve(
-        self,
-        theta: np.ndarray,
-        lam: float,
-        penalty: PenaltyWeights,
-        tolerance: np.ndarray,
-        exact: bool = False,
-        fallback: np.ndarray | None = None,
+        self, theta: np.ndarray, goal: Goal, fallback: np.ndarray | None = None
     ) -> np.ndarray:
-        """From (lanes, coded) θ to within each lane's relative `tolerance` of its minimum.
+        """From (lanes, coded) θ to the goal; `fallback` replaces a start that overflows."""
+        lanes, folds, self._rough = np.arange(len(theta)), None, goal.rough
+        if self.moments and not goal.exact:
+            point = self._from_model(theta)[0]
+            step = self._stepper.step(lanes, point, self._scale(point), goal)
+            self.converged &= bool(step.reached.all())
+            return self._accept(point, step)
+        if self._reading and not goal.exact and self._refreshed_at is not None:
+            point, bend = self._from_model(theta)
+            allowed = goal.tolerance * self._scale(point)
+            trusted = (self._misfit * bend <= allowed) & self._is_near_reading(theta)
+            if trusted.all():
+                step = self._stepper.step(lanes, point, self._scale(point), goal)
+                trusted = self._misfit * (bend + 4 * step.gain) <= allowed
+                if (trusted & self._is_near_reading(step.theta) & (step.reached > 0)).all():
+                    return self._accept(point, step)
+                theta = step.theta
+            elif trusted[1:].all():
+                folds = point
+        point = self._read(theta, folds)
+        if fallback is not None and not np.isfinite(point.loss).all():
+            point = self._read(fallback)
+        return self._iterate(lanes, point, goal)
 
-        `exact` takes the gradient from the rows, and solves faces directly. `fallback` replaces
-        a start at which the loss is not finite.
-        """
-        source = self.rows if exact or self.moments is None else self.moments
-        quadratic = self.problem.family.quadratic
-        loss, gradient = source.loss_and_gradient(theta)
-        if fallback is not None and not np.isfinite(loss).all():
-            return self.solve(fallback, lam, penalty, tolerance, exact)
-        if self._floor is None:
-            self._floor = 1e-10 * np.abs(loss) + 1e-6 * np.abs(self.rows.saturated) + 1e-300
-        todo, last_gain = np.arange(len(theta)), None
-        stale, was_fresh = self._has_drifted(theta), False
+    def _iterate(self, lanes: np.ndarray, point: Point, goal: Goal) -> np.ndarray:
+        quadratic, last_gain = self.problem.family.quadratic, None
+        slow = was_fresh = False
         for _ in range(_STEPS):
-            fresh = not quadratic and (stale or self.curvature.cheap)
+            fresh = not quadratic and (slow or self._is_stale(point.theta, goal))
             if fresh:
-                self._refresh(theta)
-            scale = np.maximum(loss, 0) + self._floor
-            step = self._minimize_models(
-                todo, theta, gradient, lam, penalty, tolerance, scale, exact
-            )
-            if source is self.moments:
-                self.converged &= bool(step.reached.all())
-                return step.theta
-            rate = np.full(len(theta), _CONTRACTION)
+                self._refresh(point.theta)
+            scale = self._scale(point)
+            step = self._stepper.step(lanes, point, scale, goal)
+            rate = self._expected_contraction()
             if last_gain is not None:
-                rate = np.clip(step.gain / last_gain, _CONTRACTION / 3, 1.0)
-            left = step.gain * (1.0 if exact else rate)
-            done = ~(left > tolerance * (scale + step.penalty_before)) & (step.reached > 0)
+                rate = np.clip(step.gain / last_gain, rate / 3, 1.0)
+            # Squared error is its own model: a second reading only removes rounding.
+            left = step.gain * (rate if quadratic or not goal.exact else 1.0)
+            done = ~(left > goal.tolerance * (scale + step.penalty_before)) & (step.reached > 0)
             if done.all() and (quadratic or step.moved.max() <= _TRUSTED_MOVE):
-                return step.theta
-            theta, loss, gradient, whole = self._search_line(theta, loss, step, scale)
+                return self._accept(point, step)
+            folds_done = done[1:].all() and step.moved[1:].max(initial=0) <= _TRUSTED_MOVE
+            point, whole = self._search_line(point, step, scale, bool(folds_done))
             if done.all():
-                return theta
-            slow = not whole or bool((rate[~done] > 3 * _CONTRACTION).any())
+                break
+            slow = not whole or bool((rate[~done] > 5 * _CONTRACTION).any())
             if slow and was_fresh:
                 self.curvature.sharpen()
-            stale, was_fresh = slow or exact or self._has_drifted(theta), fresh
-            todo, last_gain = np.flatnonzero(~done), step.gain + 1e-300
-        self.converged = False
-        return theta
+            lanes, last_gain, was_fresh = np.flatnonzero(~done), step.gain + 1e-300, fresh
+        else:
+            self.converged = False
+        self.loss = point.loss
+        return point.theta
+
+    @property
+    def _may_skip_reading(self) -> bool:
+        return self.rows.large and isinstance(self.curvature, Gram)
+
+    def _is_near_reading(self, theta: np.ndarray) -> np.ndarray:
+        """A rare level can move far, and out of the model, while the objective hardly changes."""
+        assert self._reading is not None
+        return (np.abs(theta - self._reading.theta) * self.problem.units).max(
+            axis=1
+        ) <= _TRUSTED_MOVE
+
+    def _expected_contraction(self) -> np.ndarray:
+        """The share of a step's gain that will be left after it."""
+        if self.problem.family.quadratic or self.curvature.cheap:
+            return np.full(self.problem.lanes, 1e-4 if self.problem.family.quadratic else 1e-3)
+        return np.clip(2 * self._misfit, 1e-3, _CONTRACTION)
+
+    def _scale(self, point: Point) -> np.ndarray:
+        if self._floor is None:
+            self._floor = 1e-10 * np.abs(point.loss) + 1e-6 * np.abs(self.rows.saturated) + 1e-300
+        return np.maximum(point.loss, 0) + self._floor
+
+    def _accept(self, start: Point, step: Step) -> np.ndarray:
+        self.loss = start.loss - step.gain - (step.penalty_after - step.penalty_before)
+        return step.theta
+
+    def _from_model(self, theta: np.ndarray) -> tuple[Point, np.ndarray]:
+        """The model's point at θ, and the part of its loss that rests on the curvature."""
+        assert self._reading is not None
+        assert isinstance(self.curvature, Gram)
+        origin, loss, gradient = self._reading
+        change = self.curvature.multiply(theta - origin)
+        linear, bend = (np.einsum("ij,ij->i", v, theta - origin) for v in (gradient, change))
+        return Point(theta, loss + linear + bend / 2, gradient + change), bend / 2
+
+    def _read(self, theta: np.ndarray, folds: Point | None = None) -> Point:
+        """Given `folds` to stand for the other lanes, only lane 0, which needs more, is read."""
+        read = slice(1 if folds else None)
+        fresh = Point(theta[read], *self.rows.loss_and_gradient(theta[read], self._rough))
+        point, last = (
+            folds._replace(theta=theta).with_first(fresh) if folds else fresh,
+            self._reading,
+        )
+        if self.moments or not self._may_skip_reading or not np.isfinite(point.loss).all():
+            return point
+        if last and self._refreshed_at is not None:
+            expected = self._from_model(theta)[0].gradient
+            weights = (theta != 0) / np.maximum(self.curvature.diagonal, 1e-200)
+            miss, change = (
+                np.einsum("ij,ij,ij->i", gap, gap, weights)
+                for gap in (point.gradient - expected, point.gradient - last.gradient)
+            )
+            misfit = np.where(change > 0, np.maximum(2 * miss / change, 1e-4), self._misfit)
+            self._misfit[read] = misfit[read]
+            self._fresh_misfit = self._fresh_misfit or misfit[0]
+        self._reading = last.with_first(fresh) if last and folds else point
+        return point
 
     def _refresh(self, theta: np.ndarray) -> None:
         self.curvature.refresh(theta)
-        self._refreshed_at = theta
+        self._refreshed_at, self._fresh_misfit = theta, None
 
-    def _has_drifted(self, theta: np.ndarray) -> bool:
-        if self._refreshed_at is None or self.curvature.cheap or self.problem.family.quadratic:
+    def _is_stale(self, theta: np.ndarray, goal: Goal) -> bool:
+        if self._refreshed_at is None or self.curvature.cheap:
             return True
-        return bool(
-            (np.abs(theta[0] - self._refreshed_at[0]) * self.problem.units).max() > _TRUSTED_MOVE
-        )
+        if self._fresh_misfit and self._misfit[0] > max(4 * self._fresh_misfit, 0.005):
+            return True
+        drift = (np.abs(theta[0] - self._refreshed_at[0]) * self.problem.units).max()
+        return bool(drift > (0.01 if goal.exact else _TRUSTED_MOVE))
 
     def _search_line(
-        self, theta: np.ndarray, loss: np.ndarray, step: _Step, scale: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+        self, start: Point, step: Step, scale: np.ndarray, folds_done: bool
+    ) -> tuple[Point, bool]:
         """Shortens each lane's step until its objective falls; says whether none was shortened."""
         rounding = 1e-13 * (scale + step.penalty_before + np.abs(self.rows.saturated))
-        length, trial = np.ones(len(theta)), step.theta
+        length, trial = np.ones(len(scale)), step.theta
         for attempt in range(40):
-            new_loss, gradient = self.rows.loss_and_gradient(trial)
+            point = self._read(trial, start if folds_done else None)
             # The penalty is convex, so it lies below its chord.
-            change = new_loss - loss + length * (step.penalty_after - step.penalty_before)
+            change = point.loss - start.loss + length * (step.penalty_after - step.penalty_before)
             failed = ~(change <= rounding - 1e-4 * length * step.gain)
+            failed[1:] &= not folds_done
             if not failed.any():
                 break
             shorter = np.minimum(length / 3, 10 / np.maximum(step.moved, 1e-300))
             length = np.where(failed, shorter if attempt < 38 else 0.0, length)
-            partial = theta + length[:, None] * np.nan_to_num(step.theta - theta)
+            partial = start.theta + length[:, None] * np.nan_to_num(step.theta - start.theta)
             trial = np.where(length[:, None] == 1, step.theta, partial)
-        return trial, new_loss, gradient, attempt == 0
-
-    def _minimize_models(
-        self,
-        lanes: np.ndarray,
-        theta: np.ndarray,
-        gradient: np.ndarray,
-        lam: float,
-        penalty: PenaltyWeights,
-        tolerance: np.ndarray,
-        scale: np.ndarray,
-        exact: bool,
-    ) -> _Step:
-        curvature, result = self.curvature, theta.copy()
-        report = np.zeros((5, len(theta)))
-        report[4] = 1
-        lams = lam * self._shares
-
-        def run(batches: Iterator[np.ndarray], worker: int) -> None:
-            for batch in batches:
-                subproblem.minimize_models(
-                    *(batch, lams, tolerance, scale, exact),
-                    *(penalty.edges, penalty.columns, penalty.groups),
-                    *(curvature.begin, curvature.length, curvature.position),
-                    *(curvature.storage(worker), curvature.diagonal),
-                    *(*curvature.factor, curvature.roots),
-                    *(self.problem.units, gradient, theta, result, report),
-                    *self._scratch_for(worker),
-                )
-
-        work = np.count_nonzero(theta[0]) * min(curvature.state_size, 500)
-        count = len(lanes) if work > 2e5 else self.workers.count if work > 2000 else 1
-        self.workers.share(run, [lanes[i::count].copy() for i in range(min(count, len(lanes)))])
-        return _Step(result, *report)
-
-    def _scratch_for(self, worker: int) -> tuple[np.ndarray, ...]:
-        if worker not in self._scratch:
-            width = self.problem.transform.width
-            self._scratch[worker] = (
-                np.empty((subproblem.FLOAT_ROWS, 2 * width + 2)),
-                np.empty((subproblem.INTEGER_ROWS, width + 1), np.int64),
-                np.empty((2, self.curvature.state_size)),
-                np.empty(min(width, _LARGEST_DIRECT_FACE) ** 2),
-            )
-        return self._scratch[worker]
+        return point, attempt == 0

@@ -1,22 +1,26 @@
 """Fits along falling values of λ, each started from those before."""
 
+import math
+
 import numpy as np
 
 from formpen.solver.kernels.proximal import ROUNDING
 from formpen.solver.kernels.subproblem import zeroing_lambda
+from formpen.solver.moments import Moments
 from formpen.solver.newton import Newton
 from formpen.solver.problem import Problem
+from formpen.solver.steps import Goal
 from formpen.solver.workers import Workers
 
 # Relative excess of the objective: on the reported path, in folds, and in a final fit.
-_PATH, _FOLD, _FINAL = 1e-7, 3e-7, 1e-14
+_PATH, _FOLD, _FINAL = 3e-8, 1e-6, 1e-14
 
 
 class Path:
     """λ here multiplies the penalty beside half the deviance of all rows."""
 
-    def __init__(self, problem: Problem, workers: Workers) -> None:
-        self.problem, self.newton = problem, Newton(problem, workers)
+    def __init__(self, problem: Problem, workers: Workers, known: Moments | None = None) -> None:
+        self.problem, self.newton = problem, Newton(problem, workers, known)
         self.penalty = problem.penalty.with_ties_broken()
         self._tolerance = np.array([_PATH] + [_FOLD] * (problem.lanes - 1))
         self.theta = self.penalty.clip(np.tile(problem.start, (problem.lanes, 1)))
@@ -28,8 +32,8 @@ class Path:
         if problem.intercepts and (problem.offset is not None or problem.family.quadratic):
             others = np.arange(start.size) >= problem.intercepts
             alone = problem.penalty.pinned(others)
-            start = self.newton.solve(start, 0.0, alone, np.full(1, 1e-12))
-        return float((self.newton.moments or self.newton.rows).loss_and_gradient(start)[0][0])
+            start = self.newton.solve(start, Goal(0.0, alone, np.full(1, 1e-12)))
+        return float(self.newton.evaluate(start).loss[0])
 
     def ends(self) -> tuple[float, float]:
         """Fits the model with every penalized term at 0.
@@ -39,9 +43,8 @@ class Path:
         """
         penalty, newton = self.problem.penalty, self.newton
         self.theta = penalty.clip(self.theta * ~penalty.penalized)
-        self.theta = newton.solve(self.theta, 0.0, penalty.pinned(), self._tolerance * 1e-9)
-        source = newton.moments or newton.rows
-        loss, gradient = source.loss_and_gradient(self.theta)
+        self.theta = newton.solve(self.theta, Goal(0.0, penalty.pinned(), self._tolerance * 1e-9))
+        _, loss, gradient = newton.evaluate(self.theta)
         pull = np.where(penalty.selects, -gradient[0], 0.0)
         scratch = np.ones((2, len(pull)))
         top = zeroing_lambda(penalty.edges, penalty.columns[0], penalty.groups[0], pull, scratch)
@@ -58,23 +61,38 @@ class Path:
             else 1e-3
         )
         direction *= (size or 1.0) / np.linalg.norm(direction * self.problem.units)
-        change = source.loss_and_gradient(self.theta + direction)[1][0] - gradient[0]
+        change = newton.evaluate(self.theta + direction).gradient[0] - gradient[0]
         return top * ROUNDING, max(float(change @ direction / (2 * square @ direction**2)), 0.0)
 
     def advance(self, lam: float) -> np.ndarray:
         """Each lane's θ at the next λ."""
-        start = self.theta
-        if len(self._visited) == 2:
-            (earlier_lam, earlier), (last_lam, last) = self._visited
-            ratio = np.clip((lam - last_lam) / (last_lam - earlier_lam or np.inf), 0, 1)
-            start = (1 + ratio) * last - ratio * earlier
-            start *= start * last > 0
-            start = self.penalty.clip(start)
-        self.theta = self.newton.solve(
-            start, lam, self.penalty, self._tolerance, fallback=self.theta
-        )
-        self._visited = [*self._visited[-1:], (lam, self.theta)]
+        start = self._extrapolate(lam)
+        # At the first λ, a gradient's last digits decide that every term is exactly 0.
+        goal = Goal(lam, self.penalty, self._tolerance, rough=bool(self._visited))
+        self.theta = self.newton.solve(start, goal, self.theta)
+        self._visited = [*self._visited[-3:], (lam, self.theta)]
         return self.theta
+
+    def _extrapolate(self, lam: float) -> np.ndarray:
+        """A line or a parabola through the last solutions, whichever would have done better."""
+        lams = [lam for lam, _ in self._visited]
+        if len(lams) < 2 or not lams[-2] > lams[-1] > lam >= lams[-1] ** 2 / lams[-2] * 0.99:
+            return self.theta
+        # On wide data, most coefficients are 0 in every lane.
+        is_wide = self.theta.shape[1] > 1000
+        moving = np.flatnonzero(self.theta.any(axis=0)) if is_wide else slice(None)
+        recent = np.array([theta[:, moving] for _, theta in self._visited])
+        order = 2
+        if len(lams) == 4 and self.theta.shape[1] > 50:
+            weights = [[0, *_lagrange(lams[1:3], lams[3]), -1], [*_lagrange(lams[:3], lams[3]), -1]]
+            diagonal = self.newton.curvature.diagonal[0, moving]
+            line, parabola = (weights @ recent[:, 0]) ** 2 @ diagonal
+            order += bool(parabola < line / 2)
+        ahead = np.einsum("k,kij->ij", _lagrange(lams[-order:], lam), recent[-order:])
+        start = np.zeros(self.theta.shape)
+        # A coefficient is not carried past 0.
+        start[:, moving] = ahead * (ahead * recent[-1] > 0)
+        return self.penalty.clip(start)
 
     def approach(self, lam: float) -> np.ndarray:
         """The solution at one λ, reached in stages where a jump would let in too many columns."""
@@ -92,6 +110,15 @@ class Path:
         """
         ones, newton = np.ones(self.problem.lanes), self.newton
         ties = lam > 0 and self.penalty is not self.problem.penalty
-        near = newton.solve(self.theta, lam, self.penalty, ones * (1e-13 if ties else 1e-9), True)
-        self.theta = newton.solve(near, lam, self.problem.penalty, ones * _FINAL, True)
+        near = self.theta
+        if ties or not self.problem.family.quadratic:
+            near = newton.solve(
+                near, Goal(lam, self.penalty, ones * (1e-13 if ties else 1e-9), True)
+            )
+        self.theta = newton.solve(near, Goal(lam, self.problem.penalty, ones * _FINAL, True))
         return self.theta[0] + 0.0, np.abs(self.theta[0] - near[0]) * self.problem.units
+
+
+def _lagrange(known: list[float], wanted: float) -> list[float]:
+    """The weights with which a polynomial's values at `known` give its value at `wanted`."""
+    return [math.prod([(wanted - b) / (a - b) for b in known if b != a]) for a in known]

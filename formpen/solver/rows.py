@@ -15,6 +15,13 @@ from formpen.solver.workers import Workers
 # A chunk's predictors, losses and residuals should stay in the core's own cache.
 _CHUNK_CELLS = 1 << 15
 _WORTH_SHARING = 400_000
+# BLAS multiplies this many columns where they lie; more, it first copies.
+_PANEL = 128
+
+
+def even_slices(rows: slice, count: int) -> list[slice]:
+    cuts = [rows.start + (rows.stop - rows.start) * k // count for k in range(count + 1)]
+    return [slice(a, b) for a, b in itertools.pairwise(cuts) if b > a]
 
 
 class Rows:
@@ -22,30 +29,38 @@ class Rows:
         self.problem, self.workers = problem, workers
         z, transform = problem.rows, problem.transform
         self.predictors = problem.family.predictors
-        self._z = (z.dense, z.codes.view(np.uint32), z.strips)
-        self._t = (transform.starts, transform.rows, transform.values, transform.chain)
+        self._z = (z.dense, z.codes.view(np.uint32), z.strips.astype(np.uint64))
+        self._t = (
+            transform.starts.astype(np.uint64),
+            transform.rows.astype(np.uint64),
+            transform.values,
+            transform.chain,
+        )
         self._weighted = bool(problem.weights.min() != 1 or problem.weights.max() != 1)
         cost_per_row = len(z.dense) / 4 + 3 * len(z.strips) + 10
-        self.pass_cost = len(problem.y) * problem.lanes * self.predictors * cost_per_row
-        self.large = self.pass_cost > _WORTH_SHARING
+        pass_cost = len(problem.y) * problem.lanes * self.predictors * cost_per_row
+        self.large = pass_cost > _WORTH_SHARING
+        everything, pieces = slice(0, len(problem.y)), workers.count if self.large else 1
+        self._all_chunks = {
+            lanes: self.chunks(everything, lanes * self.predictors, pieces)
+            for lanes in (1, problem.lanes)
+        }
 
     def chunks(self, rows: slice, arrays: int, pieces: int = 1) -> list[slice]:
         """Even slices of the rows, a multiple of `pieces`, for work on `arrays` numbers a row."""
-        total = rows.stop - rows.start
-        count = -(-total // max(_CHUNK_CELLS // arrays, 256) // pieces) * pieces
-        cuts = [rows.start + total * k // max(count, 1) for k in range(count + 1)]
-        return [slice(a, b) for a, b in itertools.pairwise(cuts) if b > a]
+        count = -(-(rows.stop - rows.start) // max(_CHUNK_CELLS // arrays, 256))
+        return even_slices(rows, -(-count // pieces) * pieces)
 
     def to_raw(self, theta: np.ndarray) -> np.ndarray:
         """(lanes, coded) to (lanes, predictors, width)."""
         raw = np.zeros((len(theta), self.problem.transform.height))
-        passes.to_raw(*self._t, theta, np.zeros(theta.shape), raw)
+        passes.to_raw(*self._t, theta, np.zeros(theta.shape[1]), raw)
         return raw.reshape(len(theta), self.predictors, -1)
 
     def to_coded(self, raw: np.ndarray) -> np.ndarray:
         """(lanes, predictors · width, k) to (lanes, coded, k)."""
-        coded = np.empty((len(raw), self.problem.transform.width, raw.shape[2]))
-        passes.to_coded(*self._t, raw, coded)
+        coded = np.zeros((len(raw), self.problem.transform.width, raw.shape[2]))
+        passes.to_coded(*self._t, np.ascontiguousarray(raw), coded)
         return coded
 
     def predictor(self, raw: np.ndarray) -> Callable[[slice], np.ndarray]:
@@ -81,40 +96,63 @@ class Rows:
         return values
 
     def add_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:
-        """sums (width, k) += Zᵀ · values (k, rows)ᵀ"""
+        """sums (k, width) += values (k, rows) · Z"""
         dense = self.problem.rows.dense
-        sums[: len(dense)] += dense[:, chunk] @ values.T
+        sums[:, : len(dense)] += values @ dense[:, chunk].T
         passes.sum_by_level(*self._z, chunk.start, values, sums)
 
+    def _add_rough_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:
+        z, sizes = self.single
+        largest = np.abs(values).max() or 1.0
+        scaled = np.ascontiguousarray(values.T / largest, np.float32)
+        products = (z.reshape(-1, _PANEL, z.shape[1])[:, :, chunk] @ scaled).reshape(len(z), -1)
+        sums += np.multiply(products[: len(sizes)].T, sizes * largest, order="C")
+
+    @functools.cached_property
+    def single(self) -> tuple[np.ndarray, np.ndarray]:
+        """Zᵀ written out in single precision, with the size that each column was divided by.
+
+        Passes over wide data wait on memory, so once this exists they use it where they may.
+        """
+        z = self.problem.rows
+        columns = z.as_sparse().T.toarray(order="C") if len(z.strips) else z.dense
+        sizes = np.sqrt(np.einsum("ij,ij->i", columns, columns)) + 1e-300
+        # A power of two changes no digits, so indicators still add up exactly.
+        sizes = np.exp2(np.round(np.log2(sizes)))
+        single = np.zeros((-(-len(columns) // _PANEL) * _PANEL, columns.shape[1]), np.float32)
+        np.multiply(columns, 1 / sizes[:, None], out=single[: len(columns)])
+        return single, sizes
+
     def add_cross_products(self, chunk: slice, weights: np.ndarray, tables: np.ndarray) -> None:
-        """Adds the lower triangle of ZᵀWZ to (k, width, width) tables, for weights ≥ 0."""
+        """Adds ZᵀWZ to (k, width, width) tables, for weights ≥ 0."""
         dense = self.problem.rows.dense
         for weight, table in zip(weights, tables, strict=True):
             scaled = dense[:, chunk] * np.sqrt(weight)
             table[: len(dense), : len(dense)] += scaled @ scaled.T
         passes.cross_tabulate(*self._z, chunk.start, weights, tables)
 
-    def loss_and_gradient(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Half of each lane's deviance, and its gradient in θ."""
+    def loss_and_gradient(
+        self, theta: np.ndarray, rough: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Half of each lane's deviance, and its gradient in θ; `rough` allows six digits."""
         problem, lanes = self.problem, len(theta)
         predict = self.predictor(self.to_raw(theta))
+        add = self._add_rough_products if rough and "single" in vars(self) else self.add_products
 
         def add_up(chunks: Iterator[slice], _: int) -> tuple[np.ndarray, np.ndarray]:
-            total, sums = np.zeros(lanes), np.zeros((problem.rows.width, lanes * self.predictors))
+            total, sums = np.zeros(lanes), np.zeros((lanes * self.predictors, problem.rows.width))
             for chunk in chunks:
                 loss, slope = problem.family.evaluate(predict(chunk), problem.y[chunk])
                 total += self.weigh(chunk, loss).reshape(lanes, -1).sum(axis=1)
-                self.add_products(chunk, self.weigh(chunk, slope).reshape(sums.shape[1], -1), sums)
+                add(chunk, self.weigh(chunk, slope).reshape(len(sums), -1), sums)
             return total, sums
 
-        shares = self.workers.share(add_up, self.all_chunks, self.large)
-        total, sums = (sum(side[1:], side[0]) for side in zip(*shares, strict=True))
-        return total - self.saturated, self.to_coded(sums.T.reshape(lanes, -1, 1))[:, :, 0]
-
-    @functools.cached_property
-    def all_chunks(self) -> list[slice]:
-        problem, pieces = self.problem, self.workers.count if self.large else 1
-        return self.chunks(slice(0, len(problem.y)), problem.lanes * self.predictors, pieces)
+        shares = self.workers.share(add_up, self._all_chunks[lanes], self.large)
+        total, sums = shares[0]
+        for more in shares[1:]:
+            total += more[0]
+            sums += more[1]
+        return total - self.saturated[:lanes], self.to_coded(sums.reshape(lanes, -1, 1))[:, :, 0]
 
     @functools.cached_property
     def saturated(self) -> np.ndarray:

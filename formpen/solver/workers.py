@@ -1,10 +1,11 @@
 """Threads that share work in kernels and NumPy, which both release the interpreter's lock."""
 
+import collections
 import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -42,6 +43,20 @@ class Workers:
             # After Ctrl-C the others leave off at their next item.
             stop.set()
 
+    def race(self, task: Callable[[Iterator[Item], int], None], items: Iterable[Item]) -> None:
+        """Like `share`, but each item goes to whichever worker is free."""
+        pending = collections.deque(items)
+
+        def take() -> Iterator[Item]:
+            with contextlib.suppress(IndexError):
+                while True:
+                    yield pending.popleft()
+
+        try:
+            self.share(lambda _, number: task(take(), number), range(len(pending)))
+        finally:
+            pending.clear()
+
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], worth_it: bool = True
     ) -> list[Result]:
@@ -58,6 +73,9 @@ def working(n_jobs: int | None) -> Iterator[Workers]:
     count = (
         min(cores, 8) if n_jobs is None else max(1, cores + 1 + n_jobs) if n_jobs < 0 else n_jobs
     )
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it
+    # returns every temporary array to the system, and faulting them in again doubles small fits.
+    np.empty(30 << 20, np.uint8)
     pool = ThreadPoolExecutor(max(count - 1, 1), "formpen")
     try:
         # Steps that overflow are expected; the line search turns them down.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 # Sums may be reordered, but infinities and NaN keep their meaning. Without the runtime
 # (_nrt) there is no counting of references, which would cost more than the small loops.
@@ -23,11 +24,23 @@ _OPTIONS = {
 # numba's cache notices edits to a kernel's own file only, but also keys on closures. A kernel
 # that calls into another file closes over this digest of them all.
 SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_VECTORIZED: set[Callable[..., Any]] = set()
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """An inner function so small that passing its arguments would cost more than its work."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def long_loops(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a function to be vectorized. Other loops are short, and vectorizing slows them."""
+    _VECTORIZED.add(function)
+    return function
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
@@ -39,7 +52,7 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
             return dispatcher
         with contextlib.suppress(RuntimeError):  # No folder can be written to.
             dispatcher.enable_caching()
-        with event.install_listener("numba:compile", _Announcer()):
+        with global_compiler_lock, event.install_listener("numba:compile", _Watcher()):
             try:
                 dispatcher.compile(signature)
             except OSError:  # The disk is full; the kernel is compiled, only not kept.
@@ -51,12 +64,21 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
     return build
 
 
-class _Announcer(event.Listener):
-    def on_start(self, event: object) -> None:
-        _announce()
+class _Watcher(event.Listener):
+    """Called around each function's compilation, under numba's lock and never for a cached one."""
 
-    def on_end(self, event: object) -> None:
-        pass
+    def __init__(self) -> None:
+        self._settings: list[int] = []
+
+    def on_start(self, event: Any) -> None:
+        function = event.data["dispatcher"].py_func
+        self._settings.append(numba.config.LOOP_VECTORIZE)
+        if function.__module__.startswith(__package__):
+            numba.config.LOOP_VECTORIZE = int(function in _VECTORIZED)
+            _announce()
+
+    def on_end(self, event: Any) -> None:
+        numba.config.LOOP_VECTORIZE = self._settings.pop()
 
 
 @functools.cache

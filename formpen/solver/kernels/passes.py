@@ -5,10 +5,11 @@ A chunk is the rows from `first` on, as many as the last axis of the per-row arr
 
 import numpy as np
 
-from formpen.solver.kernels.compiling import kernel
+from formpen.solver.kernels.compiling import kernel, long_loops
 
-_Z = "f8[:, ::1], u4[:, ::1], i8[:, ::1], i8"
-_T = "i8[::1], i8[::1], f8[:, ::1], i8[::1]"
+# Positions are unsigned, which spares each use a test for counting from the end.
+_Z = "f8[:, ::1], u4[:, ::1], u8[:, ::1], i8"
+_T = "u8[::1], u8[::1], f8[:, ::1], i8[::1]"
 
 
 @kernel(f"void({_Z}, f8[:, ::1], f8[:, ::1])")
@@ -41,16 +42,22 @@ def sum_by_level(
     residuals: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """sums (width, k) += Zᵀ · residuals (k, rows)ᵀ"""
+    """sums (k, width) += residuals (k, rows) · Z"""
     lanes, count = residuals.shape
     for strip in range(len(strips)):
         code = codes[strips[strip, 0], first:]
         value = dense[strips[strip, 1], first:]
-        table = sums[strips[strip, 2] :]
-        for i in range(count):
-            out = table[code[i]]
-            for lane in range(lanes):
-                out[lane] += residuals[lane, i] * value[i]
+        start = strips[strip, 2]
+        # Three lanes at a time share the loads, and overlap the waits when codes repeat.
+        for a in range(0, lanes - 2, 3):
+            for i in range(count):
+                column, amount = start + code[i], value[i]
+                sums[a, column] += residuals[a, i] * amount
+                sums[a + 1, column] += residuals[a + 1, i] * amount
+                sums[a + 2, column] += residuals[a + 2, i] * amount
+        for a in range(lanes - lanes % 3, lanes):
+            for i in range(count):
+                sums[a, start + code[i]] += residuals[a, i] * value[i]
 
 
 @kernel(f"void({_Z}, f8[:, ::1], f8[:, :, ::1])")
@@ -62,7 +69,7 @@ def cross_tabulate(
     weights: np.ndarray,
     tables: np.ndarray,
 ) -> None:
-    """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, up to the diagonal."""
+    """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, and mirrors them."""
     count = weights.shape[1]
     for lane in range(len(weights)):
         weight = weights[lane]
@@ -77,12 +84,15 @@ def cross_tabulate(
             for other in range(strip + 1):
                 other_code = codes[strips[other, 0], first:]
                 other_value = dense[strips[other, 1], first:]
-                start = np.uint64(strips[other, 2])
+                start = strips[other, 2]
                 for i in range(count):
                     table[code[i], start + other_code[i]] += weight[i] * value[i] * other_value[i]
+        for row in range(len(dense), tables.shape[1]):
+            for column in range(row):
+                tables[lane, column, row] = tables[lane, row, column]
 
 
-@kernel(f"void({_T}, f8[:, ::1], f8[:, ::1], f8[:, ::1])")
+@kernel(f"void({_T}, f8[:, ::1], f8[::1], f8[:, ::1])")
 def to_raw(
     starts: np.ndarray,
     rows: np.ndarray,
@@ -92,18 +102,20 @@ def to_raw(
     carried: np.ndarray,
     raw: np.ndarray,
 ) -> None:
-    """raw += T·θ in each lane; `carried` is scratch like θ, all zeros."""
+    """raw += T·θ in each lane; `carried` is scratch like one θ, all zeros."""
     for lane in range(len(theta)):
         for j in range(len(chain)):
-            amount = theta[lane, j] + carried[lane, j]
+            amount = theta[lane, j] + carried[j]
+            carried[j] = 0.0
             if amount != 0.0:
                 for k in range(starts[j], starts[j + 1]):
                     raw[lane, rows[k]] += values[lane, k] * amount
                 if chain[j] >= 0:
-                    carried[lane, chain[j]] += amount
+                    carried[chain[j]] += amount
 
 
-@kernel(f"void({_T}, f8[:, :, :], f8[:, :, ::1])")
+@kernel(f"void({_T}, f8[:, :, ::1], f8[:, :, ::1])")
+@long_loops
 def to_coded(
     starts: np.ndarray,
     rows: np.ndarray,
@@ -112,11 +124,20 @@ def to_coded(
     raw: np.ndarray,
     coded: np.ndarray,
 ) -> None:
-    """coded (lanes, columns, k) = Tᵀ · raw (lanes, width, k)"""
+    """coded (lanes, columns, k) += Tᵀ · raw (lanes, width, k)"""
+    count = coded.shape[2]
     for lane in range(len(coded)):
         for j in range(len(chain) - 1, -1, -1):
-            for i in range(coded.shape[2]):
-                total = coded[lane, chain[j], i] if chain[j] >= 0 else 0.0
+            if count == 1:
+                total = coded[lane, chain[j], 0] if chain[j] >= 0 else 0.0
                 for k in range(starts[j], starts[j + 1]):
-                    total += values[lane, k] * raw[lane, rows[k], i]
-                coded[lane, j, i] = total
+                    total += values[lane, k] * raw[lane, rows[k], 0]
+                coded[lane, j, 0] += total
+                continue
+            out = coded[lane, j]
+            for k in range(starts[j], starts[j + 1]):
+                source, amount = raw[lane, rows[k]], values[lane, k]
+                for i in range(count):
+                    out[i] += amount * source[i]
+            for i in range(count if chain[j] >= 0 else 0):
+                out[i] += coded[lane, chain[j], i]

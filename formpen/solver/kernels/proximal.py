@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.compiling import inlined, inner
 
 # A pull that passes its threshold by no more than rounding leaves an exact zero.
 ROUNDING = 1.0 + 1e-10
@@ -32,7 +32,7 @@ def lane_penalty(lam: float, edges: np.ndarray, columns: np.ndarray, groups: np.
     return Penalty(lam, edges, columns[0], columns[1], columns[2], columns[3], groups[0], groups[1])
 
 
-@inner
+@inlined
 def part_norms(penalty: Penalty, group: int, theta: np.ndarray) -> tuple[float, float]:
     """The norms of the positive and the negative part; of the whole and 0 unless signed."""
     first = second = 0.0
@@ -45,7 +45,7 @@ def part_norms(penalty: Penalty, group: int, theta: np.ndarray) -> tuple[float, 
     return math.sqrt(first), math.sqrt(second)
 
 
-@inner
+@inlined
 def group_value(penalty: Penalty, group: int, theta: np.ndarray) -> float:
     total = 0.0
     for j in range(penalty.edges[group], penalty.edges[group + 1]):

@@ -10,37 +10,35 @@ from formpen.solver.kernels.proximal import Penalty, group_value, lane_penalty, 
 from formpen.solver.kernels.quadratic import (
     Quadratic,
     add_column,
+    add_product,
     add_scaled,
     clear,
     dot,
     read_slope,
+    set_scaled,
 )
 
 FLOAT_ROWS, INTEGER_ROWS = 16, 3
 _ROUNDS = 300
 # A group within this share of its threshold may enter during the step.
-_NEARLY_IN = 0.9
+_NEARLY_IN = 0.93
 
 
 @inner
 def _choose_groups(
-    model: Quadratic, penalty: Penalty, theta: np.ndarray, scratch: np.ndarray, chosen: np.ndarray
+    model: Quadratic, penalty: Penalty, theta: np.ndarray, chosen: np.ndarray
 ) -> int:
     """The working set: all groups, or for a factored model those that are in or nearly in."""
-    pull, metric, out = scratch[0], scratch[1], scratch[2]
-    count = 0
+    lam, count = _NEARLY_IN * penalty.lam, 0
     for group in range(len(penalty.norm)):
-        start, stop = penalty.edges[group], penalty.edges[group + 1]
-        wanted, pulled = not model.factored, False
-        for j in range(start, stop):
-            pull[j], metric[j] = -model.gradient[j] / _NEARLY_IN, 1.0
+        wanted, up, down = not model.factored, 0.0, 0.0
+        for j in range(np.uint64(penalty.edges[group]), np.uint64(penalty.edges[group + 1])):
             wanted |= theta[j] != 0.0
-            pulled |= abs(pull[j]) > penalty.lam * penalty.absolute[j]
-        if pulled and not wanted:
-            prox(penalty, group, pull, metric, out)
-            wanted = dot(out[start:], out[start:], stop - start) > 0.0
+            up += max(-model.gradient[j] - lam * penalty.absolute[j], 0.0) ** 2
+            down += max(model.gradient[j] - lam * penalty.absolute[j], 0.0) ** 2
+        pull = max(up, down) if penalty.signed[group] != 0.0 else up + down
         chosen[count] = group
-        count += wanted
+        count += wanted | (pull > (lam * penalty.norm[group]) ** 2)
     return count
 
 
@@ -55,6 +53,7 @@ def _build_factor(
     values: np.ndarray,
     root: np.ndarray,
     coded: np.ndarray,
+    column: np.ndarray,
 ) -> None:
     """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
     (width, count), predictors, used = z.shape, len(root), 0
@@ -63,16 +62,14 @@ def _build_factor(
             clear(coded, len(coded))
             for k in range(starts[j], starts[j + 1]):
                 add_scaled(coded[rows[k] // width * count :], values[k], z[rows[k] % width], count)
-            column = model.value[used:]
-            clear(column, len(coded))
+            clear(column, len(column))
             for a in range(predictors):
                 for b in range(predictors):
-                    out, source, weight = column[b * count :], coded[a * count :], root[a, b]
-                    for i in range(count):
-                        out[i] += weight[i] * source[i]
-            model.begin[j], model.length[j] = used, len(coded)
-            model.diagonal[j] = dot(column, column, len(coded))
-            used += len(coded)
+                    add_product(column[b * count :], coded[a * count :], root[a, b], count)
+            model.diagonal[j] = dot(column, column, len(column))
+            model.begin[j], model.size[j] = used, np.sqrt(model.diagonal[j])
+            set_scaled(model.factor[used], 1.0 / max(model.size[j], 1e-300), column)
+            used += 1
 
 
 @inner
@@ -84,6 +81,7 @@ def _sweep(
     state: np.ndarray,
     scratch: np.ndarray,
     caution: np.ndarray,
+    negligible: float,
 ) -> float:
     """A proximal step on each group in turn; returns a lower bound on the objective's fall.
 
@@ -100,11 +98,15 @@ def _sweep(
                 metric[j] = caution[group] * model.diagonal[j]
                 pull[j] = metric[j] * theta[j] - model.gradient[j] - slope[j]
             prox(penalty, group, pull, metric, out)
-            bound = 0.0
+            bound, same_face = 0.0, True
+            for j in range(start, stop):
+                bound += metric[j] * (out[j] - theta[j]) ** 2
+                same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
+            curvature = bound
+            if same_face and bound <= negligible * (stop - start):
+                break
             for j in range(start, stop):
                 add_column(model, j, out[j] - theta[j], state)
-                bound += metric[j] * (out[j] - theta[j]) ** 2
-            curvature = bound
             if stop - start > 1 and bound > 0.0 and caution[group] < stop - start:
                 curvature = 0.0
                 for j in range(start, stop):
@@ -116,16 +118,17 @@ def _sweep(
             for j in range(start, stop):
                 add_column(model, j, theta[j] - out[j], state)
         gain += bound - curvature / 2.0
-        for j in range(start, stop):
-            theta[j] = out[j]
+        if not same_face or bound > negligible * (stop - start):
+            for j in range(start, stop):
+                theta[j] = out[j]
     return gain
 
 
 def _build_kernels(sources: int) -> tuple[Any, Any]:
     @kernel(
         "void(i8[::1], f8[::1], f8[::1], f8[::1], b1, i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
-        "i8[:, ::1], i8[:, ::1], u4[::1], f8[::1], f8[:, ::1], "
-        "f8[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[:, :, :, ::1], "
+        "i8[:, ::1], i8[:, ::1], u4[::1], f8[::1], f4[:, ::1], f8[:, ::1], "
+        "f4[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[:, :, :, ::1], "
         "f8[::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], "
         "f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1])"
     )
@@ -142,6 +145,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         length: np.ndarray,
         position: np.ndarray,
         value: np.ndarray,
+        factor: np.ndarray,
         diagonal: np.ndarray,
         z: np.ndarray,
         starts: np.ndarray,
@@ -172,14 +176,25 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 length[lane],
                 position,
                 value,
+                factor,
+                floats[13],
                 diagonal[lane],
                 gradient[lane],
             )
             theta, state, caution = result[lane], states[0], floats[4]
-            groups = integers[0, : _choose_groups(model, penalty, theta, floats, integers[0])]
+            groups = integers[0, : _choose_groups(model, penalty, theta, integers[0])]
             if model.factored:
                 _build_factor(
-                    model, penalty, groups, z, starts, rows, values[lane], roots[lane], state
+                    model,
+                    penalty,
+                    groups,
+                    z,
+                    starts,
+                    rows,
+                    values[lane],
+                    roots[lane],
+                    state,
+                    states[1],
                 )
             clear(state, len(state))
             before = 0.0
@@ -203,11 +218,12 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 matrix,
                 1e-14 * (loss[lane] + before),
             )
+            negligible = 0.0 if direct else enough / (10 + len(theta))
             total, reached, inside = 0.0, False, False
             for _ in range(_ROUNDS):
-                gain = _sweep(model, penalty, groups, theta, state, floats, caution)
+                gain = _sweep(model, penalty, groups, theta, state, floats, caution, negligible)
                 total += gain
-                reached = inside and gain <= 0.01 * enough and not direct
+                reached = inside and gain <= 0.1 * enough and not direct
                 if reached:
                     break
                 for _ in range(4):

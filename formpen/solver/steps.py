@@ -1,0 +1,92 @@
+"""Hands each lane's quadratic model to the kernel that minimizes it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.penalties.weights import PenaltyWeights
+from formpen.solver.curvature import Curvature
+from formpen.solver.kernels import subproblem
+
+_LARGEST_DIRECT_FACE = 2000
+# Below this much work for a lane, waking a thread costs more than it saves.
+_WORTH_SHARING = 8_000
+
+
+class Point(NamedTuple):
+    theta: np.ndarray
+    loss: np.ndarray
+    gradient: np.ndarray
+
+    def with_first(self, first: "Point") -> "Point":
+        """With lane 0 replaced."""
+        return Point(
+            *(np.concatenate([new, old[1:]]) for new, old in zip(first, self, strict=True))
+        )
+
+
+class Goal(NamedTuple):
+    """The penalty, and each lane's allowed excess over the minimum, relative to the objective."""
+
+    lam: float
+    penalty: PenaltyWeights
+    tolerance: np.ndarray
+    # Whether faces are solved directly, which ill-conditioning cannot fool.
+    exact: bool = False
+    # Whether a gradient with six correct digits will do.
+    rough: bool = False
+
+
+class Step(NamedTuple):
+    theta: np.ndarray
+    gain: np.ndarray
+    penalty_before: np.ndarray
+    penalty_after: np.ndarray
+    moved: np.ndarray
+    reached: np.ndarray
+
+
+class Stepper:
+    def __init__(self, curvature: Curvature) -> None:
+        self._curvature, self._problem = curvature, curvature.rows.problem
+        self._workers = curvature.rows.workers
+        self._shares = self._problem.lane_weights / self._problem.lane_weights[0]
+        self._scratch: dict[int, tuple[np.ndarray, ...]] = {}
+
+    def step(self, lanes: np.ndarray, start: Point, scale: np.ndarray, goal: Goal) -> Step:
+        """`scale` stands for the loss in the tolerance. Other lanes stay where they are."""
+        curvature, penalty, result = self._curvature, goal.penalty, start.theta.copy()
+        report = np.zeros((5, len(result)))
+        report[4] = 1
+        lams = goal.lam * self._shares
+
+        def run(batches: Iterator[np.ndarray], worker: int) -> None:
+            for batch in batches:
+                subproblem.minimize_models(
+                    *(batch, lams, goal.tolerance, scale, goal.exact),
+                    *(penalty.edges, penalty.columns, penalty.groups),
+                    *(curvature.begin, curvature.length, curvature.position),
+                    *(curvature.value, curvature.storage(worker), curvature.diagonal),
+                    *(*curvature.factor, curvature.roots),
+                    *(self._problem.units, start.gradient, start.theta, result, report),
+                    *self._scratch_for(worker),
+                )
+
+        work = np.count_nonzero(result[0]) * min(curvature.state_size, 500) + 5 * result.shape[1]
+        if work < _WORTH_SHARING:
+            run(iter([lanes]), 0)
+        else:
+            self._workers.race(run, lanes[:, None])
+        return Step(result, *report)
+
+    def _scratch_for(self, worker: int) -> tuple[np.ndarray, ...]:
+        if worker not in self._scratch:
+            width = self._problem.transform.width
+            self._scratch[worker] = (
+                np.empty((subproblem.FLOAT_ROWS, 2 * width + 2)),
+                np.empty((subproblem.INTEGER_ROWS, width + 1), np.int64),
+                np.empty((2, self._curvature.state_size)),
+                np.empty(min(width, _LARGEST_DIRECT_FACE) ** 2),
+            )
+        return self._scratch[worker]
