@@ -18,6 +18,8 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.calls
+	$(BIN)/python -m benchmarks.scale
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

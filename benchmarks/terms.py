@@ -26,7 +26,8 @@ class Numeric:
     names: tuple[str, ...]
 
     def text(self) -> str:
-        return self.names[0] if len(self.names) == 1 else f"block({', '.join(self.names)})"
+        names = ", ".join(self.names)
+        return f"std({names})" if len(self.names) == 1 else f"block({names})"
 
     def columns(self, frame: pd.DataFrame) -> sparse.csc_matrix:
         values = np.column_stack([frame[name].to_numpy(float) for name in self.names])
@@ -66,6 +67,12 @@ class Steps:
 
 def numerics(*names: str, block_size: int = 1) -> tuple[Numeric, ...]:
     return tuple(Numeric(names[i : i + block_size]) for i in range(0, len(names), block_size))
+
+
+def terms_by_type(frame: pd.DataFrame) -> tuple[Term, ...]:
+    """A term for each column but the response."""
+    types = frame.dtypes.drop("response")
+    return tuple(Numeric((name,)) if t.kind in "fi" else Dummy(name) for name, t in types.items())
 
 
 def _literal(level: str | int) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from benchmarks import datasets
-from benchmarks.terms import Dummy, Numeric, Steps, Term, numerics
+from benchmarks.terms import Dummy, Numeric, Steps, Term, numerics, terms_by_type
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Row:
 class Workload:
     load: Callable[[], pd.DataFrame]
     family: str
-    terms: tuple[Term, ...]
+    terms: tuple[Term, ...]  # if empty, every column of the frame
     rows: tuple[Row, ...]
     # A peer's fastest form: "dense" (the default) or "sparse", and for glmnet also "serial".
     forms: Mapping[str, str] = field(default_factory=dict)
@@ -34,16 +35,24 @@ class Workload:
     dot: bool = False  # write `.` for the terms, as a user with this many columns would
 
     def terms_of(self, row: Row) -> tuple[Term, ...]:
-        return row.terms or self.terms
+        return row.terms or self.terms or terms_by_type(self.load())
 
     def min_ratio_of(self, row: Row) -> float:
         return row.min_ratio or self.min_ratio
 
     def is_standardized(self) -> bool:
-        return all(isinstance(term, Numeric) for term in self.terms)
+        return all(isinstance(term, Numeric) for term in self.terms_of(self.rows[0]))
 
 
 _ALL_SPARSE = dict.fromkeys(["glmnet", "adelie", "scikit-learn", "skglm", "glum"], "sparse")
+
+
+def _real(family: str, rows: tuple[Row, ...], *source: Any, **rest: Any) -> Workload:
+    return Workload(partial(datasets.as_it_comes, *source), family, (), rows, **rest)
+
+
+_LASSO, _GROUP = Row("lasso", 1, "glmnet"), Row("group", 1, "adelie")
+_SERIAL = {"glmnet": "dense serial"}
 _FLIGHTS = Workload(
     datasets.flight_delays,
     "gaussian",
@@ -126,4 +135,13 @@ WORKLOADS = {
         ),
         forms=_ALL_SPARSE,
     ),
+    # Real data that played no part in designing the solver: none may be slower than a peer.
+    "hitters": _real("gaussian", (_LASSO,), "ISLR", "Hitters", "Salary", forms=_SERIAL),
+    "ames": _real("gaussian", (_LASSO, _GROUP), "modeldata", "ames", "Sale_Price"),
+    "caravan": _real("binomial", (_LASSO,), "ISLR", "Caravan", "Purchase", "Yes"),
+    "nci60": _real(
+        "gaussian", (_LASSO,), "ISLR", "NCI60", "data.1", None, ("labs",), min_ratio=1e-2, dot=True
+    ),
+    "nmes": _real("poisson", (_LASSO, _GROUP), "AER", "NMES1988", "visits"),
+    "fertility": _real("binomial", (_LASSO,), "AER", "Fertility", "morekids", "yes"),
 }

@@ -25,6 +25,8 @@ class Curvature:
 
     # Whether a refresh costs so little that every step should have one.
     cheap = False
+    # What a refresh costs, in readings of the rows.
+    cost = 1.0
 
     def __init__(self, rows: Rows) -> None:
         self.rows, problem = rows, rows.problem
@@ -34,11 +36,9 @@ class Curvature:
         self.factor, self.roots = _NO_FACTOR, np.zeros((0, 0, 0, 0))
         self.state_size = shape[1]
 
-    def refresh(self, theta: np.ndarray) -> None:
+    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
+        """Takes the curvature at θ; `separately` insists on each lane's own."""
         raise NotImplementedError
-
-    def sharpen(self) -> None:
-        """Told when even a fresh curvature gave poor steps."""
 
     def storage(self, worker: int) -> np.ndarray:
         """Room for the columns of F."""
@@ -66,18 +66,17 @@ class Gram(Curvature):
         cost = len(problem.y) * per_row * rows.predictors**2
         self.large = cost > _SMALL_COST / 3
         self._shared = cost * problem.lanes > _SMALL_COST and problem.lanes > 1
+        self.cost = 3 * cost * (1 if self._shared else problem.lanes) / rows.cost
 
-    def sharpen(self) -> None:
-        self._shared = False
-
-    def refresh(self, theta: np.ndarray) -> None:
-        problem, count = self.rows.problem, 1 if self._shared else len(theta)
+    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
+        shared = self._shared and not separately
+        problem, count = self.rows.problem, 1 if shared else len(theta)
         weigher = self._weigher(theta[:count])
-        parts = problem.parts if self._shared else self.pieces()
+        parts = problem.parts if shared else self.pieces()
         sums = self.rows.workers.map(
             lambda part: self.cross(weigher, count, part), parts, self.large
         )
-        if self._shared:
+        if shared:
             self.store(training_sums([grams[0] for grams in sums], problem.lanes - 1))
         else:
             self.store(
@@ -192,7 +191,7 @@ class Factored(Curvature):
         self.state_size = columns.shape[1] * rows.predictors
         self._storage: dict[int, np.ndarray] = {}
 
-    def refresh(self, theta: np.ndarray) -> None:
+    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
         rows = self.rows
         weights = self._weigher(theta)(slice(0, len(rows.problem.y)))
         if rows.predictors == 1:

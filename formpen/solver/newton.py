@@ -80,11 +80,10 @@ class Newton:
 
     def _iterate(self, lanes: np.ndarray, point: Point, goal: Goal) -> np.ndarray:
         quadratic, last_gain = self.problem.family.quadratic, None
-        slow = was_fresh = False
+        slow_steps, slow = 0, False
         for _ in range(_STEPS):
-            fresh = not quadratic and (slow or self._is_stale(point.theta, goal))
-            if fresh:
-                self._refresh(point.theta)
+            if not quadratic and (slow or self._is_stale(point.theta, goal)):
+                self._refresh(point.theta, separately=slow_steps > 1)
             scale = self._scale(point)
             step = self._stepper.step(lanes, point, scale, goal)
             rate = self._expected_contraction()
@@ -100,9 +99,8 @@ class Newton:
             if done.all():
                 break
             slow = not whole or bool((rate[~done] > 5 * _CONTRACTION).any())
-            if slow and was_fresh:
-                self.curvature.sharpen()
-            lanes, last_gain, was_fresh = np.flatnonzero(~done), step.gain + 1e-300, fresh
+            slow_steps += slow
+            lanes, last_gain = np.flatnonzero(~done), step.gain + 1e-300
         else:
             self.converged = False
         self.loss = point.loss
@@ -166,14 +164,15 @@ class Newton:
         self._reading = last.with_first(fresh) if last and folds else point
         return point
 
-    def _refresh(self, theta: np.ndarray) -> None:
-        self.curvature.refresh(theta)
+    def _refresh(self, theta: np.ndarray, separately: bool = False) -> None:
+        self.curvature.refresh(theta, separately)
         self._refreshed_at, self._fresh_misfit = theta, None
 
     def _is_stale(self, theta: np.ndarray, goal: Goal) -> bool:
         if self._refreshed_at is None or self.curvature.cheap:
             return True
-        if self._fresh_misfit and self._misfit[0] > max(4 * self._fresh_misfit, 0.005):
+        bearable = 0.01 * min(max(self.curvature.cost, 1), 5)
+        if self._fresh_misfit and self._misfit[0] > max(4 * self._fresh_misfit, bearable):
             return True
         drift = (np.abs(theta[0] - self._refreshed_at[0]) * self.problem.units).max()
         return bool(drift > (0.01 if goal.exact else _TRUSTED_MOVE))

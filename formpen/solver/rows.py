@@ -38,8 +38,8 @@ class Rows:
         )
         self._weighted = bool(problem.weights.min() != 1 or problem.weights.max() != 1)
         cost_per_row = len(z.dense) / 4 + 3 * len(z.strips) + 10
-        pass_cost = len(problem.y) * problem.lanes * self.predictors * cost_per_row
-        self.large = pass_cost > _WORTH_SHARING
+        self.cost = len(problem.y) * problem.lanes * self.predictors * cost_per_row
+        self.large = self.cost > _WORTH_SHARING
         everything, pieces = slice(0, len(problem.y)), workers.count if self.large else 1
         self._all_chunks = {
             lanes: self.chunks(everything, lanes * self.predictors, pieces)

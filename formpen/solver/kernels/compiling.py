@@ -12,12 +12,15 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
+from formpen.collector import collector_paused
+
 # Sums may be reordered, but infinities and NaN keep their meaning. Without the runtime
 # (_nrt) there is no counting of references, which would cost more than the small loops.
 _OPTIONS = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,
     "_nrt": False,
 }
 
@@ -52,7 +55,11 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
             return dispatcher
         with contextlib.suppress(RuntimeError):  # No folder can be written to.
             dispatcher.enable_caching()
-        with global_compiler_lock, event.install_listener("numba:compile", _Watcher()):
+        with (
+            global_compiler_lock,
+            collector_paused(),
+            event.install_listener("numba:compile", _Watcher()),
+        ):
             try:
                 dispatcher.compile(signature)
             except OSError:  # The disk is full; the kernel is compiled, only not kept.

@@ -18,7 +18,6 @@ from formpen.solver.kernels.quadratic import (
 
 # A pivot below this share of its diagonal is rounding.
 _SINGULAR = 1e-12
-_DIRECT_SIZE = 48
 
 
 class Face(NamedTuple):
@@ -44,31 +43,7 @@ class Face(NamedTuple):
 
 
 @inner
-def newton_step(
-    model: Quadratic,
-    penalty: Penalty,
-    groups: np.ndarray,
-    face: Face,
-    theta: np.ndarray,
-    state: np.ndarray,
-    enough: float,
-    direct: bool,
-) -> tuple[float, bool]:
-    """The fall in the objective, and whether the step ended inside the face."""
-    size = _find_face(model, penalty, groups, face, theta, state)
-    if size == 0:
-        return 0.0, True
-    fits = size * size <= len(face.matrix)
-    solved = False
-    if not (fits and (direct or size <= _DIRECT_SIZE)):
-        solved = _conjugate_gradients(model, face, size, enough, size if fits else 2000)
-    if fits and not solved:
-        _cholesky(model, face, size)
-    return _search_line(model, penalty, groups, face, size, theta, state)
-
-
-@inner
-def _find_face(
+def find_face(
     model: Quadratic,
     penalty: Penalty,
     groups: np.ndarray,
@@ -76,6 +51,7 @@ def _find_face(
     theta: np.ndarray,
     state: np.ndarray,
 ) -> int:
+    """Fills in the members, and the slope and curvature of the objective along each."""
     size = 0
     for group in groups:
         weight = penalty.lam * penalty.norm[group]
@@ -117,7 +93,8 @@ def _multiply(model: Quadratic, face: Face, size: int, vector: np.ndarray, out: 
 
 
 @inner
-def _conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, most: int) -> bool:
+def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, most: int) -> bool:
+    """Sets the Newton step to within `enough` of its gain, and says whether that succeeded."""
     residual, direction, product = face.vectors[0], face.vectors[1], face.vectors[2]
     for k in range(size):
         face.step[k] = direction[k] = 0.0
@@ -145,7 +122,8 @@ def _conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float,
 
 
 @inner
-def _cholesky(model: Quadratic, face: Face, size: int) -> None:
+def cholesky(model: Quadratic, face: Face, size: int) -> None:
+    """Sets the Newton step exactly, also where the curvature is singular."""
     unit, inverse, step = face.vectors[0], face.vectors[1], face.step
     clear(unit, size)
     for i in range(size):
@@ -170,7 +148,7 @@ def _cholesky(model: Quadratic, face: Face, size: int) -> None:
 
 
 @inner
-def _search_line(
+def search_line(
     model: Quadratic,
     penalty: Penalty,
     groups: np.ndarray,
@@ -179,6 +157,7 @@ def _search_line(
     theta: np.ndarray,
     state: np.ndarray,
 ) -> tuple[float, bool]:
+    """Takes as much of the step as pays; returns the gain, and whether it ended inside the face."""
     low, high, trial = face.vectors[0], face.vectors[1], face.trial
     edge = np.inf
     for k in range(size):

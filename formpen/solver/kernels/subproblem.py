@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from formpen.solver.kernels.compiling import SOURCES, inner, kernel
-from formpen.solver.kernels.face import Face, newton_step
+from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face, search_line
 from formpen.solver.kernels.proximal import Penalty, group_value, lane_penalty, prox
 from formpen.solver.kernels.quadratic import (
     Quadratic,
@@ -20,6 +20,8 @@ from formpen.solver.kernels.quadratic import (
 
 FLOAT_ROWS, INTEGER_ROWS = 16, 3
 _ROUNDS = 300
+# Up to this size, factoring a face is as quick as iterating.
+_DIRECT_SIZE = 48
 # A group within this share of its threshold may enter during the step.
 _NEARLY_IN = 0.93
 
@@ -227,9 +229,14 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 if reached:
                     break
                 for _ in range(4):
-                    fall, inside = newton_step(
-                        model, penalty, groups, face, theta, state, enough, direct
-                    )
+                    size = find_face(model, penalty, groups, face, theta, state)
+                    fits = size * size <= len(matrix)
+                    solved = not (
+                        fits and (direct or size <= _DIRECT_SIZE)
+                    ) and conjugate_gradients(model, face, size, enough, size if fits else 2000)
+                    if fits and not solved:
+                        cholesky(model, face, size)
+                    fall, inside = search_line(model, penalty, groups, face, size, theta, state)
                     gain, total = gain + fall, total + fall
                     if inside:
                         break
