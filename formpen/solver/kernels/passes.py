@@ -22,15 +22,20 @@ def add_effects(
     predictors: np.ndarray,
 ) -> None:
     """predictors (k, rows) += coefficients (k, width) · Zᵀ"""
-    count = predictors.shape[1]
-    for lane in range(len(predictors)):
-        out = predictors[lane]
-        for strip in range(len(strips)):
-            code = codes[strips[strip, 0], first:]
-            value = dense[strips[strip, 1], first:]
-            effect = coefficients[lane, strips[strip, 2] :]
+    lanes, count = predictors.shape
+    for strip in range(len(strips)):
+        code = codes[strips[strip, 0], first:]
+        value = dense[strips[strip, 1], first:]
+        start = strips[strip, 2]
+        for a in range(0, lanes - 2, 3):
             for i in range(count):
-                out[i] += effect[code[i]] * value[i]
+                column, amount = start + code[i], value[i]
+                predictors[a, i] += coefficients[a, column] * amount
+                predictors[a + 1, i] += coefficients[a + 1, column] * amount
+                predictors[a + 2, i] += coefficients[a + 2, column] * amount
+        for a in range(lanes - lanes % 3, lanes):
+            for i in range(count):
+                predictors[a, i] += coefficients[a, start + code[i]] * value[i]
 
 
 @kernel(f"void({_Z}, f8[:, ::1], f8[:, ::1])")
@@ -70,23 +75,19 @@ def cross_tabulate(
     tables: np.ndarray,
 ) -> None:
     """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, and mirrors them."""
-    count = weights.shape[1]
     for lane in range(len(weights)):
-        weight = weights[lane]
-        for strip in range(len(strips)):
-            code = codes[strips[strip, 0], first:]
-            value = dense[strips[strip, 1], first:]
-            table = tables[lane, strips[strip, 2] :]
-            for column in range(len(dense)):
-                other_value = dense[column, first:]
-                for i in range(count):
-                    table[code[i], column] += weight[i] * value[i] * other_value[i]
-            for other in range(strip + 1):
-                other_code = codes[strips[other, 0], first:]
-                other_value = dense[strips[other, 1], first:]
-                start = strips[other, 2]
-                for i in range(count):
-                    table[code[i], start + other_code[i]] += weight[i] * value[i] * other_value[i]
+        table = tables[lane]
+        # Row by row, since one cell at a time would wait on itself whenever a code repeats.
+        for k in range(weights.shape[1]):
+            i = np.uint64(first + k)
+            for strip in range(len(strips)):
+                code, value, start = strips[strip, 0], strips[strip, 1], strips[strip, 2]
+                out, amount = table[start + codes[code, i]], weights[lane, k] * dense[value, i]
+                for column in range(len(dense)):
+                    out[column] += amount * dense[column, i]
+                for other in range(strip + 1):
+                    code, value, start = strips[other, 0], strips[other, 1], strips[other, 2]
+                    out[start + codes[code, i]] += amount * dense[value, i]
         for row in range(len(dense), tables.shape[1]):
             for column in range(row):
                 tables[lane, column, row] = tables[lane, row, column]
