@@ -1,0 +1,254 @@
+"""Formulas as scikit-learn estimators."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+import formpen
+from formpen.coding.frame import Frame
+from formpen.coding.levels import label_of
+from formpen.errors import DataError, FormulaError, counted
+from formpen.families import FAMILIES
+from formpen.formula import Formula, read
+from formpen.syntax import tree
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+except ModuleNotFoundError as error:
+    raise ImportError(
+        'formpen.sklearn needs scikit-learn. Install it with: pip install "formpen[sklearn]"'
+    ) from error
+
+__all__ = ["FormulaClassifier", "FormulaRegressor"]
+
+
+class _FormulaEstimator(BaseEstimator):
+    def __init__(
+        self,
+        formula: str | Formula = "~ . | lasso",
+        *,
+        family: str | None = None,
+        params: Mapping[str, object] | None = None,
+        unseen: str = "error",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.params = params
+        self.unseen = unseen
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _target(self, y: Any) -> np.ndarray:
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None.",
+                hint="Call fit(X, y), even if the formula names the response.",
+            )
+        # scikit-learn would turn nullable integers and booleans into floats.
+        return column_or_1d(y.to_numpy() if isinstance(y, pd.Series) else y, warn=True)
+
+    def _fit(self, X: Any, y: Any, target: np.ndarray, response: Any, sample_weight: Any) -> None:
+        """`y` as it was passed, `target` as an array, and `response` as formpen should see it."""
+        formula = read(self.formula).filled(self.params)
+        spec = formula.specify(self.family)
+        if not isinstance(spec.response, tree.Name | None):
+            raise FormulaError(
+                f"the response must be y as it is passed, not {spec.response}, "
+                "since scikit-learn scores predictions against y.",
+                spec.response.span,
+                "Transform y beforehand, or use TransformedTargetRegressor.",
+            )
+        family = self._family(spec.family, target)
+        table, named = _as_table(X)
+        frame = Frame(table)
+        if len(frame) != len(target):
+            raise DataError(f"y has {len(target):,} values for {counted(len(frame), 'row')} of X.")
+        y_name = y.name if isinstance(getattr(y, "name", None), str) else ""
+        hidden = _copies_of(target, y_name, frame) - _names_in(formula) if named else set()
+        if spec.response is None:
+            name = y_name or "y"
+            while name in frame.names and name not in hidden:
+                name += "_"
+            formula = replace(formula, response=tree.Name(name))
+        else:
+            name = spec.response.name
+        self.fit_ = formpen.fit(
+            formula,
+            _with_response(table, hidden, name, response),
+            family=family,
+            # scikit-learn matches rows by position, never by index.
+            weights=None if sample_weight is None else np.asarray(sample_weight),
+            n_jobs=self.n_jobs,
+            progress=False,
+        )
+        self.n_features_in_ = len(frame.names)
+        if named:
+            self.feature_names_in_ = np.array(frame.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _family(self, stated: str | None, target: np.ndarray) -> str | None:
+        raise NotImplementedError
+
+    def _predict(self, X: Any) -> Any:
+        check_is_fitted(self, "fit_")
+        table, named = _as_table(X)
+        if not (named and hasattr(self, "feature_names_in_")):
+            frame, width = Frame(table), self.n_features_in_
+            if len(frame.names) != width:
+                raise DataError(
+                    f"X has {len(frame.names)} features, but {type(self).__name__} is expecting "
+                    f"{width} features as input."
+                )
+            table = table.clone() if _is_polars(table) else table.copy(deep=False)
+            table.columns = list(getattr(self, "feature_names_in_", _numbered(width)))
+        return self.fit_.predict(table, unseen=self.unseen)
+
+
+class FormulaRegressor(RegressorMixin, _FormulaEstimator):
+    """A formula for a numeric response, such as "~ . | lasso" or "poisson(claims) ~ . | group".
+
+    The response may be left out of the formula; its values always come from y. The columns of a
+    plain array are x0, x1, ... `family`, `params` and `n_jobs` are those of `formpen.fit`, and
+    `unseen` is that of `Fit.predict`. After fitting, `fit_` is the `formpen.Fit`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        target = self._target(y)
+        self._fit(X, y, target, target, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The fitted mean of each row; NaN where an input is missing."""
+        return self._predict(X).to_numpy(copy=True)
+
+    def _family(self, stated: str | None, target: np.ndarray) -> str | None:
+        if stated and FAMILIES[stated].categorical:
+            raise FormulaError(f"a {stated} response has classes.", hint="Use FormulaClassifier.")
+        # Left unstated where it can be, so that counts with an offset still ask for a family.
+        has_classes = target.dtype.kind not in "fiu" or np.isin(target[target == target], (0, 1))
+        return stated or ("gaussian" if np.all(has_classes) else None)
+
+
+class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
+    """A formula for a response of classes, such as "~ bdiff(.) | coop".
+
+    It takes the arguments of `FormulaRegressor`. `classes_` holds the sorted values of y, and
+    orders the columns of `predict_proba`, whichever class the formula makes the event.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        target = self._target(y)
+        if missing := int(pd.isna(target).sum()):
+            raise DataError(f"y is missing in {counted(missing, 'row')}.", hint="Drop them first.")
+        check_classification_targets(target)
+        classes, codes = np.unique(target, return_inverse=True)
+        # As text, since formpen would read classes such as 1 and 2 as a numeric response.
+        response = pd.Categorical.from_codes(codes, _labels(classes))
+        if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) and y.dtype.ordered:
+            response = response.set_categories(_labels(y.dtype.categories), ordered=True)
+        self._fit(X, y, target, target if target.dtype == bool else response, sample_weight)
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`; NaN in rows where an input is missing."""
+        chances = self._predict(X)
+        if isinstance(chances, pd.Series):
+            other, event = self.fit_._model.family.classes
+            chances = pd.DataFrame({other: 1 - chances, event: chances})
+        chances = chances.set_axis(_labels(chances.columns), axis=1)
+        # A class whose rows were all left out of the fit has no column.
+        return chances.reindex(columns=_labels(self.classes_), fill_value=0.0).to_numpy(copy=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        chances = self.predict_proba(X)
+        if unknown := int(np.isnan(chances).any(axis=1).sum()):
+            raise DataError(
+                f"no class can be predicted for {counted(unknown, 'row')} with a missing input.",
+                hint="Drop or impute them, or keep a factor's missing answers with missing=level.",
+            )
+        return self.classes_[chances.argmax(axis=1)]
+
+    def _family(self, stated: str | None, target: np.ndarray) -> str | None:
+        if stated and not FAMILIES[stated].categorical:
+            raise FormulaError(f"a {stated} response has no classes.", hint="Use FormulaRegressor.")
+        return stated
+
+
+def _labels(classes: Any) -> list[str]:
+    return [str(label_of(value)) for value in classes]
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"x{position}" for position in range(width)]
+
+
+def _is_polars(table: Any) -> bool:
+    return type(table).__module__.partition(".")[0] == "polars"
+
+
+def _as_table(X: Any) -> tuple[Any, bool]:
+    """A pandas or Polars table, and whether its columns came with names."""
+    if _is_polars(X):
+        return X, True
+    if isinstance(X, Mapping) and not issparse(X):
+        X = pd.DataFrame(dict(X))
+    elif hasattr(X, "column_names"):
+        X = X.to_pandas()
+    elif not isinstance(X, pd.DataFrame):
+        X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)).infer_objects()
+    if any(isinstance(name, str) for name in X.columns):
+        return X, True
+    return X.set_axis(_numbered(X.shape[1]), axis=1), False
+
+
+def _names_in(formula: Formula) -> set[str]:
+    parts = [part for part in (formula.terms, formula.penalty) if part]
+    return {node.name for part in parts for node in part.walk() if isinstance(node, tree.Name)}
+
+
+def _copies_of(target: np.ndarray, y_name: str, frame: Frame) -> set[str]:
+    """The columns that have the name of y or its values."""
+    suspects = np.ones(len(frame.names), bool)
+    if numeric := np.flatnonzero(frame.plain_numbers).tolist():
+        # One row clears most columns of a wide table at once.
+        first = pd.Series(frame.numbers(numeric)[:, :1].ravel(), dtype=object)
+        suspects[numeric] = first.isin(target[:1].tolist()) | first.isna() if len(frame) else False
+    values = pd.Series(target, dtype=object)
+    return {y_name} & set(frame.names) | {
+        name
+        for name, suspect in zip(frame.names, suspects, strict=True)
+        if suspect and _same_values(frame.column(name), values)
+    }
+
+
+def _same_values(column: pd.Series, values: pd.Series) -> bool:
+    return all(
+        column.iloc[rows].astype(object).reset_index(drop=True).equals(values.iloc[rows])
+        for rows in (slice(100), slice(None))
+    )
+
+
+def _with_response(table: Any, hidden: set[str], name: str, response: Any) -> Any:
+    if _is_polars(table):
+        import polars
+
+        labelled = isinstance(response, pd.Categorical)
+        kind = polars.Enum(list(response.categories)) if labelled else None
+        return table.drop(hidden).with_columns(polars.Series(name, response.tolist(), kind))
+    table = table.loc[:, [str(column) not in hidden for column in table.columns]].copy(deep=False)
+    table[name] = response
+    return table
