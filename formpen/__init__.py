@@ -7,12 +7,15 @@ from formpen.errors import DataError, FormpenError, FormpenWarning, FormulaError
 
 if TYPE_CHECKING:
     from formpen import datasets
+    from formpen.calls import design, fit
     from formpen.coding.design import Design
-    from formpen.fitting.stages import design, fit
+    from formpen.comparison.contest import Resample, compare
+    from formpen.comparison.result import Comparison
     from formpen.formula import Formula, parse
-    from formpen.result import Fit
+    from formpen.result import Fit, load
 
 __all__ = [
+    "Comparison",
     "DataError",
     "Design",
     "Fit",
@@ -20,19 +23,26 @@ __all__ = [
     "FormpenWarning",
     "Formula",
     "FormulaError",
+    "Resample",
+    "compare",
     "datasets",
     "design",
     "fit",
+    "load",
     "parse",
 ]
 
 # Loaded on first use, so that importing formpen, and its command's help, are instant.
 _HOMES = {
+    "Comparison": "comparison.result",
+    "Resample": "comparison.contest",
+    "compare": "comparison.contest",
+    "load": "result",
     "Design": "coding.design",
     "Fit": "result",
     "Formula": "formula",
-    "design": "fitting.stages",
-    "fit": "fitting.stages",
+    "design": "calls",
+    "fit": "calls",
     "parse": "formula",
 }
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from formpen.errors import FormulaError
 from formpen.fitting.specification import Specification
+from formpen.syntax import braces, tree
 from formpen.syntax import params as parameters
-from formpen.syntax import tree
 from formpen.syntax.parser import parse_text
 
 
@@ -55,6 +55,19 @@ def parse(text: "str | Formula") -> Formula:
     formula = read(text)
     formula.specify().expand([])
     return formula
+
+
+def alternatives(text: str) -> dict[str, str]:
+    """The formulas that braces stand for, each named by its choices, or else by its text."""
+    found = {}
+    for chosen, formula in braces.expand(text):
+        name = " ".join(
+            (", ".join(choice.strip() or "nothing" for choice in chosen) or text).split()
+        )
+        if name in found:
+            raise FormulaError(f"the braces give {name!r} twice.")
+        found[name] = formula
+    return found
 
 
 def read(text: "str | Formula") -> Formula:

@@ -11,5 +11,7 @@ DENSE_LEVELS = 2_000
 UNPENALIZED_COLUMNS = 6_000
 GRID = 10_000
 REPEATS = 100
+ALTERNATIVES = 1_000
+SPLITS = 100_000
 # Numbers held at once for the design's columns, or for the curvature of all folds: 8 GB each.
 CELLS = 1_000_000_000

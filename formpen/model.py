@@ -39,18 +39,22 @@ class Model:
     # What was minimized, in symbols.
     objective: str
     rows: int
-    cases: float
     dropped: dict[str, int]
     deviance: float
     null_deviance: float
     converged: bool
-    aliased: list[int] = field(default_factory=list)
+    # Whether some unpenalized coefficient has no finite optimum.
+    separated: bool = False
     notes: list[str] = field(default_factory=list)
     # The columns that hold weights or counts.
     weighted_by: list[str] = field(default_factory=list)
     curve: Curve | None = None
     theta_path: np.ndarray | None = None
     inference: Inference | None = None
+
+    @property
+    def cases(self) -> float:
+        return float(self.design.spread.cases[0])
 
     @functools.cached_property
     def units(self) -> OriginalUnits:

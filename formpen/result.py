@@ -2,6 +2,9 @@
 
 import functools
 import numbers
+import os
+import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +14,18 @@ from formpen import prediction
 from formpen.coding.design import Design
 from formpen.coding.frame import Frame
 from formpen.coding.new_rows import UNSEEN_CHOICES
-from formpen.errors import FormpenError
-from formpen.formula import Formula
+from formpen.errors import FormpenError, FormpenWarning
+from formpen.fitting.request import Request
+from formpen.fitting.sample import observe_fit
+from formpen.formula import Formula, read
 from formpen.model import Model
 from formpen.report import remarks
+from formpen.report.equation import Equation, equation
 from formpen.report.summary import Summary
 from formpen.report.table import coefficient_table
+from formpen.saving.files import read_model, write_model
 from formpen.selection.curve import Curve
+from formpen.updating import updated
 
 if TYPE_CHECKING:
     from formpen.fitting.training import Training
@@ -30,6 +38,15 @@ class Fit:
 
     def __init__(self, model: Model, training: "Training | None") -> None:
         self._model, self._training = model, training
+
+    @classmethod
+    def of(cls, formula: Formula, request: Request) -> "Fit":
+        sample = observe_fit(formula, request)
+        # Imported only now, so that a mistake in the call is reported without waiting for numba.
+        from formpen.fitting.training import Training
+
+        training = Training(formula, request, sample)
+        return cls(_warned(training.fit(), 4), training)
 
     @property
     def formula(self) -> Formula:
@@ -134,7 +151,15 @@ class Fit:
             lam = float(curve.lam[curve.best if lam == "min" else curve.within_one_se])
         if not isinstance(lam, numbers.Real) or not 0 <= float(lam) <= 1e150:
             raise FormpenError(f'λ must be a number from 0 up, "min" or "1se", not {lam!r}.')
-        return Fit(training.at(float(lam)), training)
+        return Fit(_warned(training.at(float(lam)), 3), training)
+
+    def update(self, formula: str | Formula, params: Mapping[str, object] | None = None) -> "Fit":
+        """Another fit on the same data and folds; a dot stands for that part of this formula."""
+        request = self._data("update()").request_again()
+        changed = updated(self.formula, read(formula).filled(params))
+        if changed.response != self.formula.response and changed.specify().family:
+            request.family = None
+        return Fit.of(changed, request)
 
     def predict(self, data: Any = None, type: str = "response", unseen: str = "error") -> Any:
         """A value for each row of `data`, or of the training data; NaN where an input is missing.
@@ -172,11 +197,37 @@ class Fit:
         """The coefficients as a tidy table, with tests where there is no penalty."""
         return coefficient_table(self._model)
 
+    def equation(self, digits: int | None = None) -> Equation:
+        """The fitted equation in original units: text, which a notebook shows typeset."""
+        if digits is not None and digits not in range(1, 18):
+            raise FormpenError(f"digits must be from 1 to 17, not {digits!r}.")
+        return equation(self._model, digits)
+
+    def plot(
+        self, kind: str = "effects", *, ax: Any = None, term: str | None = None, x: str = "lambda"
+    ) -> Any:
+        """Draws "effects", "cv", "path", "importance" or "residuals"; returns the figure.
+
+        term: one term alone. x: "lambda" or "shrinkage", for plots along the path.
+        """
+        from formpen.report.plots import plot
+
+        return plot(self._model, kind, ax=ax, term=term, x=x, residuals=self._fitted_and_residuals)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model as JSON, without the training rows; `formpen.load` reads it."""
+        write_model(self._model, path)
+
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    def _fitted_and_residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        residuals = self.residuals.to_numpy().ravel()
+        fitted = self.predict().to_numpy().ravel()
+        return fitted[~np.isnan(residuals)], residuals[~np.isnan(residuals)]
 
     def _data(self, purpose: str) -> "Training":
         if self._training is None:
@@ -196,6 +247,17 @@ class Fit:
         if model.curve is None or model.theta_path is None:
             return pd.Index([self.lam], name="lam"), model.theta[None]
         return pd.Index(model.curve.lam, name="lam"), model.theta_path
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """A model that `Fit.save` wrote. It predicts and prints as the original does."""
+    return Fit(read_model(path), None)
+
+
+def _warned(model: Model, depth: int) -> Model:
+    if model.separated or not model.converged:
+        warnings.warn(model.notes[-1], FormpenWarning, stacklevel=depth)
+    return model
 
 
 def _choose(option: str, value: object, choices: tuple[str, ...]) -> None:

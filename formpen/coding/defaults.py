@@ -37,19 +37,16 @@ class Coder:
         self._with_reference = functools.cache(with_option)
 
     def code(self, position: int, slots: Sequence[Slot], penalized: bool) -> CodedTerm:
-        parts = []
+        codings = []
         for atom, index, written in slots:
             variable = self._variables[index]
             if isinstance(variable, Numeric):
                 coding = written or self._bare_number(position, atom, variable, penalized)
             else:
                 coding = self._factor_coding(position, atom, variable, written, penalized)
-            parts.append(make_part(index, variable, coding, penalized, self._intercept))
-        part = parts[0]
-        if len(parts) == 1 and self._intercept and part.contrast and part.variable.width == 1:
-            empty = np.zeros(0, int)
-            part.contrast = Contrast(empty, empty, np.zeros(0), [], base=0)
-        return CodedTerm(tuple(parts), penalized, self._terms[position].block)
+            codings.append((index, coding))
+        block = self._terms[position].block
+        return make_term(self._variables, codings, penalized, self._intercept, block)
 
     def _bare_number(self, position: int, atom: Atom, variable: Numeric, penalized: bool) -> Coding:
         if variable.indicator or not penalized:
@@ -112,10 +109,25 @@ class Coder:
         return {str(v.node) for v in self._variables if isinstance(v, Numeric) and not v.indicator}
 
 
-def make_part(
+def make_term(
+    variables: Sequence[Variable],
+    codings: Sequence[tuple[int, Coding]],
+    penalized: bool,
+    intercept: bool,
+    block: str | None,
+) -> CodedTerm:
+    parts = [_make_part(i, variables[i], coding, penalized, intercept) for i, coding in codings]
+    if len(parts) == 1 and intercept and parts[0].contrast and parts[0].variable.width == 1:
+        empty = np.zeros(0, int)
+        parts[0].contrast = Contrast(empty, empty, np.zeros(0), [], base=0)
+    return CodedTerm(tuple(parts), penalized, block)
+
+
+def _make_part(
     index: int, variable: Variable, coding: Coding, penalized: bool, intercept: bool
 ) -> Part:
     if isinstance(coding, NumericCoding):
+        assert isinstance(variable, Numeric)
         # With no intercept to take up the mean, standardizing only scales.
         centred = coding.settings.get("center", coding.centred and (intercept or not coding.scaled))
         return Part(index, variable, coding, centred, coding.scaled)

@@ -23,6 +23,7 @@ from formpen.errors import DataError
 from formpen.linear_map import LinearMap
 from formpen.raw_rows import RawRows
 from formpen.syntax import tree
+from formpen.syntax.arithmetic import columns_in
 
 INTERCEPT = "Intercept"
 
@@ -48,6 +49,7 @@ class Structure:
                 products.update(dict.fromkeys(filter(None, term.blocks())))
             term.stop = self.width
         self.layout = Layout(self.variables, products)
+        self._recoded: list[np.ndarray] | None = None
         self.true_theta = absorb_shifts(self.terms, self.intercept)
 
     def selected(self, theta: np.ndarray) -> np.ndarray:
@@ -61,6 +63,16 @@ class Structure:
     def transform(self, spread: Spread, view: View) -> LinearMap:
         return transform(self.terms, self.intercept, self.layout, spread, view)
 
+    def rows(self, reading: Reading, order: np.ndarray | None) -> RawRows:
+        """Z for rows of the frame that the variables were learned from."""
+        return self.layout.rows(reading, self._recodings(reading), order)
+
+    def _recodings(self, reading: Reading) -> list[np.ndarray]:
+        if self._recoded is None:
+            pairs = zip(self.layout.factors, reading.labelled, strict=True)
+            self._recoded = [factor.recoding(found) for factor, found in pairs]
+        return self._recoded
+
     def training_rows(
         self,
         reading: Reading,
@@ -71,11 +83,7 @@ class Structure:
         held_out: int,
     ) -> tuple[RawRows, Spread]:
         """Z for the frame's rows at `order`, and the spread of the variables in each lane."""
-        layout = self.layout
-        tables = [
-            f.recoding(found) for f, found in zip(layout.factors, reading.labelled, strict=True)
-        ]
-        rows = layout.rows(reading, tables, order)
+        layout, rows, tables = self.layout, self.rows(reading, order), self._recodings(reading)
         levels = {}
         for index in {
             p.index for term in self.terms for p in term.parts if p.contrast and p.scaled
@@ -102,6 +110,18 @@ class Design:
     @functools.cached_property
     def coded(self) -> LinearMap:
         return self.structure.transform(self.spread, View.CODED)
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """Each column that new data must have, and whether it holds a "number" or a "label"."""
+        structure, kinds = self.structure, dict[str, str]()
+        for node in [*(variable.node for variable in structure.variables), *structure.offsets]:
+            kinds |= dict.fromkeys((name.name for name in columns_in(node)), "number")
+        labelled = [factor.node for factor in structure.layout.factors]
+        for part in (part for variable in structure.variables for part in variable.node.walk()):
+            if any(isinstance(side, tree.String) for side in part.children()):
+                labelled += part.children()
+        return kinds | {node.name: "label" for node in labelled if isinstance(node, tree.Name)}
 
     @property
     def transforms(self) -> pd.DataFrame:

@@ -87,8 +87,7 @@ class Learner:
         shift, (indicator, like_codes) = np.zeros(len(nodes)), np.zeros((2, len(nodes)), bool)
         for which, values in self.reading.slabs():
             sample = np.sort(values[:, sampled], axis=1)
-            # A median, unlike a mean, stays among the ordinary values whatever the outliers.
-            shift[which] = sample[:, _SAMPLE_ROWS // 2]
+            shift[which] = _typical(sample)
             whole = (sample == np.floor(sample)).all(axis=1)
             for i in np.flatnonzero(whole).tolist():
                 node = nodes[which[i]]
@@ -117,6 +116,16 @@ class Learner:
             if not any(coding for _, coding in uses) and not found.declared:
                 guards.check_bare_factor(self._frame, factor, found)
             yield factor
+
+
+def _typical(samples: np.ndarray) -> np.ndarray:
+    """The median of each sorted row, which unlike a mean stays put whatever the outliers.
+
+    It is rounded to a tenth or so of the spread, since a saved model must hold no row's value.
+    """
+    low, median, high = samples[:, [_SAMPLE_ROWS // 4, _SAMPLE_ROWS // 2, -1 - _SAMPLE_ROWS // 4]].T
+    step = np.ldexp(1.0, np.frexp(high / 16 - low / 16)[1])
+    return np.where(high - low > 1e-300, np.round(median / step) * step, median) + 0.0
 
 
 def _shared_setting(uses: list[tuple[Atom, Coding | None]], name: str) -> Any:

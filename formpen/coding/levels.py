@@ -28,6 +28,15 @@ def label_of(value: object) -> str:
     return str(value).removesuffix(" 00:00:00")
 
 
+def value_of(label: str) -> object:
+    """The number or truth value that a label came from; other labels stay text."""
+    if not isinstance(label, Numeral):
+        return label
+    if label in ("False", "True"):
+        return label == "True"
+    return int(label) if label.lstrip("-").isdigit() else float(label)
+
+
 def is_number(label: str) -> bool:
     return _NUMBER.fullmatch(label) is not None
 

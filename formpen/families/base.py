@@ -43,6 +43,20 @@ class Family:
         """What exp(coefficient) is called, where it has a meaning."""
         return None
 
+    @property
+    def suits_classes(self) -> bool:
+        return len(self.classes) == 2 * self.categorical
+
+    @property
+    def scale_of_deviance(self) -> str:
+        """Deviances can be ranked only where this is the same."""
+        return self.name
+
+    def left_sides(self, response: str) -> list[str]:
+        """What each row of coefficients predicts, for an equation."""
+        mean = f"P({response} = {self.classes[1]})" if self.classes else f"E({response})"
+        return [response if self.link_name == "identity" else f"{self.link_name} {mean}"]
+
     def admits(self, y: np.ndarray) -> np.ndarray:
         return np.ones(len(y), bool)
 

@@ -1,12 +1,11 @@
 """The exact fit to all rows at one λ, as a model."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from formpen.coding.variables import Factor
-from formpen.errors import FormpenWarning, listing
+from formpen.errors import listing
 from formpen.fitting.setup import Setup
 from formpen.formula import Formula
 from formpen.model import Inference, Model
@@ -25,6 +24,7 @@ def conclude(
     workers: Workers,
     start: np.ndarray | None = None,
     folds_converged: bool = True,
+    infers: bool = True,
 ) -> Model:
     sample = setup.sample
     if lam == 0:
@@ -50,28 +50,22 @@ def conclude(
         lam,
         _objective(setup, lam),
         rows=len(problem.y) if order is None or sample.cases is None else len(np.unique(order)),
-        cases=float(setup.design.spread.cases[0]),
         dropped=sample.dropped,
         deviance=2 * max(float(path.newton.loss[0]), 0.0),
         null_deviance=2 * max(null_loss, 0.0),
         converged=path.newton.converged and folds_converged,
-        aliased=setup.aliased,
         notes=_design_notes(setup),
     )
-    if not lam:
+    if infers and not lam:
         model.inference = _inference(model, replace(setup, problem=problem), theta, workers)
     runaway = (moved > _RUNAWAY) & (~problem.penalty.penalized | (not lam))
-    if runaway.any() and not sample.family.quadratic:
-        _warn(model, _separation_note(model, moved * runaway))
+    model.separated = bool(runaway.any()) and not sample.family.quadratic
+    if model.separated:
+        model.notes.append(_separation_note(model, moved * runaway))
     elif not model.converged:
         where = "in some folds or at some λ" if path.newton.converged else "in the final fit"
-        _warn(model, f"The solver did not converge {where}, so the results may be inexact.")
+        model.notes.append(f"The solver did not converge {where}, so the results may be inexact.")
     return model
-
-
-def _warn(model: Model, note: str) -> None:
-    model.notes.append(note)
-    warnings.warn(note, FormpenWarning, stacklevel=4)
 
 
 def _separation_note(model: Model, moved: np.ndarray) -> str:

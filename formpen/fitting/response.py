@@ -11,7 +11,6 @@ from formpen.errors import DataError, FormulaError, listing
 from formpen.families import FAMILIES, Family
 from formpen.fitting.specification import Specification
 from formpen.syntax import tree
-from formpen.syntax.options import Numeral
 
 
 class Response:
@@ -114,12 +113,4 @@ class Response:
                 node.span,
                 f"Name the event: binomial({node}, event={present[-1]}).",
             )
-        return list(map(_class_value, present))
-
-
-def _class_value(label: str) -> Any:
-    if not isinstance(label, Numeral):
-        return label
-    if label in ("False", "True"):
-        return label == "True"
-    return int(label) if label.lstrip("-").isdigit() else float(label)
+        return list(map(levels.value_of, present))

@@ -1,7 +1,7 @@
 """The rows that a model is fitted to, and all that is learned from them once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,16 @@ from formpen.coding.frame import Frame
 from formpen.coding.learning import Learner
 from formpen.coding.reading import Reading
 from formpen.coding.values import label_of_variable, read_labels, read_numbers, require_finite
+from formpen.collector import collector_paused
 from formpen.errors import DataError, FormulaError, counted, listing
 from formpen.families import FAMILIES, Family, Gaussian
 from formpen.fitting.assignment import assign
+from formpen.fitting.request import Request
 from formpen.fitting.response import Response
 from formpen.fitting.specification import Specification
+from formpen.formula import Formula
 from formpen.penalties.kinds import Penalty
+from formpen.selection.folds import Split
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 from formpen.syntax.terms import Expansion
@@ -46,14 +50,53 @@ class Sample:
         return self.reading.frame
 
     @property
+    def kept(self) -> np.ndarray:
+        kept = np.zeros(len(self.frame), bool)
+        kept[slice(None) if self.positions is None else self.positions] = True
+        return kept
+
+    @property
+    def total_weights(self) -> np.ndarray:
+        total = np.ones(len(self.y)) if self.weights is None else self.weights
+        return total if self.cases is None else total * self.cases
+
+    def subset(self, split: Split) -> "Sample":
+        """Some of the rows, with the levels and codings that were learned from all."""
+        return replace(
+            self,
+            positions=split.within(self.positions),
+            y=split.take(self.y),
+            offset=split.take(self.offset),
+            weights=split.take(self.weights),
+            cases=split.cases,
+        )
+
+    def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
+        eta = self.structure.rows(self.reading, self.positions).times(raw)
+        return eta if self.offset is None else eta + self.offset
+
+    @property
     def is_penalized(self) -> bool:
         return any(term.penalized and term.stop > term.start for term in self.structure.terms)
 
 
-def observe(spec: Specification, frame: Frame, weights: Any, counts: Any) -> Sample:
+def observe_fit(formula: Formula, request: Request) -> Sample:
+    """A sample that there is something to fit to."""
+    if formula.response is None:
+        raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
+    with collector_paused():
+        sample = observe(formula.specify(request.family), request)
+    if not sample.structure.width:
+        raise FormulaError("the model has no terms and no intercept.", formula.terms.span)
+    if not (sample.family.quadratic or sample.y.any()):
+        raise DataError(f"{sample.spec.response} is 0 in every row, so its rate has no estimate.")
+    return sample
+
+
+def observe(spec: Specification, request: Request) -> Sample:
     """Chooses the rows first, then learns from them alone."""
-    reserved = [name for name in (weights, counts) if isinstance(name, str)]
-    expansion = spec.expand(frame.names, reserved)
+    frame, weights, counts = request.frame, request.weights, request.counts
+    expansion = spec.expand(frame.names, request.weight_columns + request.reserved)
     _check_names(spec, expansion, frame)
     assigned = assign(expansion.terms, spec.penalties)
     response = None
@@ -78,7 +121,7 @@ def observe(spec: Specification, frame: Frame, weights: Any, counts: Any) -> Sam
     for name, values in amounts.items():
         if values is not None:
             causes += [(f"{name} missing", np.isnan(values)), (f"{name} 0", values == 0)]
-    keep, dropped = _choose_rows(frame, causes)
+    keep, dropped = _choose_rows(frame, causes + request.excluded)
 
     row_weights, cases = (v if v is None or keep is None else v[keep] for v in amounts.values())
     family = response.learn(spec, keep, bool(offsets)) if response else Gaussian()
@@ -88,6 +131,11 @@ def observe(spec: Specification, frame: Frame, weights: Any, counts: Any) -> Sam
     penalties = [penalty for _, penalty in assigned]
     penalized = [penalty.penalizes for penalty in penalties]
     variables, terms = learner.learn(keep, cases, total, penalized, expansion.intercept)
+    if len(variables) < len(terms):
+        # A bare column may turn out to be coded just as another term writes it.
+        first = {frozenset(map(str, term.parts)): i for i, term in reversed(list(enumerate(terms)))}
+        distinct = sorted(first.values())
+        terms, penalties = [terms[i] for i in distinct], [penalties[i] for i in distinct]
     return Sample(
         spec,
         learner.reading,

@@ -13,7 +13,7 @@ from formpen.selection.rules import CrossValidation, Rule, read_rule
 from formpen.syntax import options, terms, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, columns_in, unknown_function
 
-_SHARED = {
+SHARED_OPTIONS = {
     "λ": read_rule,
     "objective": options.word("sum", "mean"),
     "grid": options.integer(2, limits.GRID),
@@ -60,7 +60,7 @@ class Specification:
 
     def expand(self, available: Sequence[str], reserved: Iterable[str] = ()) -> terms.Expansion:
         """The terms; wildcards leave out `reserved` and the columns that have another role."""
-        taken = {*reserved, *(name.name for name in self._other_columns)}
+        taken = {*reserved, *(name.name for name in self.other_columns)}
         expansion = terms.expand(self.right_side, CODINGS, [n for n in available if n not in taken])
         for call in self._calls:
             if call.name in CODINGS and not any(isinstance(a, tree.Param) for a in call.arguments):
@@ -73,16 +73,21 @@ class Specification:
 
     def columns(self, available: Sequence[str]) -> list[str]:
         atoms = (atom for term in self.expand(available).terms for atom in term.atoms)
-        names = [*self._other_columns, *(n for atom in atoms for n in columns_in(atom.variable))]
+        names = [*self.other_columns, *(n for atom in atoms for n in columns_in(atom.variable))]
         used = {name.name for name in names}
         return [name for name in available if name in used]
+
+    @property
+    def splitting_columns(self) -> list[str]:
+        return [value.name for value in vars(self.rule).values() if isinstance(value, tree.Name)]
 
     @functools.cached_property
     def _calls(self) -> list[tree.Call]:
         return [node for node in self.right_side.walk() if isinstance(node, tree.Call)]
 
     @functools.cached_property
-    def _other_columns(self) -> list[tree.Name]:
+    def other_columns(self) -> list[tree.Name]:
+        """Those of the response, the offsets and the folds."""
         settings = [*self.family_settings.values(), *vars(self.rule).values()]
         nodes = [self.response, *settings, *(c for c in self._calls if c.name == "offset")]
         return [name for node in nodes if isinstance(node, tree.Node) for name in columns_in(node)]
@@ -122,13 +127,13 @@ def _read_penalty(call: tree.Call, shared: dict[str, Any]) -> Penalty:
         if options.numeral(argument):
             hint = f"Write {call.name}(λ={argument}), or {call.name}(lambda={argument})."
             raise FormulaError(f"{call.name}() takes terms; λ goes by name.", argument.span, hint)
-    settings = options.read_options(call, {**_SHARED, **kind.readers, "weight": _WEIGHT})
+    settings = options.read_options(call, {**SHARED_OPTIONS, **kind.readers, "weight": _WEIGHT})
     for option in call.options:
         if option.name in shared:
             problem = f"{option.name}= is written twice; the penalties share it."
             raise FormulaError(
                 problem, option.span, "Write it once, and scale a penalty by weight=."
             )
-        if option.name in _SHARED and option.name in settings:
+        if option.name in SHARED_OPTIONS and option.name in settings:
             shared[option.name] = settings.pop(option.name)
     return kind(call, settings)

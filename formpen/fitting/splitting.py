@@ -1,5 +1,6 @@
 """The splits that a rule for λ asks for, checked against the sample."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from formpen.coding import levels
 from formpen.coding.values import read_labels, read_numbers
 from formpen.errors import DataError, counted
 from formpen.fitting.sample import Sample
-from formpen.selection.folds import Dealer, Split
+from formpen.selection.folds import Dealer, FoldMemory, Split
 from formpen.selection.rules import CrossValidation, Holdout
 from formpen.syntax import tree
 
@@ -19,13 +20,45 @@ class Plan(NamedTuple):
     splits: list[Split]
     method: str
     notes: list[str]
+    memory: FoldMemory | None = None
 
 
-def plan_splits(sample: Sample, rule: CrossValidation | Holdout) -> Plan:
+def plan_splits(
+    sample: Sample, rule: CrossValidation | Holdout, earlier: FoldMemory | None
+) -> Plan:
     plan = _folds(sample, rule) if isinstance(rule, CrossValidation) else _holdout(sample, rule)
+    given = rule.folds if isinstance(rule, CrossValidation) else rule.rows
+    if sample.cases is None and isinstance(given, int | float):
+        plan = _remembered(sample, rule, plan, earlier)
     for split in plan.splits:
         _require_events(sample, split, rule.metric == "auc")
     return plan
+
+
+def _remembered(
+    sample: Sample, rule: CrossValidation | Holdout, plan: Plan, earlier: FoldMemory | None
+) -> Plan:
+    """Rows, or clusters, that were dealt in the same way before keep their folds."""
+    rows = slice(None) if sample.positions is None else sample.positions
+    splits, remembered = [], []
+    for repeat, split in enumerate(plan.splits):
+        labels = split.labels()
+        in_frame = np.full(len(sample.frame), -1, labels.dtype)
+        if earlier and earlier.method == plan.method:
+            in_frame = earlier.labels[repeat].copy()
+            known = in_frame[rows]
+            if rule.by:
+                clusters = _groups(sample, rule.by)
+                by_cluster = np.full(clusters.max() + 1, -1)
+                np.maximum.at(by_cluster, clusters, known)
+                known = by_cluster[clusters]
+            kept = Split.by_part(merged := np.where(known >= 0, known, labels), None)
+            if len(kept.edges) == len(split.edges):
+                split, labels = replace(kept, held_out=split.held_out), merged
+        in_frame[rows] = labels
+        splits.append(split)
+        remembered.append(in_frame)
+    return plan._replace(splits=splits, memory=FoldMemory(plan.method, remembered))
 
 
 def dealer_for(sample: Sample, by: tree.Name | None) -> Dealer:
@@ -72,7 +105,7 @@ def _holdout(sample: Sample, rule: Holdout) -> Plan:
         split, how = Split.by_part((marks == 0).astype(int), sample.cases), str(rule.rows)
     else:
         split = dealer_for(sample, rule.by).deal(rule.rows, np.random.default_rng(rule.seed))
-        how = f"{rule.rows:.0%}, seed {rule.seed}"
+        how = f"{rule.rows:.0%}{f' by {rule.by}' if rule.by else ''}, seed {rule.seed}"
     split.held_out = 1
     return Plan([split], f"holdout ({how})", [])
 

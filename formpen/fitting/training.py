@@ -1,10 +1,11 @@
 """A fit's link to its data: choosing λ, and all that later needs the rows again."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from formpen.fitting.conclusion import conclude
+from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.fitting.setup import Setup, set_up
 from formpen.fitting.tuning import Tuning, held_out_predictors, tune
@@ -19,26 +20,32 @@ class Training:
     setup: Setup
 
     def __init__(
-        self, formula: Formula, sample: Sample, weights: Any, counts: Any, n_jobs: int | None
+        self, formula: Formula, request: Request, sample: Sample, infers: bool = True
     ) -> None:
-        self.formula, self.sample, self.n_jobs = formula, sample, n_jobs
-        self.weights, self.counts = weights, counts
+        """Without `infers`, an unpenalized fit gets no standard errors."""
+        self.formula, self.request, self.sample, self._infers = formula, request, sample, infers
         self.tuning: Tuning | None = None
 
-    def fit(self, progress: bool | None) -> Model:
+    def fit(self) -> Model:
         sample, rule = self.sample, self.sample.spec.rule
-        with working(self.n_jobs) as workers:
+        with working(self.request.n_jobs) as workers:
             if isinstance(rule, Fixed) or not sample.is_penalized:
                 self.setup = set_up(sample, Split.whole(len(sample.y), sample.cases), workers)
                 lam = rule.value if isinstance(rule, Fixed) and sample.is_penalized else None
                 return self._conclude(lam, workers)
-            self.tuning = tune(sample, rule, workers, progress)
+            self.tuning = tune(sample, rule, workers, self.request)
             self.setup, curve = self.tuning.trial.setup, self.tuning.curve
             chosen = curve.best if rule.rule == "min" else curve.within_one_se
             return self._conclude(float(curve.lam[chosen]), workers)
 
+    def request_again(self) -> Request:
+        """For another formula on the same data and folds."""
+        reserved = [*self.request.reserved, *(name.name for name in self.sample.spec.other_columns)]
+        folds = self.tuning.folds if self.tuning else self.request.earlier_folds
+        return replace(self.request, reserved=reserved, earlier_folds=folds)
+
     def at(self, lam: float) -> Model:
-        with working(self.n_jobs) as workers:
+        with working(self.request.n_jobs) as workers:
             return self._conclude(lam, workers)
 
     def _conclude(self, lam: float | None, workers: Workers) -> Model:
@@ -46,9 +53,15 @@ class Training:
         if tuning and lam and lam > tuning.curve.lam[-1] / 2:
             start = tuning.thetas[np.abs(np.log(tuning.curve.lam / lam)).argmin()]
         model = conclude(
-            self.formula, self.setup, lam, workers, start, not tuning or tuning.converged
+            self.formula,
+            self.setup,
+            lam,
+            workers,
+            start,
+            not tuning or tuning.converged,
+            self._infers,
         )
-        model.weighted_by = [name for name in (self.weights, self.counts) if isinstance(name, str)]
+        model.weighted_by = self.request.weight_columns
         if tuning:
             model.curve, model.theta_path = tuning.curve, self.setup.true_theta(tuning.thetas)
             model.notes[:0] = tuning.notes
@@ -64,7 +77,7 @@ class Training:
     def held_out_means(self, lam: float) -> np.ndarray:
         assert self.tuning is not None
         setup = self.tuning.trial.judged_on
-        with working(self.n_jobs) as workers:
+        with working(self.request.n_jobs) as workers:
             eta, rows = held_out_predictors(self.tuning.trial, lam, workers)
         offset = setup.split.take(self.sample.offset)
         if self.sample.family.quadratic:

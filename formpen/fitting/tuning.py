@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.fitting.setup import Setup, set_up
 from formpen.fitting.splitting import plan_splits
 from formpen.progress import progress_bar
 from formpen.selection.curve import Curve
-from formpen.selection.folds import Split
+from formpen.selection.folds import FoldMemory, Split
 from formpen.selection.grid import make_grid
 from formpen.selection.held_out import HeldOut, held_out_error
 from formpen.selection.metrics import Metric, metric_for
@@ -50,13 +51,14 @@ class Tuning:
     thetas: np.ndarray
     notes: list[str]
     converged: bool
+    folds: FoldMemory | None
 
 
 def tune(
-    sample: Sample, rule: CrossValidation | Holdout, workers: Workers, progress: bool | None
+    sample: Sample, rule: CrossValidation | Holdout, workers: Workers, request: Request
 ) -> Tuning:
     spec, metric = sample.spec, metric_for(rule.metric, sample.family)
-    plan = plan_splits(sample, rule)
+    plan = plan_splits(sample, rule, request.earlier_folds)
     refit = not isinstance(rule, Holdout) or rule.refit
     trials = [Trial.of(sample, split, refit, workers) for split in plan.splits]
     setup, paths = trials[0].setup, [Path(trial.setup.problem, workers) for trial in trials]
@@ -65,7 +67,7 @@ def tune(
     grid = make_grid(*ends, spec.grid, spec.min_ratio, is_wide)
     thetas: list[np.ndarray] = []
     errors = np.zeros((2, 0))
-    with progress_bar("Choosing λ", spec.grid * len(trials), progress) as step:
+    with progress_bar("Choosing λ", spec.grid * len(trials), request.progress) as step:
         while True:
             done = len(thetas)
             lams = grid[done : min(done + _STRIDE, spec.grid if done < spec.grid else len(grid))]
@@ -88,7 +90,9 @@ def tune(
     path, moments = np.array(thetas), paths[0].newton.moments
     setup.moments = moments.first_lane() if moments else None
     curve.terms = sample.structure.selected(path).sum(axis=1)
-    return Tuning(trials[0], curve, path, plan.notes, all(p.newton.converged for p in paths))
+    return Tuning(
+        trials[0], curve, path, plan.notes, all(p.newton.converged for p in paths), plan.memory
+    )
 
 
 def _walk(

@@ -50,6 +50,31 @@ class Split:
         order = np.arange(rows.start, rows.stop) if self.order is None else self.order[rows]
         return Split(order, None if self.cases is None else self.cases[rows], [0, len(order)], 0)
 
+    def without(self, part: int) -> "Split":
+        """The other parts as one, in the rows' own order."""
+        assert self.order is not None
+        rows = slice(self.edges[part], self.edges[part + 1])
+        cases = None if self.cases is None else np.delete(self.cases, rows)
+        totals = np.bincount(np.delete(self.order, rows), cases)
+        order = np.flatnonzero(totals)
+        return Split(order, None if cases is None else totals[order], [0, len(order)], 0)
+
+    def labels(self) -> np.ndarray:
+        """Each row's part, where no row is in two."""
+        parts = np.arange(len(self.edges) - 1, dtype=np.min_scalar_type(-len(self.edges)))
+        labels = np.empty(self.edges[-1], parts.dtype)
+        labels[self.order] = np.repeat(parts, np.diff(self.edges))
+        return labels
+
+
+@dataclass
+class FoldMemory:
+    """How rows were dealt, so that an updated fit with other rows can keep their folds."""
+
+    method: str
+    # For each repeat, the fold of each row of the frame, or -1.
+    labels: list[np.ndarray]
+
 
 @dataclass
 class Dealer:

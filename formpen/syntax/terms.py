@@ -102,12 +102,12 @@ class _Algebra:
         if isinstance(node, tree.Number) and node.text in ("0", "1"):
             self.result.intercept = (node.text == "1") != self.removing
             return {}
-        if isinstance(node, tree.Call) and node.name == "offset" and not self.removing:
+        if isinstance(node, tree.Call) and node.name == "offset":
             if len(node.arguments) != 1 or node.options:
                 raise FormulaError("offset() takes one expression.", node.span)
             offset = as_variable(node.arguments[0])
-            if offset not in self.result.offsets:
-                self.result.offsets.append(offset)
+            others = [known for known in self.result.offsets if known != offset]
+            self.result.offsets = others if self.removing else [*others, offset]
             return {}
         return self.terms(node)
 

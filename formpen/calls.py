@@ -1,0 +1,55 @@
+"""The entry points: a formula and data to a fit, or to its design alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from formpen.coding.design import Design
+from formpen.coding.frame import Frame
+from formpen.collector import collector_paused
+from formpen.fitting.request import Request
+from formpen.fitting.sample import observe
+from formpen.formula import Formula, read
+from formpen.result import Fit
+
+
+def fit(
+    formula: str | Formula,
+    data: Any,
+    *,
+    family: str | None = None,
+    weights: Any = None,
+    counts: Any = None,
+    params: Mapping[str, object] | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fits `response ~ terms | penalty`.
+
+    data: a pandas, Polars or Arrow table, or a dict of columns; it is never changed.
+    family: such as "poisson"; by default that of the formula, or inferred from the response.
+    weights: a column's name or an array; each row's loss is multiplied by its weight.
+    counts: likewise; each row stands for that many cases.
+    params: values for the formula's `$names`.
+    n_jobs: how many threads to use; by default one for each core, up to 8.
+    progress: whether to show a bar; by default on long fits, in a terminal or a notebook.
+    """
+    with collector_paused():
+        formula = read(formula).filled(params)
+    return Fit.of(formula, Request(Frame(data), family, weights, counts, n_jobs, progress))
+
+
+def design(
+    formula: str | Formula,
+    data: Any,
+    *,
+    weights: Any = None,
+    counts: Any = None,
+    params: Mapping[str, object] | None = None,
+) -> Design:
+    """The coding that `fit` would learn from these data."""
+    request = Request(Frame(data), weights=weights, counts=counts)
+    sample = observe(read(formula).filled(params).specify(), request)
+    _, spread = sample.structure.training_rows(
+        sample.reading, sample.positions, sample.total_weights, sample.cases, [0, len(sample.y)], 0
+    )
+    return Design(sample.structure, spread)

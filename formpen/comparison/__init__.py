@@ -1,0 +1,1 @@
+"""Scoring several formulas on the same rows and the same splits."""

@@ -1,0 +1,84 @@
+"""The formulas of a comparison: named, checked to be comparable, and on the same rows."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formpen.coding.values import read_labels
+from formpen.errors import FormpenError, FormulaError
+from formpen.fitting.request import Request
+from formpen.fitting.sample import Sample, observe_fit
+from formpen.formula import Formula, alternatives, read
+from formpen.selection.rules import Validation
+from formpen.syntax import tree
+
+
+class Entrant(NamedTuple):
+    name: str
+    formula: Formula
+    sample: Sample
+
+
+def enter(
+    formulas: Any, params: Mapping[str, object] | None, request: Request, clusters: tree.Name | None
+) -> list[Entrant]:
+    parsed: dict[str, Formula] = {}
+    for name, given in _named(formulas):
+        if name in parsed:
+            raise FormulaError(f"{name!r} is listed twice.")
+        parsed[name] = read(given).filled(params)
+    if not parsed:
+        raise FormpenError("there are no formulas to compare.")
+    # A column that splits the rows for one formula is no predictor for another.
+    request.reserved += [name for f in parsed.values() for name in f.specify().splitting_columns]
+    if clusters:
+        request.reserved.append(clusters.name)
+        request.excluded.append(
+            (f"{clusters} missing", read_labels(request.frame, clusters).codes < 0)
+        )
+    entrants = [Entrant(name, f, observe_fit(f, request)) for name, f in parsed.items()]
+    for entrant in entrants:
+        _require_comparable(entrants[0], entrant)
+    kept = np.array([entrant.sample.kept for entrant in entrants])
+    if (kept != kept[0]).any():
+        request.excluded.append(("unusable in another formula", ~np.logical_and.reduce(kept)))
+        entrants = [e._replace(sample=observe_fit(e.formula, request)) for e in entrants]
+    for _, _, sample in entrants:
+        rule = sample.spec.rule
+        if clusters and isinstance(rule, Validation) and not sample.spec.splitting_columns:
+            sample.spec.rule = replace(rule, by=clusters)
+    return entrants
+
+
+def _named(formulas: Any) -> Iterator[tuple[str, str | Formula]]:
+    if isinstance(formulas, Mapping):
+        given = [(str(name), formula) for name, formula in formulas.items()]
+    elif isinstance(formulas, Iterable) and not isinstance(formulas, str):
+        given = [("", formula) for formula in formulas]
+    else:
+        given = [("", formulas)]
+    for name, formula in given:
+        found = alternatives(formula) if isinstance(formula, str) else {str(read(formula)): formula}
+        for choice, text in found.items():
+            if name:
+                yield f"{name}: {choice}" if len(found) > 1 else name, text
+            else:
+                yield choice if len(given) == 1 else " ".join(str(text).split()), text
+
+
+def _require_comparable(first: Entrant, other: Entrant) -> None:
+    a, b = first.sample, other.sample
+    if a.spec.response != b.spec.response:
+        raise FormulaError(
+            f"the responses differ, {a.spec.response} and {b.spec.response}, so their errors "
+            "cannot be ranked.",
+            hint="Compare the formulas of one response at a time.",
+        )
+    if a.family.scale_of_deviance != b.family.scale_of_deviance:
+        raise FormulaError(
+            f"the families differ, {a.family.scale_of_deviance} and {b.family.scale_of_deviance}, "
+            "so their deviances cannot be ranked.",
+            hint='Compare one family at a time, or use fit.score(data, metric="mse").',
+        )

@@ -1,0 +1,46 @@
+"""The data of a call, and how to use them, apart from any one formula."""
+
+import numbers
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from formpen.coding.frame import Frame
+from formpen.errors import FormpenError
+
+if TYPE_CHECKING:
+    from formpen.selection.folds import FoldMemory
+
+
+@dataclass
+class Request:
+    frame: Frame
+    family: str | None = None
+    weights: Any = None
+    counts: Any = None
+    n_jobs: int | None = None
+    progress: bool | None = None
+    # Columns that wildcards must leave out, since an earlier formula gave them another role.
+    reserved: list[str] = field(default_factory=list)
+    # Rows to leave out, each with its cause.
+    excluded: list[tuple[str, np.ndarray]] = field(default_factory=list)
+    earlier_folds: "FoldMemory | None" = None
+
+    def __post_init__(self) -> None:
+        n_jobs = self.n_jobs
+        if n_jobs is not None and not (
+            isinstance(n_jobs, numbers.Integral) and 0 < abs(n_jobs) <= 1024
+        ):
+            raise FormpenError(
+                f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}."
+            )
+        # A later update must not see what the caller has since done to an array.
+        self.weights, self.counts = (
+            given.copy() if isinstance(given, np.ndarray | list) else given
+            for given in (self.weights, self.counts)
+        )
+
+    @property
+    def weight_columns(self) -> list[str]:
+        return [name for name in (self.weights, self.counts) if isinstance(name, str)]

@@ -1,0 +1,1 @@
+"""Models as versioned JSON, with no training rows and nothing that runs."""

@@ -1,0 +1,113 @@
+"""A design as JSON values, and back."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from formpen import limits
+from formpen.coding.codings import Coding, read_coding
+from formpen.coding.defaults import make_term
+from formpen.coding.design import Design, Structure
+from formpen.coding.spread import Spread
+from formpen.coding.variables import Factor, Numeric, Variable
+from formpen.saving import fields
+from formpen.saving.fields import checked, from_numbers, to_number, to_numbers
+from formpen.syntax import tree
+
+
+def record_of(design: Design) -> dict[str, Any]:
+    structure, spread = design.structure, design.spread
+    means, variances = from_numbers(spread.mean[0]), from_numbers(spread.variance[0])
+    variables = []
+    for index, variable in enumerate(structure.variables):
+        record: dict[str, Any] = dict(fields.from_variable(variable.node))
+        if isinstance(variable, Numeric):
+            start = structure.layout.starts[index,]
+            columns = slice(start, start + variable.width)
+            record |= {
+                "shift": variable.shift,
+                "mean": means[columns],
+                "variance": variances[columns],
+            }
+            flags = ["indicator", "like_codes"]
+        else:
+            record["levels"] = fields.from_labels(variable.levels)
+            record |= {
+                "rows": from_numbers(variable.rows),
+                "weights": from_numbers(variable.weights),
+            }
+            if index in spread.level_weights:
+                record["scaling_weights"] = from_numbers(spread.level_weights[index][0])
+            flags = ["has_missing", "ordered", "order_inferred"]
+        variables.append(record | {flag: True for flag in flags if getattr(variable, flag)})
+    terms = [
+        {
+            "parts": [[part.index, str(part.coding.call)] for part in term.parts],
+            "penalized": term.penalized,
+            **({"block": term.block} if term.block else {}),
+        }
+        for term in structure.terms
+    ]
+    return {
+        "intercept": structure.intercept,
+        "offsets": list(map(fields.from_variable, structure.offsets)),
+        "cases": float(spread.cases[0]),
+        "variables": variables,
+        "terms": terms,
+    }
+
+
+def design_from(record: dict[str, Any]) -> Design:
+    described, intercept = checked(record["variables"], list), checked(record["intercept"], bool)
+    variables = list(map(_variable, described))
+    kinds = [isinstance(variable, Factor) for variable in variables]
+    if kinds != sorted(kinds) or len(record["terms"]) > limits.TERMS:
+        raise ValueError("its variables are out of order, or its terms too many")
+    coding, terms = functools.cache(_coding), []
+    for term in checked(record["terms"], list):
+        slots = [(fields.to_position(i, len(variables)), coding(text)) for i, text in term["parts"]]
+        if not 0 < len(dict(slots)) == len(slots) <= limits.VARIABLES_PER_TERM:
+            raise ValueError("a term has no variable, too many, or one twice")
+        block = checked(term.get("block", ""), str) or None
+        terms.append(
+            make_term(variables, slots, checked(term["penalized"], bool), intercept, block)
+        )
+    offsets = list(map(fields.to_variable, checked(record["offsets"], list)))
+    structure = Structure(variables, terms, intercept, offsets)
+    numerics = described[: len(structure.layout.numerics)]
+    mean, variance = (
+        to_numbers(
+            [[first, *(v for item in numerics for v in item[name])]],
+            1,
+            structure.layout.numeric_width,
+        )
+        for name, first in (("mean", 1), ("variance", 0))
+    )
+    level_weights = {
+        index: to_numbers([item["scaling_weights"]], 1, variables[index].width)
+        for index, item in enumerate(described)
+        if "scaling_weights" in item
+    }
+    cases = np.array([to_number(record["cases"])])
+    return Design(structure, Spread(cases, mean, variance, level_weights))
+
+
+def _coding(text: str) -> Coding:
+    return read_coding(checked(fields.to_node(text), tree.Call))
+
+
+def _variable(record: Any) -> Variable:
+    node = fields.to_variable(record)
+
+    def flags(*names: str) -> list[bool]:
+        return [checked(record.get(name, False), bool) for name in names]
+
+    if "levels" not in record:
+        indicator, like_codes = flags("indicator", "like_codes")
+        return Numeric(node, to_number(record["shift"]), indicator, like_codes)
+    levels = fields.to_labels(record["levels"])
+    rows, weights = (to_numbers(record[name], len(levels)) for name in ("rows", "weights"))
+    if not weights.sum() > 0 or min(rows.min(), weights.min()) < 0:
+        raise ValueError(f"the levels of {node} have no weight")
+    return Factor(node, levels, rows, weights, *flags("has_missing", "ordered", "order_inferred"))

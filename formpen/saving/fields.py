@@ -1,0 +1,81 @@
+"""Values as JSON, and back with their types and shapes checked."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from formpen.syntax import tree
+from formpen.syntax.arithmetic import as_variable
+from formpen.syntax.options import Numeral
+from formpen.syntax.parser import parse_text
+
+Kind = TypeVar("Kind")
+
+
+def checked(value: Any, kind: type[Kind]) -> Kind:
+    if type(value) is not kind:
+        raise ValueError(f"{value!r:.40} is not of type {kind.__name__}")
+    return value
+
+
+def from_numbers(values: Any) -> Any:
+    """JSON has no infinity or NaN, so those are written as text."""
+    array = np.asarray(values, float) + 0.0
+    if np.isfinite(array).all():
+        return array.tolist()
+    return np.where(
+        np.isfinite(array), array.astype(object), array.astype(str).astype(object)
+    ).tolist()
+
+
+def to_numbers(value: Any, *shape: int, finite: bool = True) -> np.ndarray:
+    """-1 in the shape allows any length."""
+    array = np.array(value, float)
+    if array.size == 0 and 0 in shape:
+        array = array.reshape([len(array) if size < 0 else size for size in shape])
+    fits = array.ndim == len(shape) and all(
+        b in (a, -1) for a, b in zip(array.shape, shape, strict=True)
+    )
+    if not fits or (finite and not np.isfinite(array).all()):
+        raise ValueError(f"{value!r:.40} is not {math.prod(shape)} finite numbers")
+    return array
+
+
+def to_number(value: Any, finite: bool = True) -> float:
+    return float(to_numbers(value, finite=finite))
+
+
+def to_texts(value: Any) -> list[str]:
+    return [checked(item, str) for item in checked(value, list)]
+
+
+def to_position(value: Any, count: int) -> int:
+    if not 0 <= checked(value, int) < count:
+        raise ValueError(f"{value} is not a position among {count}")
+    return int(value)
+
+
+def from_labels(labels: Sequence[str]) -> list[Any]:
+    """A label that was a number is marked, since it also matches other spellings of itself."""
+    return [{"number": str(label)} if isinstance(label, Numeral) else label for label in labels]
+
+
+def to_labels(value: Any) -> list[str]:
+    items = checked(value, list)
+    return [item if type(item) is str else Numeral(checked(item["number"], str)) for item in items]
+
+
+def from_variable(node: tree.Node) -> dict[str, str]:
+    return {"column": node.name} if isinstance(node, tree.Name) else {"expression": str(node)}
+
+
+def to_variable(record: Any) -> tree.Node:
+    if "column" in checked(record, dict):
+        return tree.Name(checked(record["column"], str))
+    return as_variable(to_node(record["expression"]))
+
+
+def to_node(text: Any) -> tree.Node:
+    return parse_text(f"~ {checked(text, str)}")[1]

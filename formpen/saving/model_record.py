@@ -1,0 +1,139 @@
+"""A model as JSON values, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from formpen import limits
+from formpen.coding import levels
+from formpen.coding.design import Design
+from formpen.families import FAMILIES
+from formpen.formula import read
+from formpen.model import Inference, Model
+from formpen.saving import design_record, fields
+from formpen.saving.fields import checked, from_numbers, to_number, to_numbers, to_texts
+from formpen.selection.curve import Curve
+
+
+def record_of(model: Model) -> dict[str, Any]:
+    beta = model.beta[0] if len(model.beta) == 1 else model.beta.T
+    return {
+        "formula": str(model.formula),
+        "family": model.family.name,
+        "classes": fields.from_labels(list(map(levels.label_of, model.family.classes))),
+        "lambda": model.lam,
+        "objective": model.objective,
+        # For readers of the file; loading works from what follows.
+        "coefficients": dict(zip(model.units.names, from_numbers(beta), strict=True)),
+        "rows": model.rows,
+        "dropped": [list(cause) for cause in model.dropped.items()],
+        "weighted_by": model.weighted_by,
+        "deviance": from_numbers(model.deviance),
+        "null_deviance": from_numbers(model.null_deviance),
+        "converged": model.converged,
+        "separated": model.separated,
+        "notes": model.notes,
+        **design_record.record_of(model.design),
+        "theta": from_numbers(model.theta),
+        "shifted_coefficients": _raw_record(model),
+        "inference": model.inference and _inference_record(model.inference),
+        "tuning": _tuning_record(model),
+    }
+
+
+def model_from(record: dict[str, Any]) -> Model:
+    formula, design = read(checked(record["formula"], str)), design_record.design_from(record)
+    spec = formula.specify(checked(record["family"], str))
+    classes = list(map(levels.value_of, fields.to_labels(record["classes"])))
+    family = FAMILIES[record["family"]](spec.family_settings, classes)
+    if spec.response is None or not family.suits_classes:
+        raise ValueError("its response does not suit its family")
+    model = Model(
+        formula,
+        spec.response,
+        design,
+        family,
+        to_numbers(record["theta"], design.structure.width),
+        _raw_from(record["shifted_coefficients"], design, family.predictors),
+        None if record["lambda"] is None else to_number(record["lambda"]),
+        checked(record["objective"], str),
+        rows=checked(record["rows"], int),
+        dropped={checked(cause, str): checked(count, int) for cause, count in record["dropped"]},
+        deviance=to_number(record["deviance"], finite=False),
+        null_deviance=to_number(record["null_deviance"], finite=False),
+        converged=checked(record["converged"], bool),
+        separated=checked(record["separated"], bool),
+        notes=to_texts(record["notes"]),
+        weighted_by=to_texts(record["weighted_by"]),
+    )
+    if record["inference"] is not None:
+        model.inference = _inference_from(record["inference"], model)
+    if record["tuning"] is not None:
+        model.curve, model.theta_path = _tuning_from(record["tuning"], len(model.theta))
+    return model
+
+
+def _raw_record(model: Model) -> list[Any]:
+    """By product of variables, so that the file does not depend on how Z is laid out."""
+    layout, nonzero = model.design.structure.layout, np.count_nonzero(model.raw, axis=0).tolist()
+    return [
+        [list(block), from_numbers(model.raw[:, span])]
+        for block in layout.starts
+        if any(nonzero[span := layout.span(block)])
+    ]
+
+
+def _raw_from(record: Any, design: Design, predictors: int) -> np.ndarray:
+    layout = design.structure.layout
+    if predictors * layout.width > limits.CELLS / 10:
+        raise ValueError("it has too many coefficients")
+    raw = np.zeros((predictors, layout.width))
+    for indices, values in checked(record, list):
+        block = tuple(checked(index, int) for index in indices)
+        raw[:, layout.span(block)] = to_numbers(values, predictors, layout.size(block))
+    return raw
+
+
+def _inference_record(inference: Inference) -> dict[str, Any]:
+    return {name: from_numbers(value) for name, value in vars(inference).items()}
+
+
+def _inference_from(record: Any, model: Model) -> Inference:
+    return Inference(
+        to_numbers(record["std_errors"], *model.beta.shape, finite=False),
+        to_number(record["residual_df"]),
+        to_number(record["dispersion"], finite=False),
+    )
+
+
+def _tuning_record(model: Model) -> dict[str, Any] | None:
+    curve, path = model.curve, model.theta_path
+    if curve is None or path is None:
+        return None
+    used = np.flatnonzero(path.any(axis=0))
+    return {
+        **{name: getattr(curve, name) for name in ("measure", "method", "maximized")},
+        **{name: from_numbers(getattr(curve, name)) for name in ("lam", "mean", "se")},
+        "terms": curve.terms.tolist(),
+        "path_columns": used.tolist(),
+        "path": from_numbers(path[:, used]),
+    }
+
+
+def _tuning_from(record: Any, width: int) -> tuple[Curve, np.ndarray]:
+    lam = to_numbers(record["lam"], -1)
+    if not (lam > 0).all() or not 0 < len(lam) * width <= limits.CELLS:
+        raise ValueError("its path of λ is empty, too large or not positive")
+    curve = Curve(
+        lam,
+        to_numbers(record["mean"], len(lam), finite=False),
+        to_numbers(record["se"], len(lam), finite=False),
+        to_numbers(record["terms"], len(lam)).astype(int),
+        checked(record["measure"], str),
+        checked(record["method"], str),
+        checked(record["maximized"], bool),
+    )
+    used = [fields.to_position(column, width) for column in checked(record["path_columns"], list)]
+    path = np.zeros((len(lam), width))
+    path[:, used] = to_numbers(record["path"], len(lam), len(used))
+    return curve, path

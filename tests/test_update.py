@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import formpen
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random = np.random.default_rng(2)
+    data = pd.DataFrame(random.normal(size=(90, 3)), columns=["a", "b", "c"])
+    data["t"], data["fold"] = random.uniform(1, 2, 90), np.arange(90) % 3
+    return data.assign(y=np.exp(random.normal(data["a"]) / 3))
+
+
+@pytest.mark.parametrize(
+    ("old", "change", "new"),
+    [
+        ("y ~ a | lasso(λ=1)", ". ~ . + b", "y ~ a + b | lasso(λ=1)"),
+        ("y ~ a + std(b)", "~ . - b", "y ~ a"),
+        ("y ~ a + b", "log(.) ~ .^2", "log(y) ~ a * b"),
+        ("y ~ 0 + a + b", ". ~ . * c", "y ~ 0 + (a + b) * c"),
+        ("poisson(y) ~ a + offset(log(t))", ". ~ . - offset(log(t))", "poisson(y) ~ a"),
+        ("y ~ a + b | lasso(λ=2)", ". ~ . | . + free(a)", "y ~ a + b | lasso(λ=2) + free(a)"),
+        ("y ~ a + b | lasso", ". ~ . | free", "y ~ a + b"),
+        (
+            "y ~ a + b | lasso(λ=cv(4, seed=3))",
+            ". ~ . | ridge",
+            "y ~ a + b | ridge(λ=cv(4, seed=3))",
+        ),
+        ("y ~ . | lasso(λ=cv(folds=fold))", ". ~ . | ridge(λ=1)", "y ~ . - fold | ridge(λ=1)"),
+        ("y ~ . - fold", "t ~ .", "t ~ a + b + c"),
+    ],
+)
+def test_update_is_the_formula_written_out(frame, old, change, new):
+    weights = frame["t"].to_numpy()
+    updated = formpen.fit(old, frame, weights=weights).update(change)
+    pd.testing.assert_series_equal(updated.coef, formpen.fit(new, frame, weights=weights).coef)
+
+
+def test_rows_keep_their_folds_when_others_drop_out(frame):
+    data = frame.assign(b=frame["b"].mask(frame.index % 7 == 0))
+    first = formpen.fit("y ~ a | lasso(λ=cv(3))", data)
+    second = first.update(". ~ . + b")
+    # With nothing selected, a held-out prediction is its training mean, which names its fold.
+    folds = pd.DataFrame({"old": first.at(1e9).held_out, "new": second.at(1e9).held_out}).dropna()
+    assert len(folds) == second.n_obs < first.n_obs
+    assert len(folds.round(9).drop_duplicates()) == 3
+
+
+def test_a_bare_column_and_its_written_default_are_one_term(frame):
+    twice, once = (formpen.fit(f"y ~ {terms} | ridge(λ=9)", frame) for terms in ("a + std(a)", "a"))
+    pd.testing.assert_series_equal(twice.theta, once.theta)
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_the_equation_as_printed_gives_the_predictions(frame, origin):
+    data = frame.assign(a=frame["a"] + origin, g=np.where(frame["b"] > 0, "hi", "lo"))
+    fit = formpen.fit("y ~ a * g + offset(c) | ridge(λ=1)", data)
+    left, right = " ".join(fit.equation().split()).split(" = ", 1)
+    row, total = data.iloc[0], 0.0
+    values = {
+        "a": row["a"],
+        "c": row["c"],
+        "[g = hi]": row["g"] == "hi",
+        "[g = lo]": row["g"] == "lo",
+    }
+    for summand in right.replace(" - ", " + -").split(" + "):
+        total += np.prod([float(values.get(factor, factor)) for factor in summand.split(" * ")])
+    assert left == "y"
+    assert total == pytest.approx(fit.predict().iloc[0], abs=1e-3)
+
+
+def test_names_stay_text_in_latex(frame):
+    fit = formpen.fit("y ~ `$\\\\href{x}_%`", frame.rename(columns={"a": "$\\href{x}_%"}))
+    assert r"\mathrm{\$\backslash href\{x\}\_\%}" in fit.equation()._repr_latex_()
