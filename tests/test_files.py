@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from formpen.cli.files.opening import open_table
 from formpen.cli.files.options import FileOptions
-from formpen.cli.files.table import read_table
 from formpen.errors import DataError, FormpenWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -33,7 +33,8 @@ def read(tmp_path):
     def read(content, used=None, **options):
         path = tmp_path / "data.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, lambda names: used or names, FileOptions(**options))
+        table = open_table(path, FileOptions(**options))
+        return table.read(used or table.names)
 
     return read
 
@@ -56,6 +57,8 @@ SAME_AS_CLEAN = {
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
+    "quoted cells": CLEAN.replace("Leeds", '"Leeds"').replace("dose", '"dose"'),
+    "a row of separators": CLEAN.replace("3\n", '3\n,"", ,\n'),
     "no final newline": CLEAN.rstrip(),
     "empty rows": "\n" + CLEAN.replace("3\n", "3\n\n  \n,,,\n") + ",,,\n\n",
     "spaces around cells": CLEAN.replace(",", " , ").replace("\n", " \n"),
@@ -111,6 +114,8 @@ REFUSED = {
     "header alone": (HEADER, "no rows"),
     "short row": (CLEAN.replace("Mild,", ""), "line 3 has 3 cells"),
     "long row": (CLEAN.replace("1234.5", "1,234.5"), "line 2 has 5 cells"),
+    "a long row and a short one": ("a,b\n1,2\n3,4\n5,6,7\n8\n", "line 4 has 3 cells"),
+    "short row with a quoted comma": ('a,b\n1,2\n3,4\n"5,6"\n', "line 4 has 1 cell,"),
     "every row long": ("a,b\n1,5,2\n3,5,4\n", "line 2 has 3 cells"),
     "footnote": (CLEAN + "Source: the clinic\n", "line 6 has 1 cell,"),
     "totals": (CLEAN + "1254,Total,,16\n", "line 6 looks like a row of totals"),
@@ -134,7 +139,7 @@ def test_refuses_with_the_cause(read, content, cause):
 
 def test_unreadable_file_or_encoding(read, tmp_path):
     with pytest.raises(DataError, match=r"cannot read .*absent\.csv"):
-        read_table(tmp_path / "absent.csv", list, FileOptions())
+        open_table(tmp_path / "absent.csv", FileOptions())
     with pytest.raises(DataError, match="not a known text encoding"):
         read(CLEAN, encoding="klingon")
 
@@ -245,3 +250,12 @@ def test_a_chance_sum_in_a_few_rows_is_not_a_total(read_cells):
 def test_late_rows_are_read_like_early_ones(read_cells):
     early = (np.arange(500) + 0.5).tolist()
     assert read_cells([*early, "1,234.5", " ? "]) == [*early, 1234.5, None]
+
+
+def test_late_rows_can_put_whole_numbers_in_doubt(read_cells):
+    early = list(range(100))
+    assert read_cells([*early, "NA", "1,234.5"]) == [*early, None, 1234.5]
+    with pytest.raises(DataError, match="two ways"):
+        read_cells([*early, "1.000"], ";")
+    with pytest.warns(FormpenWarning, match="leading zero"):
+        assert read_cells([*early, "007"])[-1] == "007"

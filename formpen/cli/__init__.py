@@ -5,9 +5,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from formpen.cli.messages import report_error, report_warning
 from formpen.cli.parser import build_parser
-from formpen.cli.terminal import show
-from formpen.errors import FormpenError
 
 __all__ = ["main"]
 
@@ -21,11 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(argv)
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = report_warning
             arguments.run(arguments)
-    except FormpenError as error:
-        show(f"formpen: error: {error}", sys.stderr)
-        return 1
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
@@ -33,16 +29,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except Exception as error:
-        if sys.flags.dev_mode:
-            raise
-        show(
-            f"formpen: error: unexpected {type(error).__name__}: {error}\n"
-            "To see a traceback for a bug report, set PYTHONDEVMODE=1.",
-            sys.stderr,
-        )
+        report_error(error)
         return 1
     return 0
-
-
-def _show_warning(message: Warning | str, *_origin: object, **_keywords: object) -> None:
-    show(f"formpen: warning: {message}", sys.stderr)

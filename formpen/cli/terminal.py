@@ -51,6 +51,8 @@ def show(text: str, stream: TextIO) -> None:
 
 
 def _spelled_out(text: str, encoding: str) -> str:
+    if text.isascii():
+        return text
     return "".join(
         char if char.encode(encoding, "ignore") else _IN_ASCII.get(char, ascii(char)[1:-1])
         for char in text

@@ -4,6 +4,6 @@ A module has a docstring (its help), `SUMMARY`, `add_arguments(parser)` and `run
 Only `run` may import pandas or numba, so that `--help` is instant.
 """
 
-from formpen.cli.commands import fit
+from formpen.cli.commands import compare, design, fit, predict, shell
 
-COMMANDS = {"fit": fit}
+COMMANDS = {"fit": fit, "predict": predict, "compare": compare, "design": design, "shell": shell}

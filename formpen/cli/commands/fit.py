@@ -1,47 +1,64 @@
-"""Fit a formula to a CSV or TSV file, and print the summary in original units.
+"""Fit a formula to a file, and print the summary in original units.
 
 example:
-  formpen fit 'y ~ std(x1) + bdiff(grade) + site | coop(λ=cv)' data.csv
+  formpen fit 'y ~ std(x1) + bdiff(grade) + site | coop(λ=cv)' data.csv --save model.json
 
-Put the formula in single quotes, or the shell will act on its | and backticks.
+Put the formula in single quotes, or the shell will act on its |, $ and backticks.
 """
 
 import argparse
 import sys
-import unicodedata
 from pathlib import Path
 
 import formpen
+from formpen.cli.arguments import (
+    FORMULA_HELP,
+    add_model_arguments,
+    formula_files,
+    formula_text,
+    model_keywords,
+)
 from formpen.cli.files.options import FileOptions, add_file_arguments
+from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.terminal import show
 
 SUMMARY = "fit a formula to a file and print the summary"
+PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("formula", metavar="FORMULA", type=_nfc, help="response ~ terms | penalty")
-    parser.add_argument("file", metavar="FILE", type=Path, help="a table with a header row")
-    parser.add_argument("--weights", metavar="COL", type=_nfc, help="the column of row weights")
+    parser.add_argument("formula", metavar="FORMULA", help=FORMULA_HELP)
+    parser.add_argument("--save", metavar="MODEL", type=Path, help="write the model, as JSON")
+    parser.add_argument("--plot", metavar="OUT", type=Path, help="write a .png, .svg or .pdf")
     parser.add_argument(
-        "--counts", metavar="COL", type=_nfc, help="the column of how many cases a row stands for"
+        "--plot-kind", choices=PLOT_KINDS, default="effects", help="(default: %(default)s)"
     )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON in place of the summary")
+    form.add_argument("--full", action="store_true", help="show every term and level")
+    add_model_arguments(parser)
     add_file_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    # A mistake in the formula is reported before a large file is read.
-    formula = formpen.parse(arguments.formula)
+    # Mistakes in the call are reported before a large file is read.
+    inputs = [arguments.file, *formula_files(arguments.formula)]
+    check_outputs(inputs, model=arguments.save, plot=arguments.plot)
+    formula, keywords = formpen.parse(formula_text(arguments.formula)), model_keywords(arguments)
 
-    from formpen.cli.files.table import read_table
+    from formpen.cli.files.opening import open_table
+    from formpen.cli.inputs import training_data
+    from formpen.cli.json_output import describe_fit, print_json
 
-    def used_columns(names: list[str]) -> list[str]:
-        return [*formula.columns(names), *filter(None, [arguments.weights, arguments.counts])]
-
-    data = read_table(arguments.file, used_columns, FileOptions.from_arguments(arguments))
-    fit = formpen.fit(arguments.formula, data, weights=arguments.weights, counts=arguments.counts)
-    show(str(fit), sys.stdout)
-
-
-def _nfc(text: str) -> str:
-    """Accents in the form that the file's names and labels are given."""
-    return unicodedata.normalize("NFC", text)
+    options = FileOptions.from_arguments(arguments)
+    data = training_data(open_table(arguments.file, options), [formula], keywords)
+    fit = formpen.fit(formula, data, **keywords)
+    # Files come first, so that a pipe that closes early (| head) does not cost them.
+    if arguments.save:
+        fit.save(arguments.save)
+    if arguments.plot:
+        save_figure(fit.plot(arguments.plot_kind), arguments.plot)
+    if arguments.json:
+        print_json(describe_fit(fit))
+    else:
+        show(str(fit.summary(full=arguments.full)), sys.stdout)

@@ -17,6 +17,7 @@ class Cells:
     texts: list[str]
     codes: NDArray[np.intp]
     line_numbers: Sequence[int]
+    unit: str = "line"
 
     def respelled(self, texts: Sequence[str | None]) -> Self:
         """The column with each text replaced. Equal ones merge, and `None` is missing."""
@@ -36,7 +37,10 @@ class Cells:
         """A value for each row, from a value for each text."""
         return pd.Series(pd.Series(values).array.take(self.codes, allow_fill=True))
 
+    def as_labels(self) -> pd.Series:
+        return self.expand(pd.Series(self.texts, dtype="string"))
+
     def locate(self, text: str) -> str:
         """The text and where it first occurs, for a message."""
         row = int(np.argmax(self.codes == self.texts.index(text)))
-        return f"{text!r} (line {self.line_numbers[row]})"
+        return f"{text!r} ({self.unit} {self.line_numbers[row]})"

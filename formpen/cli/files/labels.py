@@ -1,6 +1,7 @@
 """Labels as people type them: what cannot be seen is tidied, and what can is asked about."""
 
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from formpen.errors import DataError
 # No-break and thin spaces become spaces; zero-width spaces and byte-order marks go.
 _INVISIBLE = str.maketrans("\u00a0\u2009\u202f", "   ", "\u200b\ufeff")
 _TYPOGRAPHIC = str.maketrans("‘’“”–—−", "''\"\"---")
+_ASK = "Pass --spellings merge if they are one level, or --spellings keep if they are two."
 
 
 def tidy(text: str) -> str:
@@ -34,9 +36,26 @@ def settle_spellings(cells: Cells, spellings: str | None) -> Cells:
     usual, odd = next(pair for pair in zip(merged, cells.texts, strict=True) if pair[0] != pair[1])
     raise DataError(
         f"column {cells.name!r} has labels that differ only in case, spacing or punctuation: "
-        f"{cells.locate(usual)} and {cells.locate(odd)}.\n"
-        "Pass --spellings merge if they are one level, or --spellings keep if they are two."
+        f"{cells.locate(usual)} and {cells.locate(odd)}.\n{_ASK}"
     )
+
+
+def spelled_as(cells: Cells, levels: Sequence[str], spellings: str | None) -> Cells:
+    """Spell labels as a model's levels are. Those that match none stay, and count as unseen."""
+    if not levels:
+        return cells
+    exact = {tidy(level): level for level in levels}
+    similar = {} if spellings == "keep" else {_spelling_key(level): level for level in levels}
+    spelled = []
+    for text in cells.texts:
+        level = exact.get(text) or similar.get(_spelling_key(text), text)
+        if not spellings and tidy(level) != text:
+            raise DataError(
+                f"column {cells.name!r} has {cells.locate(text)}, where the model has {level!r}.\n"
+                + _ASK
+            )
+        spelled.append(level)
+    return cells.respelled(spelled)
 
 
 def _spelling_key(text: str) -> str:

@@ -5,8 +5,10 @@ values into the wrong column without a word, so the rows are checked here first.
 """
 
 import csv
+import io
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -28,16 +30,18 @@ class Layout:
 
     separator: str
     names: list[str]
-    text: str  # the rows of data alone
-    line_numbers: list[int]  # where each of them starts in the file
+    body: bytes  # the rows of data alone
+    line_numbers: Sequence[int]  # where each of them starts in the file
     first_rows: list[list[str]]
     last_row: list[str]
+    gaps: Sequence[int] = ()  # lines among the rows that are empty or repeat the header
 
 
-def find_layout(lines: list[str], options: FileOptions) -> Layout:
+def find_layout(text: bytes, options: FileOptions) -> Layout:
+    """`text` is UTF-8, and its lines end in a line feed."""
     skip = options.skip or 0
-    separator = options.sep or _choose_separator(lines, skip)
-    sample = _sample(lines, skip, separator)
+    separator = options.sep or _choose_separator(text, skip)
+    sample = _sample(text, skip, separator)
     if len(sample) < 2:
         after = f" after --skip {skip}" if skip else ""
         raise DataError(f"the file has no rows of data{after}.")
@@ -47,10 +51,21 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     _, header_end, header = sample[0]
     first_rows = [cells for _, _, cells in sample[1:] if cells != header]
     width = _table_width(header, first_rows)
-    kept: list[str] = []
+    names = [tidy(name) for name in (header + [""] * width)[:width]]
+
+    *_, header_line, body = text.split(b"\n", header_end)
+    if count := _count_regular_rows(body, header_line, separator, width):
+        last_line = body[body.rfind(b"\n", 0, -1) + 1 :]
+        for _, _, last_row in _rows(last_line, 0, separator):
+            numbers = range(header_end + 1, header_end + 1 + count)
+            return Layout(separator, names, body, numbers, first_rows, last_row)
+
+    lines = io.BytesIO(text).readlines()
+    kept: list[bytes] = []
     line_numbers: list[int] = []
-    last_row = header
-    for first, last, cells in _rows(lines, header_end, separator):
+    gaps: list[int] = []
+    last_row, end = header, header_end
+    for first, last, cells in _rows(text, header_end, separator):
         if cells == header:  # Files that were joined end to end repeat it.
             continue
         if first == last:
@@ -59,18 +74,39 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
             _refuse_swallowed_rows(lines[first - 1 : last], first, separator, width)
             kept.extend(lines[first - 1 : last])
         if len(cells) != width:
-            raise _uneven_row(first, lines[first - 1], len(cells), width)
+            raise _uneven_row(first, lines[first - 1].decode(), len(cells), width)
+        if first > end + 1:
+            gaps.extend(range(end + 1, first))
         line_numbers.append(first)
-        last_row = cells
+        last_row, end = cells, last
     if not kept:
         raise DataError("the file has no rows of data.")
-    names = [tidy(name) for name in (header + [""] * width)[:width]]
-    return Layout(separator, names, "".join(kept), line_numbers, first_rows, last_row)
+    return Layout(separator, names, b"".join(kept), line_numbers, first_rows, last_row, gaps)
 
 
-def _rows(lines: list[str], skip: int, separator: str) -> Iterator[_Row]:
+def _count_regular_rows(body: bytes, header_line: bytes, separator: str, width: int) -> int:
+    """The number of lines if each is plainly one whole row, else 0.
+
+    Most large files pass, and this is ten times as quick as splitting them row by row.
+    """
+    if separator == " ":  # A run of spaces is one separator.
+        return 0
+    mark = separator.encode()
+    content = bytes(set(range(256)) - set(mark + b'"\n'))
+    # Quotes that pair up between two separators cannot hide one.
+    skeleton = body.translate(None, content).replace(b'""', b"")
+    count = len(skeleton) // width
+    if skeleton != (mark * (width - 1) + b"\n") * count:
+        return 0
+    blank = rb'(?:[ \t"%b]|\xc2\xa0)*+\n' % re.escape(mark)
+    skipped = rb"(?:%b|%b\n)" % (blank, re.escape(header_line))
+    return 0 if re.match(skipped, body) or re.search(rb"\n" + skipped, body) else count
+
+
+def _rows(text: bytes, skip: int, separator: str) -> Iterator[_Row]:
     """The rows that are not empty."""
-    reader = csv.reader(islice(lines, skip, None), delimiter=separator, skipinitialspace=True)
+    lines = islice(io.TextIOWrapper(io.BytesIO(text), "utf-8"), skip, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     last = skip
     try:
         for cells in reader:
@@ -84,15 +120,15 @@ def _rows(lines: list[str], skip: int, separator: str) -> Iterator[_Row]:
         ) from error
 
 
-def _sample(lines: list[str], skip: int, separator: str) -> list[_Row]:
-    return list(islice(_rows(lines, skip, separator), _SAMPLE_ROWS))
+def _sample(text: bytes, skip: int, separator: str) -> list[_Row]:
+    return list(islice(_rows(text, skip, separator), _SAMPLE_ROWS))
 
 
-def _choose_separator(lines: list[str], skip: int) -> str:
+def _choose_separator(text: bytes, skip: int) -> str:
     """The separator that splits the most rows and, of those, splits them most evenly."""
     scores = {}
     for separator in _SEPARATORS:
-        widths = [len(cells) for _, _, cells in _sample(lines, skip, separator) if len(cells) > 1]
+        widths = [len(cells) for _, _, cells in _sample(text, skip, separator) if len(cells) > 1]
         if widths:
             scores[separator] = (len(widths), max(Counter(widths).values()))
     best = [separator for separator, score in scores.items() if score == max(scores.values())]
@@ -123,9 +159,9 @@ def _table_width(header: list[str], rows: list[list[str]]) -> int:
     return len(header) if "".join(spare).strip() else usual
 
 
-def _refuse_swallowed_rows(lines: list[str], first: int, separator: str, width: int) -> None:
+def _refuse_swallowed_rows(lines: list[bytes], first: int, separator: str, width: int) -> None:
     """A cell may span lines, but not lines that are whole rows themselves."""
-    if all(line.count(separator) >= width - 1 for line in lines if line.strip()):
+    if all(line.count(separator.encode()) >= width - 1 for line in lines if line.strip()):
         raise DataError(
             f"a quote on line {first} joins the rows up to line {first + len(lines) - 1} "
             "into one cell.\nClose the quote or remove it."

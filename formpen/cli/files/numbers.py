@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from formpen.cli.files.cells import Cells
@@ -88,6 +89,12 @@ def choose_mark(cells: Cells, possible: set[str], dialect: NumberDialect) -> str
             f"Pass --decimal '.' for {as_point:g}, or --decimal ',' for {as_comma:g}."
         )
     return "."
+
+
+def without_stated_missing(column: pd.Series, na: Iterable[str], decimal: str) -> pd.Series:
+    """--na -999 also means -999.0."""
+    missing = to_floats([text for text in na if decimal in possible_marks([text])], decimal)
+    return column.mask(column.isin(missing)) if len(missing) else column
 
 
 def mixed_marks(cells: Cells) -> DataError:

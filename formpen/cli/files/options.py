@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Self
 
 
@@ -16,6 +17,7 @@ class FileOptions:
     skip: int | None = None
     na: Sequence[str] = ()
     spellings: str | None = None
+    sheet: str | None = None
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
@@ -23,6 +25,12 @@ class FileOptions:
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        type=Path,
+        help="CSV or TSV (also .gz), .parquet or .xlsx; - is standard input",
+    )
     group = parser.add_argument_group("reading the file")
     group.add_argument(
         "--sep",
@@ -53,6 +61,7 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
         help="a value that means missing in any column; may be repeated "
         "(empty cells always do, and so do NA and ? among numbers)",
     )
+    group.add_argument("--sheet", metavar="NAME", help="a workbook's sheet, by name or from 1")
     group.add_argument(
         "--spellings",
         choices=["merge", "keep"],

@@ -1,0 +1,79 @@
+"""Apply a saved model to a file, and write a row of predictions for each of its rows.
+
+example:
+  formpen predict model.json new.csv --keep id -o predictions.csv
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import formpen
+from formpen.cli.arguments import add_output_argument, nfc
+from formpen.cli.files.options import FileOptions, add_file_arguments
+from formpen.cli.outputs import check_outputs
+from formpen.errors import FormpenError, FormpenWarning, counted, listing
+
+SUMMARY = "apply a saved model to a file"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="written by formpen fit --save")
+    add_output_argument(parser)
+    parser.add_argument(
+        "--type",
+        choices=["response", "link", "class", "terms"],
+        default="response",
+        help="what to predict (default: %(default)s, the mean or probability)",
+    )
+    parser.add_argument(
+        "--unseen",
+        choices=["error", "nan", "average"],
+        default="error",
+        help="what a level that the model never saw gets (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--keep",
+        metavar="COL",
+        type=nfc,
+        action="append",
+        default=[],
+        help="copy this column, such as an identifier, to the output; may be repeated",
+    )
+    add_file_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    check_outputs([arguments.model, arguments.file], table=arguments.output)
+    fit = formpen.load(arguments.model)
+
+    from formpen.cli.files.opening import open_table
+    from formpen.cli.files.writing import write_table
+    from formpen.cli.inputs import column_kinds
+
+    table = open_table(arguments.file, FileOptions.from_arguments(arguments))
+    kinds = column_kinds(fit.design)
+    keep = list(dict.fromkeys(arguments.keep))
+    # Read as labels, an identifier keeps its leading zeros.
+    data = table.read([*kinds, *keep], {name: [] for name in keep} | kinds)
+    predicted = fit.predict(data, type=arguments.type, unseen=arguments.unseen)
+    result = predicted.to_frame("prediction") if predicted.ndim == 1 else predicted
+    if table.gaps and not keep:
+        _warn(
+            f"lines that hold no data have no row in the output: {listing(table.gaps, 5)}. "
+            "Pass --keep COL to tell the rows apart."
+        )
+    if len(blank := result.index[result.isna().all(axis=1)]):
+        _warn(
+            f"no prediction for {counted(len(blank), 'row')} with a missing input or an unseen "
+            f"level, the first at {blank.name} {blank[0]}."
+        )
+    for position, name in enumerate(keep):
+        if name in result.columns:
+            raise FormpenError(f"cannot keep {name!r}: the output has a column of that name.")
+        result.insert(position, name, data[name])
+    write_table(result, arguments.output)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, FormpenWarning, stacklevel=2)

@@ -1,0 +1,65 @@
+"""From a path to a table. The file's name says what format it is in."""
+
+import gzip
+import io
+import sys
+import zlib
+from pathlib import Path
+
+from formpen.cli.files.delimited import DelimitedTable
+from formpen.cli.files.options import FileOptions
+from formpen.cli.files.table import Table
+from formpen.errors import DataError
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+
+
+def open_table(path: Path, options: FileOptions) -> Table:
+    suffix = path.suffix.lower()
+    try:
+        if suffix in _PARQUET:
+            from formpen.cli.files.parquet import ParquetTable
+
+            _refuse_flags(path, options, "sep", "decimal", "encoding", "skip", "sheet")
+            return ParquetTable(path, options)
+        if suffix in _WORKBOOKS:
+            from formpen.cli.files.workbook import open_sheet
+
+            _refuse_flags(path, options, "sep", "encoding")
+            return open_sheet(path, options)
+        _refuse_flags(path, options, "sheet")
+        return DelimitedTable(_read_text(path, options.encoding), options)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"cannot read '{path}': {cause}.") from error
+
+
+def _refuse_flags(path: Path, options: FileOptions, *flags: str) -> None:
+    for flag in flags:
+        if getattr(options, flag) != getattr(FileOptions, flag):
+            raise DataError(f"--{flag} does not apply to a file such as '{path}'.")
+
+
+def _read_text(path: Path, encoding: str) -> bytes:
+    """The text as UTF-8, with a line feed ending each line."""
+    content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    if path.suffix.lower() == ".gz":
+        content = gzip.decompress(content)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+    except LookupError as error:
+        raise DataError(f"--encoding {encoding!r} is not a known text encoding.") from error
+    except UnicodeError as error:
+        raise _not_text(path, encoding) from error
+    if "\0" in text:  # pandas would end the cell there.
+        raise _not_text(path, encoding)
+    return text.removeprefix("\ufeff").encode().rstrip(b"\n") + b"\n"
+
+
+def _not_text(path: Path, encoding: str) -> DataError:
+    return DataError(
+        f"'{path}' has bytes that are not {encoding} text.\n"
+        "Name its encoding, such as --encoding cp1252 or --encoding utf-16. "
+        "If it is not plain text, its name must end in .gz, .parquet or .xlsx."
+    )

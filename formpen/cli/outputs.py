@@ -1,0 +1,52 @@
+"""Files that a command writes: checked before the work starts, and never its own input."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from formpen.errors import FormpenError, listing
+
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
+_WORKBOOKS = (".xlsx", ".xls", ".ods")
+
+
+def check_outputs(
+    inputs: Iterable[Path],
+    *,
+    table: Path | None = None,
+    model: Path | None = None,
+    plot: Path | None = None,
+) -> None:
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise FormpenError(f"a plot's name must end in one of {listing(_PICTURES, 9)}: '{plot}'.")
+    if table and table.suffix.lower() in _WORKBOOKS:
+        raise FormpenError(f"cannot write '{table}'.", hint="Write .csv, .tsv or .parquet.")
+    if model and str(model) == "-":
+        raise FormpenError("a model is saved to a file.", hint="Name one, such as model.json.")
+    if model and plot and model.resolve() == plot.resolve():
+        raise FormpenError(f"the model and the plot cannot both be written to '{plot}'.")
+    sources = list(inputs)
+    for path in (path for path in (table, model, plot) if path and str(path) != "-"):
+        if path.is_dir():
+            raise FormpenError(f"cannot write '{path}': it is a folder.")
+        if not path.parent.is_dir():
+            raise FormpenError(f"cannot write '{path}': there is no folder '{path.parent}'.")
+        if any(_is_same_file(source, path) for source in sources):
+            raise FormpenError(f"'{path}' is an input.", hint="Write the output to another file.")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    from formpen.atomic import replacing
+
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=150)
+
+
+def _is_same_file(source: Path, output: Path) -> bool:
+    try:
+        status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
+        return os.path.samestat(status, output.stat())
+    except OSError:
+        return False

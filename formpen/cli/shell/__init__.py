@@ -1,0 +1,1 @@
+"""`formpen shell`: a prompt at which formulas are fitted to one file."""

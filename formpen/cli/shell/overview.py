@@ -1,0 +1,50 @@
+"""A line for each column: what it holds, or why a formula could not use it."""
+
+import fnmatch
+import warnings
+from collections.abc import Callable
+
+import pandas as pd
+
+from formpen.cli.files.table import Table
+from formpen.coding.levels import sort
+from formpen.errors import DataError, FormpenError, FormpenWarning, counted, display_width, listing
+
+_MOST_UNASKED = 60
+
+
+def describe_columns(table: Table, pattern: str) -> str:
+    header = table.header
+    indices = [i for i, name in enumerate(header) if fnmatch.fnmatchcase(name, pattern or "*")]
+    if not indices:
+        raise FormpenError(f"no column matches {pattern!r}.", hint="A * stands for any text.")
+    shown = indices if pattern else indices[:_MOST_UNASKED]
+    width = max(display_width(header[index]) for index in shown) + 2
+    lines = [
+        header[index] + " " * (width - display_width(header[index])) + _describe(read)
+        for index, read in zip(shown, table.column_readers(shown, None), strict=True)
+    ]
+    if len(shown) < len(indices):
+        lines.append(f"and {len(indices) - len(shown):,} more; columns * lists them all")
+    return "\n".join(lines)
+
+
+def _describe(read: Callable[[], pd.Series | None]) -> str:
+    try:
+        with warnings.catch_warnings():
+            # They are given when a formula uses the column.
+            warnings.simplefilter("ignore", FormpenWarning)
+            column = read()
+    except DataError as error:
+        return f"unusable  {' '.join(str(error).splitlines())}"
+    if column is None or not len(values := column.dropna()):
+        return "no values"
+    missing = f"; {len(column) - len(values):,} missing" if len(values) < len(column) else ""
+    if values.dtype.kind in "iuf":
+        distinct = counted(values.nunique(), "value")
+        return f"number    {values.min():g} to {values.max():g}, {distinct}{missing}"
+    if values.dtype.kind == "M":
+        return f"date      {values.min():%Y-%m-%d} to {values.max():%Y-%m-%d}{missing}"
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
+        return f"ordered   {listing(values.dtype.categories, 6)}{missing}"
+    return f"label     {listing(sort(values.astype(str).unique().tolist()), 6)}{missing}"

@@ -1,0 +1,165 @@
+"""The file and the fits made so far, and what each line typed does with them."""
+
+import re
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import formpen
+from formpen.cli.arguments import formula_text, nfc
+from formpen.cli.commands.fit import PLOT_KINDS
+from formpen.cli.files.table import Table
+from formpen.cli.inputs import training_data
+from formpen.cli.outputs import check_outputs, save_figure
+from formpen.cli.shell.overview import describe_columns
+from formpen.cli.terminal import show
+from formpen.errors import FormpenError, counted, listing, nearest
+from formpen.formula import alternatives, read
+from formpen.updating import updated
+
+HELP = """\
+y ~ x + bdiff(grade) | coop   fit a formula; @FILE reads one, and {a, b} compares choices
+update . ~ . + z | group      fit the current formula again, changed; a dot keeps a part
+columns [PATTERN]             list the file's columns, or those such as gene_*
+fits                          list the fits so far
+show [N] [full]               make fit N the current one, and print its summary
+compare [N ...]               rank these fits, or all, by held-out error
+equation                      print the current fit's equation
+plot [KIND] [TERM] FILE       draw effects, cv, path, importance or residuals
+save FILE                     write the current fit, for formpen predict
+quit                          leave, as does Ctrl-D; Ctrl-C stops a fit
+Tab completes, Up recalls, and a line that ends in + or inside brackets goes on."""
+
+# A column may be named like a command: "plot ~ x" is a formula, but "save ~/m.json" is not.
+_AFTER_RESPONSE = re.compile(r"~(?!/)")
+
+
+class Workspace:
+    def __init__(self, path: Path, table: Table, keywords: dict[str, Any]) -> None:
+        self.path, self.table, self._keywords = path, table, keywords
+        self.fits: list[formpen.Fit] = []
+        self._current = 0
+        self.commands: dict[str, Callable[[str], str]] = {
+            "update": self._update,
+            "columns": lambda pattern: describe_columns(table, pattern),
+            "fits": self._list_fits,
+            "show": self._show,
+            "compare": self._compare,
+            "equation": lambda _: str(self._fit().equation()),
+            "plot": self._plot,
+            "save": self._save,
+            "help": lambda _: HELP,
+        }
+
+    def execute(self, line: str) -> None:
+        word, rest = [*line.split(maxsplit=1), "", ""][:2]
+        if not word or (word.startswith("#") and "\n" not in line):
+            return
+        is_response = word in self.table.names and _AFTER_RESPONSE.match(rest)
+        if word in self.commands and not is_response:
+            reply = self.commands[word](rest.strip())
+        elif word == "." or word.startswith(".~"):
+            reply = self._update(line)
+        elif word.startswith("@"):
+            reply = self._run(formula_text(f"@{_path(line.strip()[1:])}"))
+        elif "~" in line:
+            reply = self._run(nfc(line))
+        else:
+            guess = nearest(word, [*self.commands, "quit"])
+            raise FormpenError(
+                f"{word[:60]!r} is not a command, and a formula needs a ~.",
+                hint=guess or "Type help for the commands.",
+            )
+        show(reply, sys.stdout)
+
+    def _run(self, text: str) -> str:
+        formulas = list(map(formpen.parse, alternatives(text).values()))
+        if len(formulas) == 1:
+            return self._add(formulas[0])
+        data = training_data(self.table, formulas, self._keywords)
+        return str(formpen.compare(text, data, **self._keywords))
+
+    def _add(self, formula: formpen.Formula) -> str:
+        data = training_data(self.table, [formula], self._keywords)
+        self.fits.append(formpen.fit(formula, data, **self._keywords))
+        return self._show(str(len(self.fits)))
+
+    def _update(self, text: str) -> str:
+        formula = self._fit().formula
+        if not text:
+            raise FormpenError("update needs a change.", hint="For example: update . ~ . + x")
+        # Not `Fit.update`: that fit holds only the columns that its own formula used.
+        return self._add(updated(formula, read(nfc(text)).filled(self._keywords["params"])))
+
+    def _list_fits(self, _: str) -> str:
+        self._fit()
+        return "\n".join(
+            f"{'*' if number == self._current else ' '} {number}  {fit.formula}"
+            for number, fit in enumerate(self.fits, 1)
+        )
+
+    def _show(self, text: str) -> str:
+        words = text.split()
+        for word in words:
+            if word != "full":
+                self._current = self._number(word)
+        summary = self._fit().summary(full="full" in words)
+        return f"Fit {self._current}\n{summary}"
+
+    def _compare(self, text: str) -> str:
+        chosen = set(map(self._number, text.replace(",", " ").split()))
+        formulas = {
+            f"{number}: {fit.formula}": fit.formula
+            for number, fit in enumerate(self.fits, 1)
+            if number in chosen or not chosen
+        }
+        if len(formulas) < 2:
+            raise FormpenError("compare needs two fits or more.")
+        data = training_data(self.table, formulas.values(), self._keywords)
+        return str(formpen.compare(formulas, data, **self._keywords))
+
+    def _plot(self, text: str) -> str:
+        fit, words = self._fit(), _words(text)
+        if not words or words[-1] in PLOT_KINDS:
+            raise FormpenError(
+                "plot needs a file to write.",
+                hint=f"For example: plot cv cv.png. The kinds are {listing(PLOT_KINDS)}.",
+            )
+        path = Path(words.pop()).expanduser()
+        check_outputs([self.path], plot=path)
+        kind = words.pop(0) if words and words[0] in PLOT_KINDS else "effects"
+        save_figure(fit.plot(kind, term=nfc(" ".join(words)) or None), path)
+        return f"Wrote {path}"
+
+    def _save(self, text: str) -> str:
+        fit = self._fit()
+        if not text:
+            raise FormpenError("save needs a file to write.", hint="For example: save model.json")
+        path = _path(text)
+        check_outputs([self.path], model=path)
+        fit.save(path)
+        return f"Wrote {path}"
+
+    def _fit(self) -> formpen.Fit:
+        if not self.fits:
+            raise FormpenError("there is no fit yet.", hint="Type a formula, such as y ~ x.")
+        return self.fits[self._current - 1]
+
+    def _number(self, word: str) -> int:
+        if not (word.isdecimal() and 1 <= int(word) <= len(self.fits)):
+            so_far = counted(len(self.fits), "fit")
+            raise FormpenError(f"there is no fit {word[:60]!r} among the {so_far} so far.")
+        return int(word)
+
+
+def _path(text: str) -> Path:
+    return Path(text.strip("\"'")).expanduser()
+
+
+def _words(text: str) -> list[str]:
+    try:  # Not by POSIX rules, which would take the backslashes out of a Windows path.
+        return [word.strip("\"'") for word in shlex.split(text, posix=False)]
+    except ValueError:
+        raise FormpenError("a quote is never closed.") from None
