@@ -6,7 +6,7 @@ Peers are installed on first use in the folder $FORMPEN_PEERS, by default .peers
 import argparse
 from pathlib import Path
 
-from benchmarks import contest, results
+from benchmarks import chart, contest, results
 from benchmarks.peers import PEERS
 from benchmarks.problem import with_folds
 from benchmarks.workloads import WORKLOADS
@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
         "--output",
         type=Path,
         default=Path("build/benchmarks"),
-        help="the folder for results.json and results.md (%(default)s)",
+        help="the folder for results.json, results.md and results.png (%(default)s)",
     )
     arguments = parser.parse_args()
     rows = [f"{name}:{row.penalty}" for name in WORKLOADS for row in WORKLOADS[name].rows]
@@ -51,6 +51,7 @@ def main() -> None:
                 print(f"{name}:{row.penalty}", flush=True)
                 table.append(contest.run(name, row, frame, peers, arguments.cap))
                 results.write(table, arguments.output)
+    chart.write(arguments.output)
     print(f"\n{results.markdown(table)}\nWritten to {arguments.output}")
 
 

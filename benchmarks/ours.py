@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import formpen
+from benchmarks.drivers.losses import TWEEDIE_POWER
 from benchmarks.drivers.repeats import timed_runs
 from benchmarks.problem import ENET_MIX, Problem
 from benchmarks.timing import Timing
@@ -28,7 +29,9 @@ def formula(workload: Workload, row: Row, penalty: str) -> str:
         terms.append(f"offset(log({workload.exposure}))")
     options = ["λ=cv(folds=fold)", "objective=mean", f"min_ratio={workload.min_ratio_of(row)}"]
     options += _OPTIONS.get(penalty, [])
-    return f"{workload.family}(response) ~ {' + '.join(terms)} | {penalty}({', '.join(options)})"
+    power = f", power={TWEEDIE_POWER}" if workload.family == "tweedie" else ""
+    response = f"{workload.family}(response{power})"
+    return f"{response} ~ {' + '.join(terms)} | {penalty}({', '.join(options)})"
 
 
 def time_formula(text: str, frame: pd.DataFrame) -> tuple[float, "formpen.Fit"]:
@@ -41,17 +44,22 @@ def time_formpen(workload: Workload, row: Row, frame: pd.DataFrame, problem: Pro
     lams = fit.cv["lam"].to_numpy()
     shift = _column_shift(fit, frame, problem)
 
-    def objectives(at: np.ndarray, theta: pd.DataFrame) -> np.ndarray:
-        slopes = theta.drop(columns="Intercept").to_numpy()
-        intercepts = theta["Intercept"].to_numpy() + slopes @ shift
-        return problem.objectives(at, np.column_stack([intercepts, slopes]))
+    def objectives(at: np.ndarray, theta: pd.DataFrame | list[np.ndarray]) -> np.ndarray:
+        path = np.array(theta).reshape(len(at), -1, len(shift) + 1)  # λ, class, column
+        path[..., 0] += path[..., 1:] @ shift
+        return problem.objectives(at, path)
 
     checked = np.linspace(0, len(lams) - 1, _EXACT_FITS + 1).astype(int)[1:]
     exact = np.full(len(lams), np.nan)
-    exact_theta = pd.DataFrame([fit.at(float(lam)).theta for lam in lams[checked]])
+    exact_theta = [_flat(fit.at(float(lam)).theta) for lam in lams[checked]]
     exact[checked] = objectives(lams[checked], exact_theta)
     timing = Timing("formpen", "finished", seconds, objectives=objectives(lams, fit.theta_path))
     return Outcome(timing, lams, exact)
+
+
+def _flat(theta: pd.Series | pd.DataFrame) -> np.ndarray:
+    """As a row of `theta_path`: a multinomial's classes come one after another."""
+    return theta.to_numpy().ravel(order="F")
 
 
 def _column_shift(fit: "formpen.Fit", frame: pd.DataFrame, problem: Problem) -> np.ndarray:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from benchmarks.workloads import Row, Workload
 
+_UNGROUPED = ("lasso", "enet", "ridge")
+_COMMON_FAMILIES = ("gaussian", "binomial", "poisson")
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -18,36 +21,52 @@ class Peer:
         return self.driver.endswith(".R")
 
 
-def _any_model(workload: Workload, row: Row) -> bool:
-    return True
+def _glmnet_can_fit(workload: Workload, row: Row) -> bool:
+    # Its grouped multinomial joins the classes of one column, never the columns of a term.
+    return row.penalty in _UNGROUPED and workload.family in (*_COMMON_FAMILIES, "multinomial")
 
 
-def _ungrouped(workload: Workload, row: Row) -> bool:
-    return row.penalty != "group"
-
-
-def _no_offset(workload: Workload, row: Row) -> bool:
-    return workload.exposure is None
+def _adelie_can_fit(workload: Workload, row: Row) -> bool:
+    if workload.family == "multinomial":
+        return row.penalty == "group"  # it always joins the classes, so it has no plain lasso
+    return _is_common(workload, row)
 
 
 def _sklearn_can_fit(workload: Workload, row: Row) -> bool:
-    return _ungrouped(workload, row) and workload.family in ("gaussian", "binomial")
+    return row.penalty in _UNGROUPED and workload.family in ("gaussian", "binomial")
+
+
+def _glum_can_fit(workload: Workload, row: Row) -> bool:
+    return row.penalty in _UNGROUPED and workload.family != "multinomial"
+
+
+def _skglm_can_fit(workload: Workload, row: Row) -> bool:
+    return _is_common(workload, row) and workload.exposure is None
+
+
+def _smurf_can_fit(workload: Workload, row: Row) -> bool:
+    return row.penalty == "fused"
+
+
+def _is_common(workload: Workload, row: Row) -> bool:
+    return workload.family in _COMMON_FAMILIES and row.penalty != "fused"
 
 
 def _grpreg_can_fit(workload: Workload, row: Row) -> bool:
     # It always standardizes, so its lasso on unscaled indicators would be another model.
     has_penalty = row.penalty == "group" or (row.penalty != "ridge" and workload.is_standardized())
-    return has_penalty and _no_offset(workload, row)
+    return has_penalty and _is_common(workload, row) and workload.exposure is None
 
 
 # Those that are usually faster come first.
 PEERS = (
-    Peer("glmnet", "glmnet.R", ("r-glmnet", "r-domc"), _ungrouped),
-    Peer("adelie", "run_adelie.py", ("adelie",), _any_model),
+    Peer("glmnet", "glmnet.R", ("r-glmnet", "r-domc"), _glmnet_can_fit),
+    Peer("adelie", "run_adelie.py", ("adelie",), _adelie_can_fit),
     Peer("scikit-learn", "run_sklearn.py", ("scikit-learn",), _sklearn_can_fit),
-    Peer("glum", "run_glum.py", ("glum",), _ungrouped),
+    Peer("glum", "run_glum.py", ("glum",), _glum_can_fit),
     Peer("grpreg", "grpreg.R", ("r-grpreg",), _grpreg_can_fit),
-    Peer("skglm", "run_skglm.py", ("skglm",), _no_offset),
+    Peer("skglm", "run_skglm.py", ("skglm",), _skglm_can_fit),
+    Peer("smurf", "smurf.R", ("r-smurf",), _smurf_can_fit),
 )
 
 

@@ -1,12 +1,12 @@
 """The optimization problem that every contestant solves, and the judge of their answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.drivers.losses import LOSSES
+from benchmarks.drivers.losses import mean_losses
 from benchmarks.workloads import Row, Workload
 
 FOLDS = 10
@@ -20,9 +20,13 @@ def with_folds(frame: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimize mean loss + λ · (l1 · Σ √size ‖θ_g‖ + l2/2 · Σθ²) over groups g of columns."""
+    """Minimize mean loss + λ · (l1 · Σ √size ‖θ_g‖ + l2/2 · Σθ²) over groups g of columns.
+
+    A multinomial's group spans the classes. The fused penalty takes the place of the first sum.
+    """
 
     family: str
+    penalty: str
     matrix: sparse.csc_matrix
     response: np.ndarray
     offset: np.ndarray
@@ -43,6 +47,7 @@ class Problem:
         l1, l2 = mixes.get(row.penalty, (1.0, 0.0))
         return cls(
             family=workload.family,
+            penalty=row.penalty,
             matrix=sparse.hstack(blocks, format="csc"),
             response=response,
             offset=np.log(np.asarray(exposure, float)),
@@ -53,12 +58,37 @@ class Problem:
             l2=l2,
         )
 
+    def every(self, step: int) -> "Problem":
+        """The problem on one row in every `step`."""
+        names = ("matrix", "response", "offset", "fold")
+        return replace(self, **{name: getattr(self, name)[::step] for name in names})
+
     def objectives(self, lams: np.ndarray, path: np.ndarray) -> np.ndarray:
-        """The objective at each λ; a row of `path` is the intercept, then the coefficients."""
-        theta = path[:, 1:]
-        link = (self.matrix @ theta.T).T + path[:, :1] + self.offset
-        loss = np.array([LOSSES[self.family](self.response, each).mean() for each in link])
-        starts = np.cumsum(self.group_sizes) - self.group_sizes
-        squares = np.add.reduceat(theta**2, starts, axis=1)
-        norms = np.sqrt(squares * self.group_sizes).sum(axis=1)
-        return loss + lams * (self.l1 * norms + self.l2 / 2 * squares.sum(axis=1))
+        """The objective at each λ.
+
+        A row of `path` is the intercept, then the coefficients; for one class after another.
+        """
+        by_class = path.reshape(len(lams), -1, self.matrix.shape[1] + 1)
+        path = by_class if self.family == "multinomial" else by_class[:, 0]
+        loss = mean_losses(self.family, self.matrix, self.response, self.offset, path)
+        theta = by_class[..., 1:]
+        return loss + lams * (self.l1 * self._norms(theta) + self.l2 / 2 * (theta**2).sum((1, 2)))
+
+    def _norms(self, theta: np.ndarray) -> np.ndarray:
+        if self.penalty == "fused":
+            terms = np.split(theta[:, 0], np.cumsum(self.term_sizes)[:-1], axis=1)
+            return np.sum([_fused_norm(term) for term in terms], axis=0)
+        if self.penalty == "group":
+            starts = np.cumsum(self.group_sizes) - self.group_sizes
+            squares = np.add.reduceat((theta**2).sum(axis=1), starts, axis=1)
+            return np.sqrt(squares * self.group_sizes).sum(axis=1)
+        return np.abs(theta).sum(axis=(1, 2))
+
+
+def _fused_norm(effects: np.ndarray) -> np.ndarray:
+    """At each λ, for a single column or a factor with an indicator for every level."""
+    levels = effects.shape[1]
+    if levels == 1:
+        return np.abs(effects[:, 0])
+    # Each pair appears twice, which gives it the weight 2 / levels.
+    return np.abs(effects[:, :, None] - effects[:, None, :]).sum(axis=(1, 2)) / levels

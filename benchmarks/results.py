@@ -16,12 +16,21 @@ _HEADINGS = (
     "Rows × columns",
     "Penalty",
     "formpen, s (excess)",
-    "coop, s (over group)",
-    "Peers, s (excess)",
-    "Fastest peer / formpen",
+    "Fastest peer, s (excess)",
+    "Ratio",
     "Target",
-    "Verdict",
+    "coop / group",
 )
+_LEGEND = f"""
+Excess is the worst relative excess of the objective along the full-data path. Ratio is the fastest
+peer's time over formpen's. ✗ marks a miss: a ratio below its target, an excess above both the
+peer's and {_ACCURATE_ENOUGH:.0e}, or coop / group above {_COOP_TARGET}.
+? marks a bound below the target.
+"""
+_BOUND_LEGEND = """
+\\> marks a bound: no peer finished, and the one named was stopped at the cap. Any other that ran
+was stopped there too, or did not finish a tenth of the rows in a tenth of the cap.
+"""
 
 
 @dataclass(frozen=True)
@@ -45,18 +54,25 @@ class Result:
     def coop_ratio(self) -> float | None:
         return _quotient(self.coop_seconds, self.ours.seconds)
 
-    def verdict(self) -> str:
+    def is_bound(self) -> bool:
+        peer = self.fastest_peer()
+        return peer is not None and peer.status == "stopped"
+
+    def misses(self) -> list[str]:
         peer, ratio = self.fastest_peer(), self.ratio()
-        if peer is None or ratio is None or self.ours.excess is None:
-            return ""
         misses = []
-        if ratio < self.target:
-            misses.append("too slow" if peer.status == "finished" else "undecided")
-        if not self.ours.excess <= max(peer.excess or 0, _ACCURATE_ENOUGH):
-            misses.append("less accurate")
+        if ratio is not None and ratio < self.target:
+            misses.append("undecided" if self.is_bound() else "too slow")
+        if peer and self.ours.excess is not None:
+            allowed = max(peer.excess or 0, _ACCURATE_ENOUGH)
+            if not self.ours.excess <= allowed:
+                misses.append("less accurate")
         if (self.coop_ratio() or 0) > _COOP_TARGET:
             misses.append("coop too slow")
-        return ", ".join(misses) or "met"
+        return misses
+
+    def verdict(self) -> str:
+        return ", ".join(self.misses()) or ("" if self.ratio() is None else "met")
 
 
 def describe(timing: Timing) -> str:
@@ -70,7 +86,8 @@ def describe(timing: Timing) -> str:
 
 def markdown(results: list[Result]) -> str:
     lines = [_HEADINGS, ("---",) * len(_HEADINGS), *map(_cells, results)]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    table = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    return table + _LEGEND + (_BOUND_LEGEND if any(map(Result.is_bound, results)) else "")
 
 
 def write(results: list[Result], folder: Path) -> None:
@@ -87,17 +104,17 @@ def write(results: list[Result], folder: Path) -> None:
 
 def _cells(result: Result) -> tuple[str, ...]:
     fastest, ratio, coop_ratio = result.fastest_peer(), result.ratio(), result.coop_ratio()
-    bound = "> " if fastest and fastest.status == "stopped" else ""
+    bound = "> " if result.is_bound() else ""
+    marks = {miss: " ?" if miss == "undecided" else " ✗" for miss in result.misses()}
     return (
         result.workload,
         "{:,} × {:,}".format(*result.shape),
         result.penalty,
-        describe(result.ours),
-        "" if coop_ratio is None else f"{result.coop_seconds:.3g} ({coop_ratio:.2f}x)",
-        "; ".join(f"{peer.name} {describe(peer)}" for peer in result.peers),
+        describe(result.ours) + marks.get("less accurate", ""),
+        "" if fastest is None else f"{fastest.name} {describe(fastest)}",
         "" if ratio is None else f"{bound}{ratio:.1f}",
-        f"{result.target:g}",
-        result.verdict(),
+        f"{result.target:g}" + marks.get("too slow", "") + marks.get("undecided", ""),
+        "" if coop_ratio is None else f"{coop_ratio:.2f}" + marks.get("coop too slow", ""),
     )
 
 
@@ -105,7 +122,11 @@ def _record(result: Result) -> dict[str, Any]:
     record = asdict(result)
     for timing in [record["ours"], *record["peers"]]:
         del timing["objectives"]
-    return record | {"ratio": result.ratio(), "verdict": result.verdict()}
+    return record | {
+        "ratio": result.ratio(),
+        "is_bound": result.is_bound(),
+        "verdict": result.verdict(),
+    }
 
 
 def _quotient(numerator: float | None, denominator: float | None) -> float | None:

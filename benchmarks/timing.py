@@ -8,11 +8,12 @@ import numpy as np
 @dataclass
 class Timing:
     name: str
-    status: str  # "finished", "stopped" (then `seconds` is a lower bound), "skipped" or "failed"
+    # "finished", "stopped" (then `seconds` is a lower bound), "screened out", "skipped" or "failed"
+    status: str
     seconds: float | None = None
     form: str = ""
     version: str = ""
-    reason: str = ""  # why it was skipped, or how it failed
+    reason: str = ""  # why it was screened out or skipped, or how it failed
     objectives: np.ndarray | None = None  # along the full-data path
     excess: float | None = None
 

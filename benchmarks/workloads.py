@@ -77,6 +77,13 @@ _WIDE = Workload(
     min_ratio=1e-2,
     dot=True,
 )
+_PATIENT = numerics("xage", "female", "child", "linc", "educdec", "disea", "physlm", "mhi")
+_COSTS = Workload(
+    datasets.medical_costs,
+    "tweedie",
+    (*_PATIENT, *map(Dummy, ["plan", "site", "year", "num"])),
+    (Row("lasso", 5, "glum"),),
+)
 
 WORKLOADS = {
     "wisconsin": Workload(
@@ -134,6 +141,20 @@ WORKLOADS = {
             Row("ridge", 3, "adelie", min_ratio=1e-6),
         ),
         forms=_ALL_SPARSE,
+    ),
+    "diamonds-multinomial": Workload(
+        datasets.diamond_cuts,
+        "multinomial",
+        (*numerics("carat", "depth", "table", "price"), *map(Dummy, ["color", "clarity"])),
+        (Row("lasso", 3, "glmnet"), Row("group", 3, "adelie")),
+    ),
+    "randhie-gamma": replace(_COSTS, load=datasets.positive_medical_costs, family="gamma"),
+    "randhie-tweedie": _COSTS,
+    "randhie-logistic": Workload(
+        datasets.first_year_claims,
+        "binomial",
+        (*_PATIENT, *map(Dummy, ["coins", "site"])),  # the 18 plans take smurf too long
+        (Row("fused", 10, "smurf"),),
     ),
     # Real data that played no part in designing the solver: none may be slower than a peer.
     "hitters": _real("gaussian", (_LASSO,), "ISLR", "Hitters", "Salary", forms=_SERIAL),

@@ -4,7 +4,7 @@ import multiprocessing
 from collections.abc import Callable
 
 import numpy as np
-from losses import LOSSES
+from losses import mean_losses
 from task import Task
 
 _inherited: tuple[Task, Callable[[Task], np.ndarray]]
@@ -26,5 +26,4 @@ def _fit(label: int | None) -> np.ndarray:
         return fit_path(task)
     path = fit_path(task.rows(np.flatnonzero(task.fold != label)))
     test = task.rows(np.flatnonzero(task.fold == label))
-    link = (test.x @ path[:, 1:].T).T + path[:, :1] + test.offset
-    return LOSSES[task.family](test.y, link).mean(axis=1)
+    return mean_losses(task.family, test.x, test.y, test.offset, path)

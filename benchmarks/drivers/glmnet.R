@@ -20,6 +20,7 @@ fit <- report("glmnet", function() {
   )
 })
 
+path <- coef(fit$glmnet.fit)
+path <- as.matrix(if (family == "multinomial") do.call(rbind, path) else path)
 # A path that it gave up on is judged by its last solution.
-path <- as.matrix(coef(fit$glmnet.fit))
 writeBin(as.vector(path[, pmin(seq_along(lams), ncol(path))]), file.path(folder, "path"))

@@ -3,6 +3,7 @@
 import glum
 import numpy as np
 import tabmat
+from losses import TWEEDIE_POWER
 from task import Task, read_task, report
 
 
@@ -19,9 +20,13 @@ def matrix(task: Task) -> np.ndarray | tabmat.SplitMatrix:
     return tabmat.SplitMatrix(blocks)
 
 
+def family(task: Task) -> str | glum.TweedieDistribution:
+    return glum.TweedieDistribution(TWEEDIE_POWER) if task.family == "tweedie" else task.family
+
+
 def fit_path(task: Task) -> np.ndarray:
     model = glum.GeneralizedLinearRegressor(
-        family=task.family, l1_ratio=task.l1_ratio, alpha=list(task.strengths), alpha_search=True
+        family=family(task), l1_ratio=task.l1_ratio, alpha=list(task.strengths), alpha_search=True
     )
     model.fit(matrix(task), task.y, offset=task.offset)
     return np.column_stack([model.intercept_path_, model.coef_path_])
@@ -29,7 +34,7 @@ def fit_path(task: Task) -> np.ndarray:
 
 def cross_validate(task: Task, x: np.ndarray | tabmat.SplitMatrix) -> None:
     model = glum.GeneralizedLinearRegressorCV(
-        family=task.family,
+        family=family(task),
         l1_ratio=task.l1_ratio,
         alphas=task.strengths,
         cv=task.splits(),

@@ -104,5 +104,5 @@ def report(
         path = answer
     if path is None:
         path = fit_path(task)
-    path[:, 0] -= path[:, 1:] @ task.centres
+    path[..., 0] -= path[..., 1:] @ task.centres
     path.tofile(Path(sys.argv[1]) / "path")
