@@ -6,8 +6,8 @@ from typing import Any
 from formpen.coding.design import Design
 from formpen.coding.frame import Frame
 from formpen.collector import collector_paused
+from formpen.fitting.observing import observe
 from formpen.fitting.request import Request
-from formpen.fitting.sample import observe
 from formpen.formula import Formula, read
 from formpen.result import Fit
 

@@ -11,6 +11,10 @@ DENSE_LEVELS = 2_000
 UNPENALIZED_COLUMNS = 6_000
 GRID = 10_000
 REPEATS = 100
+CLASSES = 100
+DEGREE = 20
+BASIS_COLUMNS = 200
+FOLDS = 20_000
 ALTERNATIVES = 1_000
 SPLITS = 100_000
 # Numbers held at once for the design's columns, or for the curvature of all folds: 8 GB each.

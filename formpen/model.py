@@ -7,7 +7,8 @@ import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import Design
-from formpen.coding.units import OriginalUnits
+from formpen.coding.units import Effect, OriginalUnits
+from formpen.coding.variables import Smooth
 from formpen.families import Family
 from formpen.formula import Formula
 from formpen.selection.curve import Curve
@@ -20,8 +21,28 @@ class Inference:
 
     # In original units, like the coefficients; 0 for one that the coding fixes.
     std_errors: np.ndarray
+    threshold_errors: np.ndarray
     residual_df: float
     dispersion: float
+    # R, with dispersion · RᵀR the covariance of `Model.raw`; no rows where there are classes.
+    root: np.ndarray
+
+
+@dataclass
+class Resampled:
+    """The spread of a fit over bootstrap samples. Most arrays are shaped like β."""
+
+    description: str
+    level: float
+    lower: np.ndarray
+    upper: np.ndarray
+    # How often each coefficient was not 0, and each level differed from the one before it.
+    selected: np.ndarray
+    step_selected: np.ndarray
+    # How often each of the effects had a term that was selected.
+    effect_selected: np.ndarray
+    # For each smooth effect, by its start: (2, sets, points) of its curve on its grid.
+    bands: dict[int, np.ndarray]
 
 
 @dataclass
@@ -30,6 +51,7 @@ class Model:
     response: tree.Node
     design: Design
     family: Family
+    # (sets, coded columns): a set for each class of a multinomial, and otherwise one.
     theta: np.ndarray
     # The coefficients of Z, a row for each linear predictor. Predicting from these, rather than
     # from original units, keeps the digits of variables that are far from 0.
@@ -51,6 +73,14 @@ class Model:
     curve: Curve | None = None
     theta_path: np.ndarray | None = None
     inference: Inference | None = None
+    thresholds: np.ndarray | None = None
+    # The α that α=cv chose.
+    mix: float | None = None
+    # The positions of the terms whose levels the penalty merges.
+    fused: list[int] = field(default_factory=list)
+    # For an unpenalized refit, the λ that selected its terms.
+    refit_of: float | None = None
+    resampled: Resampled | None = None
 
     @property
     def cases(self) -> float:
@@ -62,15 +92,29 @@ class Model:
 
     @functools.cached_property
     def beta(self) -> np.ndarray:
-        """(predictors, names) coefficients in original units."""
-        return self.units.convert(self.theta[None])
+        """(sets, names) coefficients in original units."""
+        return self.in_original_units(self.theta)
+
+    def in_original_units(self, theta: np.ndarray) -> np.ndarray:
+        beta = self.units.convert(theta)
+        if self.family.has_thresholds:
+            beta[..., 0] = 0  # It is, up to rounding: the cut-points stand in its place.
+        return beta
+
+    def curve_of(self, effect: Effect, x: np.ndarray) -> np.ndarray:
+        """(sets, points) of a smooth main effect, relative to the first point."""
+        (variable,), layout = effect.variables, self.design.structure.layout
+        assert isinstance(variable, Smooth)
+        columns = variable.basis.evaluate(x)
+        own = np.linalg.pinv(self.family.loadings.T) @ self.raw[:, layout.span(effect.indices)]
+        return own @ (columns - columns[:, :1])
 
     @functools.cached_property
     def selected(self) -> list[CodedTerm]:
         structure = self.design.structure
         return [
             structure.terms[i]
-            for i in np.flatnonzero(structure.selected(self.theta[None])).tolist()
+            for i in np.flatnonzero(structure.selected(self.theta).any(axis=0)).tolist()
         ]
 
     def is_penalized(self, term: CodedTerm) -> bool:

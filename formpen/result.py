@@ -15,19 +15,20 @@ from formpen.coding.design import Design
 from formpen.coding.frame import Frame
 from formpen.coding.new_rows import UNSEEN_CHOICES
 from formpen.errors import FormpenError, FormpenWarning
+from formpen.fitting.observing import observe_fit
 from formpen.fitting.request import Request
-from formpen.fitting.sample import observe_fit
 from formpen.formula import Formula, read
 from formpen.model import Model
 from formpen.report import remarks
 from formpen.report.equation import Equation, equation
 from formpen.report.summary import Summary
-from formpen.report.table import coefficient_table
+from formpen.report.table import coefficient_table, threshold_names
 from formpen.saving.files import read_model, write_model
 from formpen.selection.curve import Curve
 from formpen.updating import updated
 
 if TYPE_CHECKING:
+    from formpen.bootstrapping import Bootstrap
     from formpen.fitting.training import Training
 
 _TYPES = ("response", "link", "class", "terms")
@@ -70,7 +71,20 @@ class Fit:
     @property
     def theta(self) -> Any:
         """The coded coefficients that the penalty saw."""
-        return pd.Series(self._model.theta, index=self.design.columns, copy=True)
+        return prediction.as_table(
+            self._model, self._model.theta.copy(), pd.Index(self.design.columns)
+        )
+
+    @property
+    def thresholds(self) -> pd.Series | None:
+        """An ordinal model's cut-points ζ: P(y ≤ class) is the logistic of ζ minus the link."""
+        cuts = self._model.thresholds
+        return None if cuts is None else pd.Series(cuts, threshold_names(self._model), copy=True)
+
+    @property
+    def alpha(self) -> float | None:
+        """The α that α=cv chose."""
+        return self._model.mix
 
     @property
     def lam(self) -> float:
@@ -96,13 +110,19 @@ class Fit:
     def path(self) -> pd.DataFrame:
         """Coefficients in original units, a row for each λ that was fitted."""
         lams, thetas = self._path()
-        return pd.DataFrame(self._model.units.convert(thetas), lams, self._model.units.names)
+        beta = self._model.in_original_units(thetas).reshape(len(lams), -1)
+        return pd.DataFrame(beta, lams, prediction.by_class(self._model, self._model.units.names))
 
     @property
     def theta_path(self) -> pd.DataFrame:
         """Coded coefficients, a row for each λ that was fitted."""
         lams, thetas = self._path()
-        return pd.DataFrame(thetas, lams, self.design.columns, copy=True)
+        return pd.DataFrame(
+            thetas.reshape(len(lams), -1),
+            lams,
+            prediction.by_class(self._model, self.design.columns),
+            copy=True,
+        )
 
     @property
     def selected(self) -> list[str]:
@@ -131,13 +151,15 @@ class Fit:
         """The response minus its fitted mean, for each input row; NaN in those left out."""
         training, model = self._data("residuals"), self._model
         means = model.family.mean(training.linear_predictors(model)[None])[0]
-        return prediction.as_table(model, training.response() - means, training.sample.frame.index)
+        observed = model.family.observed(training.response())
+        return prediction.as_table(model, observed - means, training.sample.frame.index)
 
     @functools.cached_property
     def held_out(self) -> Any:
         """Each row's prediction, at this λ, by the fit that left it out."""
         training = self._data("held_out")
-        self._curve("held_out")
+        if self._curve("held_out").freedom is not None:
+            raise FormpenError("held_out needs a λ chosen by validation, as in lasso(λ=cv).")
         means = training.held_out_means(self.lam)
         return prediction.as_table(self._model, means, training.sample.frame.index)
 
@@ -146,7 +168,7 @@ class Fit:
         training = self._data("at()")
         if self._model.lam is None:
             raise FormpenError("this fit has no penalty, so it has no λ.")
-        if lam in ("min", "1se"):
+        if isinstance(lam, str) and lam in ("min", "1se"):
             curve = self._curve(f"at({lam!r})")
             lam = float(curve.lam[curve.best if lam == "min" else curve.within_one_se])
         if not isinstance(lam, numbers.Real) or not 0 <= float(lam) <= 1e150:
@@ -161,11 +183,41 @@ class Fit:
             request.family = None
         return Fit.of(changed, request)
 
-    def predict(self, data: Any = None, type: str = "response", unseen: str = "error") -> Any:
+    def refit(self) -> "Fit":
+        """The unpenalized fit on the selected terms, with merged levels kept merged."""
+        training = self._data("refit()")
+        if not self._model.lam:
+            raise FormpenError("this fit has no penalty, so there is nothing to refit.")
+        return Fit(_warned(training.refit(self._model), 3), training)
+
+    def bootstrap(
+        self,
+        n: int = 200,
+        *,
+        by: str | None = None,
+        seed: int = 0,
+        level: float = 0.95,
+        progress: bool | None = None,
+    ) -> "Bootstrap":
+        """How the fit at this λ varies over `n` resamples of the rows, or of the clusters `by`."""
+        training = self._data("bootstrap()")
+        from formpen.bootstrapping import bootstrap
+
+        return bootstrap(training, self._model, n, by, seed, _level(level), progress)
+
+    def predict(
+        self,
+        data: Any = None,
+        type: str = "response",
+        unseen: str = "error",
+        interval: str | None = None,
+        level: float = 0.95,
+    ) -> Any:
         """A value for each row of `data`, or of the training data; NaN where an input is missing.
 
         type: "response", "link", "class", or "terms" for each term's share of the link.
         unseen: what a new level gets: "error", "nan", or "average" for the mean effect.
+        interval: "confidence" or "prediction" at `level`, for a fit with no penalty.
         """
         _choose("type", type, _TYPES)
         _choose("unseen", unseen, UNSEEN_CHOICES)
@@ -173,6 +225,9 @@ class Fit:
         frame = Frame(data) if strict else self._data("predict() without data").sample.frame
         if not strict and unseen == "error":
             unseen = "nan"
+        if interval is not None:
+            _choose("interval", interval, ("confidence", "prediction"))
+            return prediction.intervals(model, frame, type, unseen, strict, interval, _level(level))
         if type == "terms":
             return prediction.term_contributions(model, frame, unseen, strict)
         if strict:
@@ -239,7 +294,7 @@ class Fit:
 
     def _curve(self, purpose: str) -> Curve:
         if self._model.curve is None:
-            raise FormpenError(f"{purpose} needs a λ chosen by validation, as in lasso(λ=cv).")
+            raise FormpenError(f"{purpose} needs a λ that was chosen, as in lasso(λ=cv).")
         return self._model.curve
 
     def _path(self) -> tuple[pd.Index, np.ndarray]:
@@ -251,6 +306,8 @@ class Fit:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """A model that `Fit.save` wrote. It predicts and prints as the original does."""
+    if not isinstance(path, str | os.PathLike):
+        raise FormpenError(f"load takes the path of a file, not {path!r:.40}.")
     return Fit(read_model(path), None)
 
 
@@ -258,6 +315,12 @@ def _warned(model: Model, depth: int) -> Model:
     if model.separated or not model.converged:
         warnings.warn(model.notes[-1], FormpenWarning, stacklevel=depth)
     return model
+
+
+def _level(level: float) -> float:
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise FormpenError(f"level must be a share such as 0.95, not {level!r}.")
+    return float(level)
 
 
 def _choose(option: str, value: object, choices: tuple[str, ...]) -> None:

@@ -134,7 +134,7 @@ class FormulaRegressor(RegressorMixin, _FormulaEstimator):
         return self._predict(X).to_numpy(copy=True)
 
     def _family(self, stated: str | None, target: np.ndarray) -> str | None:
-        if stated and FAMILIES[stated].categorical:
+        if stated and FAMILIES[stated]().has_classes:
             raise FormulaError(f"a {stated} response has classes.", hint="Use FormulaClassifier.")
         # Left unstated where it can be, so that counts with an offset still ask for a family.
         has_classes = target.dtype.kind not in "fiu" or np.isin(target[target == target], (0, 1))
@@ -183,7 +183,7 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         return self.classes_[chances.argmax(axis=1)]
 
     def _family(self, stated: str | None, target: np.ndarray) -> str | None:
-        if stated and not FAMILIES[stated].categorical:
+        if stated and not FAMILIES[stated]().has_classes:
             raise FormulaError(f"a {stated} response has no classes.", hint="Use FormulaRegressor.")
         return stated
 

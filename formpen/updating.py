@@ -6,6 +6,7 @@ from typing import TypeGuard
 from formpen.errors import FormulaError
 from formpen.families import FAMILIES
 from formpen.formula import Formula
+from formpen.penalties.kinds import PENALTIES
 from formpen.syntax import tree
 
 _SPLITTING = ("folds", "seed", "by", "repeats")
@@ -67,10 +68,15 @@ def _with_earlier_folds(new: tree.Node, old: tree.Node | None) -> tree.Node:
         splitting = tuple(option for option in earlier.options if option.name in _SPLITTING)
         earlier = tree.Call("cv", earlier.arguments, splitting + call.options)
     parts = list(new.children() if isinstance(new, tree.Operation) else [new])
-    at = next((i for i, part in enumerate(parts) if _rule(part)), len(parts) - 1)
+    able = [
+        i for i, part in enumerate(parts) if getattr(part, "name", "") in set(PENALTIES) - {"free"}
+    ]
+    if not able:
+        return new
+    at = next((i for i in able if _rule(parts[i])), able[0])
     holder = parts[at]
     holder = tree.Call(holder.name, span=holder.span) if isinstance(holder, tree.Name) else holder
-    if isinstance(holder, tree.Call) and holder.name != "free":
+    if isinstance(holder, tree.Call):
         others = tuple(option for option in holder.options if option.name != "λ")
         parts[at] = replace(holder, options=(tree.Option("λ", earlier), *others))
     return replace(new, operands=tuple(parts)) if isinstance(new, tree.Operation) else parts[0]

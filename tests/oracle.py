@@ -39,6 +39,16 @@ FAMILIES = {
         slope=lambda y, eta: np.exp(eta) - y,
         unit_deviance=lambda y, mean: 2 * (xlogy(y, y / mean) - y + mean),
     ),
+    "gamma": Family(
+        loss=lambda y, eta: cp.multiply(y, cp.exp(-eta)) + eta - np.log(y) - 1,
+        slope=lambda y, eta: 1 - y * np.exp(-eta),
+        unit_deviance=lambda y, mean: 2 * (y / mean - np.log(y / mean) - 1),
+    ),
+    "tweedie": Family(
+        loss=lambda y, eta: 2 * cp.multiply(y, cp.exp(-eta / 2)) + 2 * cp.exp(eta / 2) - 4 * y**0.5,
+        slope=lambda y, eta: np.exp(eta / 2) - y * np.exp(-eta / 2),
+        unit_deviance=lambda y, mean: 4 * (y**0.5 - mean**0.5) ** 2 / mean**0.5,
+    ),
 }
 
 
@@ -72,7 +82,30 @@ def coop_entry(pull, group):
     return side / np.sqrt(group.size)
 
 
+def all_pairs(theta, group, squares, sd):
+    """`size` is the number of levels; a reference level has the effect 0."""
+    effects = (
+        cp.hstack([theta, np.zeros(group.size - group.width)])
+        if group.size > group.width
+        else theta
+    )
+    first, second = np.triu_indices(group.size, 1)
+    return 2 / group.size * cp.norm1(effects[first] - effects[second])
+
+
+def sparse_group_entry(pull, group):
+    return np.abs(pull) / group.alpha
+
+
 PENALTIES = {
+    "pairs": Penalty(all_pairs, never_zero),
+    "sgl": Penalty(
+        lambda theta, group, squares, sd: (
+            group.alpha * cp.norm1(theta)
+            + (1 - group.alpha) * np.sqrt(group.size) * cp.norm2(theta)
+        ),
+        sparse_group_entry,
+    ),
     "free": Penalty(lambda theta, group, squares, sd: 0, never_zero),
     "ridge": Penalty(lambda theta, group, squares, sd: squares * cp.sum_squares(theta), never_zero),
     "lasso": Penalty(

@@ -10,6 +10,7 @@ ARMS = ["drug", "placebo", "surgery"]
 STAGES = [f"s{number}" for number in range(1, 9)]
 
 RESPONSES = {"gaussian": "y", "binomial": "sick", "poisson": "visits"}
+ALL_RESPONSES = RESPONSES | {"gamma": "dose", "tweedie": "visits"}
 
 
 def clinic(rows=120, seed=1):
@@ -70,4 +71,4 @@ def labelled(labels, repeats=3):
 
 def response(family):
     """The left side of a formula for the clinic's response of this family."""
-    return f"{family}({RESPONSES[family]})"
+    return f"{family}({ALL_RESPONSES[family]})"

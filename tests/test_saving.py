@@ -16,6 +16,12 @@ FORMULAS = [
     'binomial(kind, event=a) ~ 0 + block(x, log(t)) + `odd "name` | group(λ=2)',
     "poisson(code) ~ fdiff(grade, levels=[A, B, C, D]) + offset(log(w)) | lasso(λ=cv(rule=1se))",
     'y ~ I(site == "007") + dummy(sick)',
+    "y ~ poly(x, 2) + ns(t, df=3) + bs(w, df=4):kind",
+    "site ~ x + bdiff(code) | sgl(α=cv, adaptive=true)",
+    "ordinal(code) ~ x + site + offset(w)",
+    "gamma(w) ~ x + site + grade | fused(λ=bic) + increasing(grade)",
+    "tweedie(code, power=1.3) ~ x | bounds(x, lower=0.5)",
+    "binomial(code, trials=code + sick + 1, link=probit) ~ x",
     "y ~ 1",
 ]
 
@@ -42,6 +48,9 @@ def test_a_loaded_model_is_the_same(formula, tmp_path):
     fit = formpen.fit(formula, data, weights="w")
     fit.save(tmp_path / "model.json")
     loaded = formpen.load(tmp_path / "model.json")
+    if fit.lam == 0 and fit.family == "gaussian":
+        wanted = {"data": data, "interval": "prediction"}
+        assert loaded.predict(**wanted).equals(fit.predict(**wanted))
     for kind in ("response", "link", "terms"):
         assert loaded.predict(data, type=kind).equals(fit.predict(data, type=kind))
     for name in ("coef", "theta", "path"):

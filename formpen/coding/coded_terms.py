@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from formpen.coding.codings import Coding, Contrast
 from formpen.coding.layout import Block
-from formpen.coding.variables import MISSING, Variable
+from formpen.coding.variables import MISSING, Smooth, Variable
 
 
 @dataclass(slots=True, eq=False)
@@ -34,7 +34,11 @@ class Part:
     @property
     def names(self) -> list[str]:
         if self.contrast is None:
-            return self.variable.names
+            return (
+                self.variable.coded_names
+                if isinstance(self.variable, Smooth)
+                else self.variable.names
+            )
         names = self.contrast.names + [MISSING] * self.contrast.missing_apart
         return [f"{self.variable.label}[{name}]" for name in names]
 
@@ -80,7 +84,7 @@ class CodedTerm:
     def is_number(self) -> bool:
         """Whether it is a single numeric column, as all terms of wide data are."""
         part = self.parts[0]
-        return len(self.parts) == 1 and not part.contrast and part.variable.width == 1
+        return len(self.parts) == 1 and not (part.contrast or part.variable.is_smooth)
 
     @property
     def own_block(self) -> Block:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from formpen import limits
+from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
 from formpen.coding.variables import Factor
 from formpen.errors import FormulaError
 from formpen.syntax import options, tree
@@ -74,6 +75,58 @@ class Center(NumericCoding):
 class Std(NumericCoding):
     readers: ClassVar = {"ddof": options.integer(0, 1), "center": options.flag}
     centred = scaled = True
+
+
+class SmoothCoding(Coding):
+    """A basis in one number. Under a penalty, each of its columns is standardized."""
+
+    readers: ClassVar[Mapping[str, options.Reader]] = {"center": options.flag}
+
+    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+        raise NotImplementedError
+
+    def _inner_knots(self, default_df: int, fixed: int) -> int | tuple[float, ...]:
+        """The knots, or how many; `fixed` is the number of columns with none."""
+        df = self.settings.get("df", default_df)
+        if df < fixed or {"df", "knots"} <= set(self.settings):
+            problem = f"{self.name}() takes either knots= or a df= of at least {fixed}."
+            raise FormulaError(problem, self.call.span)
+        return self.settings.get("knots", df - fixed)
+
+
+class Poly(SmoothCoding):
+    readers: ClassVar = {"degree": options.integer(1, limits.DEGREE), **SmoothCoding.readers}
+    positional = "degree"
+
+    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+        return Polynomials.learn(x, cases, self.settings.get("degree", 1))
+
+
+def _knots(node: tree.Node) -> tuple[float, ...]:
+    knots = options.numbers(node)
+    if len(knots) > limits.BASIS_COLUMNS:
+        raise options.Expected(f"at most {limits.BASIS_COLUMNS} numbers")
+    return knots
+
+
+class NaturalSpline(SmoothCoding):
+    readers: ClassVar = {
+        "df": options.integer(1, limits.BASIS_COLUMNS),
+        "knots": _knots,
+        **SmoothCoding.readers,
+    }
+    positional = "df"
+
+    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+        return NaturalSplines.learn(x, cases, self._inner_knots(1, 1), 3)
+
+
+class BSpline(NaturalSpline):
+    readers: ClassVar = {**NaturalSpline.readers, "degree": options.integer(1, limits.DEGREE)}
+
+    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+        degree = self.settings.get("degree", 3)
+        return BSplines.learn(x, cases, self._inner_knots(degree, degree), degree)
 
 
 class FactorCoding(Coding):
@@ -198,6 +251,9 @@ CODINGS: dict[str, type[Coding]] = {
     "sum": Sum,
     "helmert": Helmert,
     "score": Score,
+    "poly": Poly,
+    "bs": BSpline,
+    "ns": NaturalSpline,
 }
 
 

@@ -12,6 +12,7 @@ from formpen.coding.codings import (
     Dummy,
     FactorCoding,
     NumericCoding,
+    SmoothCoding,
     read_coding,
     with_option,
 )
@@ -34,7 +35,7 @@ class Coder:
     ) -> None:
         self._variables, self._terms, self._intercept = variables, terms, intercept
         self._constant_spanned = intercept
-        self._with_reference = functools.cache(with_option)
+        self._with_option = functools.cache(with_option)
 
     def code(self, position: int, slots: Sequence[Slot], penalized: bool) -> CodedTerm:
         codings = []
@@ -42,6 +43,13 @@ class Coder:
             variable = self._variables[index]
             if isinstance(variable, Numeric):
                 coding = written or self._bare_number(position, atom, variable, penalized)
+                is_open = (
+                    variable.is_smooth
+                    and penalized
+                    and not self._closed(self._terms[position], atom)
+                )
+                if is_open and "center" not in coding.settings:
+                    coding = self._with_option(coding, "center", "false")
             else:
                 coding = self._factor_coding(position, atom, variable, written, penalized)
             codings.append((index, coding))
@@ -81,7 +89,7 @@ class Coder:
             return _BDIFF
         one_indicator = not written and factor.width == 2
         no_reference = all_levels or (penalized and not one_indicator)
-        return self._with_reference(written or _DUMMY, "ref", "none" if no_reference else "first")
+        return self._with_option(written or _DUMMY, "ref", "none" if no_reference else "first")
 
     def _margin_precedes(self, position: int, atom: Atom) -> bool:
         """R's test: does an earlier term contain this term without the factor?"""
@@ -126,6 +134,10 @@ def make_term(
 def _make_part(
     index: int, variable: Variable, coding: Coding, penalized: bool, intercept: bool
 ) -> Part:
+    assert isinstance(coding, SmoothCoding) == variable.is_smooth
+    if isinstance(coding, SmoothCoding):
+        centred = coding.settings.get("center", penalized and intercept)
+        return Part(index, variable, coding, centred, penalized)
     if isinstance(coding, NumericCoding):
         assert isinstance(variable, Numeric)
         # With no intercept to take up the mean, standardizing only scales.

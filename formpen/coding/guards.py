@@ -18,7 +18,8 @@ _IDENTIFIER = re.compile(
 _FEW_ROWS = 10
 
 
-def check_bare_factor(frame: Frame, factor: Factor, found: Labelled) -> None:
+def check_numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str) -> None:
+    """`wrapper` is the call that says that the labels are categories."""
     node = factor.node
     present = [level for level, rows in zip(factor.levels, factor.rows, strict=True) if rows]
     words = [level for level in present if not levels.is_number(level)]
@@ -28,14 +29,19 @@ def check_bare_factor(frame: Frame, factor: Factor, found: Labelled) -> None:
         raise DataError(
             f"{node} holds numbers, but {words[0][:60]!r} in {frame.name_rows(rows)}.",
             node.span,
-            f"Correct such cells or make them missing; for categories, write dummy({node}).",
+            f"Correct such cells or make them missing; for categories, write {wrapper}({node}).",
         )
     if not words and numbers > _FEW_ROWS and any("." in v and type(v) is str for v in present):
         raise DataError(
             f"{node} holds decimal numbers as text, such as {present[0][:60]!r}.",
             node.span,
-            f"Write std({node}) or raw({node}) for a number, or dummy({node}) for categories.",
+            f"Convert them to numbers; for categories, write {wrapper}({node}).",
         )
+
+
+def check_bare_factor(frame: Frame, factor: Factor, found: Labelled) -> None:
+    check_numbers_as_text(frame, factor, found, "dummy")
+    node, present = factor.node, np.flatnonzero(factor.rows)
     if len(present) >= _FEW_ROWS and len(present) > 0.8 * factor.rows.sum():
         raise DataError(
             f"{node} has {len(present):,} levels in {factor.rows.sum():,.0f} rows, "

@@ -9,7 +9,7 @@ import numpy as np
 
 from formpen import limits
 from formpen.coding.reading import Reading
-from formpen.coding.variables import Factor, Numeric, Variable
+from formpen.coding.variables import Factor, Numeric, Smooth, Variable
 from formpen.errors import DataError, listing
 from formpen.raw_rows import RawRows
 
@@ -109,6 +109,11 @@ class Layout:
         for which, values in reading.slabs():
             chosen = values if order is None else values.take(order, axis=1)
             dense[firsts[which]] = chosen - shifts[which, None]
+        for first, variable in zip(firsts.tolist(), self.numerics, strict=False):
+            if isinstance(variable, Smooth):
+                for start in range(0, count, 1 << 16):
+                    slab = dense[first : first + variable.width, start : start + (1 << 16)]
+                    slab[:] = variable.basis.evaluate(slab[0])
         for block in self._dense:
             product = dense[self.span(block[:1])]
             for i in block[1:]:

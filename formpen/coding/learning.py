@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from formpen.coding import guards
+from formpen.coding.bases import TooFewValues
 from formpen.coding.coded_terms import CodedTerm
-from formpen.coding.codings import Coding, FactorCoding, read_coding
+from formpen.coding.codings import Coding, FactorCoding, SmoothCoding, read_coding
 from formpen.coding.defaults import Coder
 from formpen.coding.frame import Frame
 from formpen.coding.reading import Reading
-from formpen.coding.values import holds_numbers
-from formpen.coding.variables import Factor, Numeric, Variable, learn_factor
-from formpen.errors import FormulaError
+from formpen.coding.values import holds_numbers, read_numbers
+from formpen.coding.variables import Factor, Numeric, Smooth, Variable, learn_factor
+from formpen.errors import DataError, FormulaError, counted
 from formpen.syntax import tree
 from formpen.syntax.terms import Atom, Term
 
@@ -26,6 +27,7 @@ class Learner:
     def __init__(self, frame: Frame, terms: Sequence[Term]) -> None:
         self._frame, self._terms = frame, terms
         self._numbers: dict[str, int] = {}
+        self._smooth: dict[int, SmoothCoding] = {}
         self._dotted: list[bool] = []
         self._factors: dict[str, list[tuple[Atom, Coding | None]]] = {}
         self._uses: list[list[tuple[Atom, bool, Coding | None]]] = []
@@ -42,8 +44,10 @@ class Learner:
                 self._uses[-1].append((atom, is_factor, coding))
                 if is_factor:
                     self._factors.setdefault(atom.key, []).append((atom, coding))
-                elif atom.key not in self._numbers:
-                    self._numbers[atom.key] = len(numeric)
+                elif (key := _key(atom, coding)) not in self._numbers:
+                    if isinstance(coding, SmoothCoding):
+                        self._smooth[len(numeric)] = coding
+                    self._numbers[key] = len(numeric)
                     self._dotted.append(atom.from_wildcard)
                     numeric.append(atom.variable)
         categorical = [uses[0][0].variable for uses in self._factors.values()]
@@ -67,20 +71,22 @@ class Learner:
         """The variables, numeric ones first, and a coded term for each term."""
         self.reading.require_finite(keep)
         variables: list[Variable] = [
-            *self._numerics(keep),
+            *self._numerics(keep, cases),
             *self._learn_factors(keep, cases, weights),
         ]
         factors = {key: len(self._numbers) + i for i, key in enumerate(self._factors)}
         coder, indices = Coder(variables, self._terms, intercept), (self._numbers, factors)
         coded = [
             coder.code(
-                i, [(a, indices[kind][a.key], coding) for a, kind, coding in uses], penalized[i]
+                i,
+                [(a, indices[kind][_key(a, coding)], coding) for a, kind, coding in uses],
+                penalized[i],
             )
             for i, uses in enumerate(self._uses)
         ]
         return variables, coded
 
-    def _numerics(self, keep: np.ndarray | None) -> list[Numeric]:
+    def _numerics(self, keep: np.ndarray | None, cases: np.ndarray | None) -> list[Numeric]:
         nodes = self.reading.numeric
         rows = np.arange(len(self._frame)) if keep is None else np.flatnonzero(keep)
         sampled = rows[np.linspace(0, len(rows) - 1, _SAMPLE_ROWS).astype(int)]
@@ -102,7 +108,14 @@ class Learner:
                 between = ((kept > low[:, None]) & (kept < high[:, None])).any(axis=1)
                 like_codes[which[small]] = codes & between
         shift[indicator] = 0
-        return list(map(Numeric, nodes, shift.tolist(), indicator.tolist(), like_codes.tolist()))
+        numerics = list(
+            map(Numeric, nodes, shift.tolist(), indicator.tolist(), like_codes.tolist())
+        )
+        for i, coding in self._smooth.items():
+            numerics[i] = _smooth(
+                nodes[i], coding, read_numbers(self._frame, nodes[i])[rows], cases
+            )
+        return numerics
 
     def _learn_factors(
         self, keep: np.ndarray | None, cases: np.ndarray | None, weights: np.ndarray | None
@@ -116,6 +129,29 @@ class Learner:
             if not any(coding for _, coding in uses) and not found.declared:
                 guards.check_bare_factor(self._frame, factor, found)
             yield factor
+
+
+def _key(atom: Atom, coding: Coding | None) -> str:
+    """Codings of one variable share its columns of Z, except that each basis has its own."""
+    return atom.identity if isinstance(coding, SmoothCoding) else atom.key
+
+
+def _smooth(
+    node: tree.Node, coding: SmoothCoding, x: np.ndarray, cases: np.ndarray | None
+) -> Smooth:
+    written, extent = coding.written(str(node)), (float(x.min()), float(x.max()))
+    if max(map(abs, extent)) > 1e60:
+        raise DataError(f"{node} has values beyond 1e60.", node.span, "Change its units.")
+    try:
+        basis = coding.learn(x, np.ones(len(x)) if cases is None else cases)
+    except TooFewValues:
+        raise DataError(
+            f"{node} has {counted(len(np.unique(x)), 'distinct value')}, from {extent[0]:g} to "
+            f"{extent[1]:g}, which cannot carry {written}.",
+            node.span,
+            "Use fewer columns, or different knots inside that range.",
+        ) from None
+    return Smooth(node, basis=basis, written=written, extent=extent)
 
 
 def _typical(samples: np.ndarray) -> np.ndarray:

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formpen.coding.bases import BSplines
 from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Dummy
 from formpen.coding.layout import Layout
 from formpen.coding.spread import Spread
 from formpen.coding.transform import contrast_moments
-from formpen.coding.variables import Factor, Numeric
+from formpen.coding.variables import Factor, Numeric, Smooth
 
-_FIELDS = ["term", "coding", "centre", "scale", "levels", "reference"]
+_FIELDS = ["term", "coding", "centre", "scale", "levels", "reference", "knots"]
 
 
 def transforms_table(terms: Sequence[CodedTerm], layout: Layout, spread: Spread) -> pd.DataFrame:
@@ -47,11 +48,13 @@ def centres_and_scales(part: Part, layout: Layout, spread: Spread) -> tuple[np.n
 
 
 def _records(part: Part, layout: Layout, spread: Spread) -> list[tuple[Any, ...]]:
-    levels = reference = None
+    levels = reference = knots = None
     if isinstance(part.variable, Factor) and part.contrast:
         levels = list(map(str, part.variable.levels))
         if isinstance(part.coding, Dummy) and part.contrast.base is not None:
             reference = levels[part.contrast.base]
+    if isinstance(part.variable, Smooth) and isinstance(part.variable.basis, BSplines):
+        knots = part.variable.basis.knots.tolist()
     centres, scales = centres_and_scales(part, layout, spread)
     pairs = zip(centres.tolist(), scales.tolist(), strict=True)
-    return [(part.coding.name, centre, scale, levels, reference) for centre, scale in pairs]
+    return [(part.coding.name, centre, scale, levels, reference, knots) for centre, scale in pairs]

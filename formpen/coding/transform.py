@@ -11,6 +11,7 @@ from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Contrast
 from formpen.coding.layout import Layout
 from formpen.coding.spread import Spread
+from formpen.coding.variables import Smooth
 from formpen.linear_map import LinearMap
 
 
@@ -120,6 +121,14 @@ def _numeric_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> l
     slope, constant = numeric_map(
         [part] * part.width, layout.starts[part.index,] + own, spread, view
     )
+    if view is View.ORIGINAL and isinstance(part.variable, Smooth):
+        listed = part.variable.basis.original()
+        rows, columns = np.nonzero(listed[1:])
+        values = listed[1:][rows, columns] * slope[:, columns]
+        return [
+            _Entries(rows, columns, values),
+            _Entries(0 * own, own, constant + listed[0] * slope),
+        ]
     return [_Entries(own, own, slope), _Entries(0 * own, own, constant)]
 
 

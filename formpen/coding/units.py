@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.codings import FactorCoding
 from formpen.coding.design import INTERCEPT, Design
 from formpen.coding.layout import Block
 from formpen.coding.transform import View
-from formpen.coding.variables import Variable
+from formpen.coding.variables import Factor, Smooth, Variable
 
 
 class Effect(NamedTuple):
@@ -26,6 +27,27 @@ class Effect(NamedTuple):
     @property
     def label(self) -> str:
         return ":".join([variable.label for variable in self.variables]) or INTERCEPT
+
+    @property
+    def factor(self) -> Factor | None:
+        """The variable, if this is the main effect of a factor."""
+        alone = self.variables[0] if len(self.variables) == 1 else None
+        return alone if isinstance(alone, Factor) else None
+
+    @property
+    def is_stepped(self) -> bool:
+        codings = (term.parts[0].coding for term in self.terms if len(term.parts) == 1)
+        return any(isinstance(coding, FactorCoding) and coding.step for coding in codings)
+
+    @property
+    def is_curve(self) -> bool:
+        return len(self.variables) == 1 and self.variables[0].is_smooth
+
+    @property
+    def grid(self) -> np.ndarray:
+        """For a curve, points across the training range."""
+        assert isinstance(self.variables[0], Smooth)
+        return np.linspace(*self.variables[0].extent, 101)
 
 
 class OriginalUnits:
@@ -58,14 +80,14 @@ class OriginalUnits:
                 self._rebased.append((layout.span(block), contrast.base))
 
     def convert(self, theta: np.ndarray) -> np.ndarray:
-        """(k, coded columns) to (k, names)."""
-        beta = self._map.apply(theta)
+        """(..., coded columns) to (..., names)."""
+        beta = self._map.apply(theta.reshape(-1, theta.shape[-1]))
         for levels, base in self._rebased:
             # A centred interaction can move a base level off 0; the intercept takes that back.
             moved = beta[:, levels][:, [base]]
             beta[:, levels] -= moved
             beta[:, :1] += moved
-        return beta[:, self._rows] + 0.0
+        return (beta[:, self._rows] + 0.0).reshape(*theta.shape[:-1], len(self._rows))
 
 
 def _blocks_in_order(

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from formpen.coding import levels as level_rules
+from formpen.coding.bases import Basis, Polynomials
 from formpen.coding.frame import Frame
 from formpen.coding.values import Labelled, label_of_variable
 from formpen.errors import DataError, FormulaError, counted, listing
@@ -22,7 +23,11 @@ class Numeric:
     shift: float = 0.0
     indicator: bool = False
     like_codes: bool = False
-    width: ClassVar[int] = 1
+    is_smooth: ClassVar[bool] = False
+
+    @property
+    def width(self) -> int:
+        return 1
 
     @property
     def label(self) -> str:
@@ -30,7 +35,37 @@ class Numeric:
 
     @property
     def names(self) -> list[str]:
+        """Of its coefficients in original units."""
         return [self.label]
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Smooth(Numeric):
+    """Z holds the columns of a basis, which `written` names as the formula does."""
+
+    basis: Basis
+    written: str
+    # The least and the greatest value in training.
+    extent: tuple[float, float]
+    is_smooth: ClassVar[bool] = True
+
+    @property
+    def width(self) -> int:
+        return self.basis.width
+
+    @property
+    def coded_names(self) -> list[str]:
+        return [f"{self.written}[{k + 1}]" for k in range(self.width)]
+
+    @property
+    def names(self) -> list[str]:
+        if not isinstance(self.basis, Polynomials):
+            return self.coded_names
+        powers = (
+            tree.Operation(("^",), (self.node, tree.Number(str(k + 1))))
+            for k in range(1, self.width)
+        )
+        return [self.label, *(f"I({power})" for power in powers)]
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +79,7 @@ class Factor:
     has_missing: bool = False
     ordered: bool = False
     order_inferred: bool = False
+    is_smooth: ClassVar[bool] = False
 
     @property
     def label(self) -> str:

@@ -85,7 +85,7 @@ def compare(
     ]
     dropped = f" ({sum(sample.dropped.values()):,} dropped)" if sample.dropped else ""
     heading = (
-        f"{sample.family.name.capitalize()} response {sample.spec.response} · "
+        f"{sample.family.title.capitalize()} response {sample.spec.response} · "
         f"{counted(len(sample.y), 'row')}{dropped} · {method}"
     )
     return Comparison(pd.DataFrame(records), heading, notes)

@@ -8,8 +8,9 @@ import numpy as np
 
 from formpen.coding.values import read_labels
 from formpen.errors import FormpenError, FormulaError
+from formpen.fitting.observing import observe_fit
 from formpen.fitting.request import Request
-from formpen.fitting.sample import Sample, observe_fit
+from formpen.fitting.sample import Sample
 from formpen.formula import Formula, alternatives, read
 from formpen.selection.rules import Validation
 from formpen.syntax import tree
@@ -70,15 +71,18 @@ def _named(formulas: Any) -> Iterator[tuple[str, str | Formula]]:
 
 def _require_comparable(first: Entrant, other: Entrant) -> None:
     a, b = first.sample, other.sample
-    if a.spec.response != b.spec.response:
+    if (a.spec.response, a.family.settings.get("trials")) != (
+        b.spec.response,
+        b.family.settings.get("trials"),
+    ):
         raise FormulaError(
             f"the responses differ, {a.spec.response} and {b.spec.response}, so their errors "
             "cannot be ranked.",
             hint="Compare the formulas of one response at a time.",
         )
-    if a.family.scale_of_deviance != b.family.scale_of_deviance:
+    if a.family.title != b.family.title:
         raise FormulaError(
-            f"the families differ, {a.family.scale_of_deviance} and {b.family.scale_of_deviance}, "
+            f"the families differ, {a.family.title} and {b.family.title}, "
             "so their deviances cannot be ranked.",
             hint='Compare one family at a time, or use fit.score(data, metric="mse").',
         )

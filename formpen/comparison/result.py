@@ -9,7 +9,7 @@ from formpen.report import html, text
 from formpen.report.figures import number
 from formpen.report.lines import Line
 
-_COLUMNS = ["Deviance", "Error rate", "RMSE", "Difference", "± SD", "Terms"]
+_COLUMNS = ["Deviance", "Error rate", "RMSE", "Difference", "SD", "Terms"]
 _FOOTER = (
     "Means over the splits, with λ chosen inside each training part. Difference is the deviance "
     "minus the best formula's on the same split, with its SD across splits."
@@ -47,7 +47,7 @@ class Comparison:
         return text.page([self._heading], [], [_FOOTER, *self.notes], text.table(_COLUMNS, lines))
 
     def _repr_html_(self) -> str:
-        return html.page([self._heading], [], [_FOOTER, *self.notes], _COLUMNS, self._lines())
+        return html.page([self._heading], [], [_FOOTER, *self.notes], [(_COLUMNS, self._lines())])
 
     def _lines(self) -> list[Line]:
         lines = []
@@ -58,6 +58,6 @@ class Comparison:
             else:
                 cells["RMSE"] = number(row["rmse"], 5)
             cells["Difference"] = f"+{number(row['difference'], 3)}" if rank else "best"
-            cells["± SD"] = number(row["difference_sd"], 2) if rank else ""
+            cells["SD"] = number(row["difference_sd"], 2) if rank else ""
             lines.append(Line(name, cells))
         return lines

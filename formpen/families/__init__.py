@@ -3,8 +3,11 @@
 from formpen.families.base import Family
 from formpen.families.binomial import Binomial
 from formpen.families.gaussian import Gaussian
-from formpen.families.poisson import Poisson
+from formpen.families.positive import Gamma, Poisson, Tweedie
+from formpen.families.several import Multinomial, Ordinal
 
 __all__ = ["FAMILIES", "Family", "Gaussian"]
 
-FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Gaussian, Binomial, Poisson)}
+FAMILIES: dict[str, type[Family]] = {
+    kind.name: kind for kind in (Gaussian, Binomial, Poisson, Gamma, Tweedie, Multinomial, Ordinal)
+}

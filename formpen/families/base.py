@@ -1,5 +1,6 @@
 """What a family provides. It sees linear predictors and responses, never the design."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -19,7 +20,12 @@ class Family:
 
     name: ClassVar[str]
     readers: ClassVar[Mapping[str, Reader]] = {}
-    categorical: ClassVar[bool] = False
+    # Whether the mean is a probability for each class.
+    by_class: ClassVar[bool] = False
+    # Whether the intercepts are ordered cut-points, from which the terms are subtracted.
+    has_thresholds: ClassVar[bool] = False
+    # How an offset enters the predictors; 0 where it would have no meaning.
+    offset_sign: ClassVar[int] = 1
     # Whether the loss is squared error, so that one Newton step is exact.
     quadratic: ClassVar[bool] = False
     # Whether the dispersion is estimated, so that tests use Student's t.
@@ -44,11 +50,22 @@ class Family:
         return None
 
     @property
-    def suits_classes(self) -> bool:
-        return len(self.classes) == 2 * self.categorical
+    def has_classes(self) -> bool:
+        return False
 
     @property
-    def scale_of_deviance(self) -> str:
+    def suits_classes(self) -> bool:
+        return (
+            len(self.classes) >= 2 if self.by_class else len(self.classes) == 2 * self.has_classes
+        )
+
+    @property
+    def loadings(self) -> np.ndarray:
+        """(sets, predictors): how each set of the terms' coefficients enters each predictor."""
+        return np.ones((1, 1))
+
+    @property
+    def title(self) -> str:
         """Deviances can be ranked only where this is the same."""
         return self.name
 
@@ -59,6 +76,18 @@ class Family:
 
     def admits(self, y: np.ndarray) -> np.ndarray:
         return np.ones(len(y), bool)
+
+    def needed_rows(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        """The kinds of row that must each occur for the intercepts to be finite, described."""
+        return {}
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        """y in the shape of one fit's means."""
+        return y[None]
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        """Up to the dispersion, in families that have one."""
+        return np.ones_like(mean)
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's loss, half its deviance up to `saturated`, and the derivative in η."""
@@ -81,6 +110,15 @@ class Family:
         """(fits, rows) unit deviances."""
         loss = self.evaluate(eta, y)[0].reshape(len(eta), -1)
         return 2 * np.maximum(loss - self.saturated(y), 0)
+
+    def expecting(self) -> "Family":
+        """With the curvature's expected value in its place, as standard errors want in R."""
+        if self.by_class:
+            return self
+        # The curvature is linear in y, so its mean is its value at the mean.
+        twin = copy.copy(self)
+        twin.curvature = lambda eta, y: self.curvature(eta, self.mean(eta))  # type: ignore[method-assign]
+        return twin
 
 
 def x_log_x(values: np.ndarray) -> np.ndarray:

@@ -3,43 +3,60 @@ from typing import ClassVar
 import numpy as np
 
 from formpen.families.base import Family, x_log_x
+from formpen.families.links import LINKS, Link
 from formpen.syntax import options
+from formpen.syntax.arithmetic import as_variable
 
 
 class Binomial(Family):
+    """y is 1 for the event and 0 otherwise; with `trials`, the share of them that succeeded."""
+
     name = "binomial"
-    readers: ClassVar = {"event": options.label}
-    categorical = True
+    readers: ClassVar = {
+        "event": options.label,
+        "trials": as_variable,
+        "link": options.word(*LINKS),
+    }
+    domain = "a count from 0 to the number of trials"
+
+    @property
+    def has_classes(self) -> bool:
+        return "trials" not in self.settings
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.link_name]
 
     @property
     def link_name(self) -> str:
-        return "logit"
+        return str(self.settings.get("link", "logit"))
 
     @property
     def ratio_name(self) -> str | None:
-        return "Odds ratio"
+        return self.link.ratio_name
+
+    def admits(self, y: np.ndarray) -> np.ndarray:
+        return (y >= 0) & (y <= 1)
+
+    def needed_rows(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        failure, success = [f"= {label}" for label in self.classes] or [
+            "below its trials",
+            "above 0",
+        ]
+        return {failure: y < 1, success: y > 0}
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # Tall fits spend most of their time here, so the arrays are reused.
-        slope = np.minimum(eta, 40.0)
-        np.exp(slope, out=slope)
-        loss = slope + 1
-        slope /= loss
-        slope -= y
-        np.maximum(np.log(loss, out=loss), eta, out=loss)
-        loss -= eta * y
-        return loss, slope
+        return self.link.evaluate(eta, y)
 
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y)) if self.classes else -x_log_x(y) - x_log_x(1 - y)
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        odds = np.exp(-np.minimum(np.abs(eta), 35.0))
-        return odds / (1 + odds) ** 2
+        return self.link.curvature(eta, y)
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
-        return 1 / (1 + np.exp(-np.maximum(eta, -700.0)))
+        return self.link.mean(eta)
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         share = np.clip(y @ weights / weights.sum(), 1e-9, 1 - 1e-9)
-        return np.array([np.log(share / (1 - share)) - (0 if offset is None else offset.mean())])
+        return np.array([self.link.of_mean(share) - (0 if offset is None else offset.mean())])

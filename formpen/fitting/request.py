@@ -43,4 +43,5 @@ class Request:
 
     @property
     def weight_columns(self) -> list[str]:
-        return [name for name in (self.weights, self.counts) if isinstance(name, str)]
+        """Those of the weights and of the counts; "" for one that is not a column."""
+        return [name if isinstance(name, str) else "" for name in (self.weights, self.counts)]

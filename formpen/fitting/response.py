@@ -1,6 +1,6 @@
 """The response: its family, stated or inferred, and its values as the family wants them."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,35 +9,42 @@ from formpen.coding.frame import Frame
 from formpen.coding.values import Labelled, holds_numbers, read_labels, read_numbers, require_finite
 from formpen.errors import DataError, FormulaError, listing
 from formpen.families import FAMILIES, Family
-from formpen.fitting.specification import Specification
+from formpen.fitting.classes import choose_classes
 from formpen.syntax import tree
 
 
 class Response:
-    """The response column of one frame."""
+    """The response of one frame, with its numbers of trials if it has them."""
 
-    def __init__(self, frame: Frame, node: tree.Node, categorical: bool | None) -> None:
-        self.frame, self.node = frame, node
+    def __init__(self, frame: Frame, node: tree.Node, stated: Family | None) -> None:
+        self.frame, self.node, self._stated = frame, node, stated
         self._numbers: np.ndarray | None = None
         self._labelled: Labelled | None = None
-        if categorical is False or holds_numbers(frame, node):
+        if (stated and not stated.has_classes) or holds_numbers(frame, node):
             self._numbers = read_numbers(frame, node)
-            self.missing = np.isnan(self._numbers)
-        else:
-            self._labelled = read_labels(frame, node)
-            self.missing = self._labelled.codes < 0
+        self._trials_node = stated.settings.get("trials") if stated else None
+        self.trials = read_numbers(frame, self._trials_node) if self._trials_node else None
 
-    def learn(self, spec: Specification, keep: np.ndarray | None, has_offset: bool) -> Family:
+    def gaps(self) -> Iterator[tuple[str, np.ndarray]]:
+        """The rows that say nothing about the response, by cause."""
+        missing = self._labels().codes < 0 if self._numbers is None else np.isnan(self._numbers)
+        yield f"{self.node} missing", missing
+        if self.trials is not None:
+            yield f"{self._trials_node} missing", np.isnan(self.trials)
+            yield "no trials", (self.trials == 0) & (self._numbers == 0)
+
+    def learn(self, keep: np.ndarray | None, has_offset: bool) -> Family:
         if self._numbers is not None:
             require_finite(self.frame, self.node, self._numbers, keep)
-        kind = FAMILIES[spec.family or self._infer(keep, has_offset)]
-        family = kind(spec.family_settings)
-        if family.categorical:
-            family.classes = self._classes(family, keep)
+        family = self._stated or FAMILIES[self._infer(keep, has_offset)]()
+        if family.has_classes:
+            family.classes = choose_classes(
+                family, self.frame, self.node, self._labels(), keep, bool(self._stated)
+            )
         return family
 
     def values(self, family: Family, keep: np.ndarray | None) -> np.ndarray:
-        """y in the kept rows: numbers, or positions among the family's classes."""
+        """y in the kept rows: numbers, shares of the trials, or positions among the classes."""
         rows = slice(None) if keep is None else keep
         if family.classes:
             found = self._labels()
@@ -45,9 +52,13 @@ class Response:
             y = positions.astype(float)[found.codes[rows]]
             admitted, domain = y >= 0, f"one of {listing(family.classes)}"
         else:
-            y = read_numbers(self.frame, self.node) if self._numbers is None else self._numbers
-            require_finite(self.frame, self.node, y, keep)
-            y = y[rows]
+            assert self._numbers is not None
+            require_finite(self.frame, self.node, self._numbers, keep)
+            y = (
+                self._numbers[rows]
+                if self.trials is None
+                else self._shares(self._numbers[rows], self.trials[rows])
+            )
             admitted, domain = family.admits(y), family.domain
         if not admitted.all():
             bad = np.arange(len(self.frame))[rows][~admitted]
@@ -58,22 +69,29 @@ class Response:
             )
         return y
 
+    @staticmethod
+    def _shares(successes: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """NaN where they are not counts: a share given in place of one would pass unnoticed."""
+        whole = (
+            np.isclose(successes, np.round(successes), rtol=1e-9)
+            & np.isfinite(trials)
+            & (trials > 0)
+        )
+        return np.divide(np.round(successes), trials, out=np.full(len(trials), np.nan), where=whole)
+
     def _labels(self) -> Labelled:
         if self._labelled is None:
             self._labelled = read_labels(self.frame, self.node)
         return self._labelled
 
-    def _present(self, keep: np.ndarray | None) -> list[str]:
-        found = self._labels()
-        codes = found.codes if keep is None else found.codes[keep]
-        counts = np.bincount(codes, minlength=len(found.labels))
-        present = [label for label, count in zip(found.labels, counts, strict=True) if count]
-        return present if found.listed else levels.sort(present)
-
     def _infer(self, keep: np.ndarray | None, has_offset: bool) -> str:
+        rows = slice(None) if keep is None else keep
         if self._numbers is None:
-            return "binomial"
-        y = self._numbers if keep is None else self._numbers[keep]
+            found = self._labels()
+            if np.count_nonzero(np.bincount(found.codes[rows])) <= 2:
+                return "binomial"
+            return "ordinal" if found.ordered else "multinomial"
+        y = self._numbers[rows]
         if ((y == 0) | (y == 1)).all():
             return "binomial"
         if has_offset and y.min() >= 0 and (y == np.floor(y)).all():
@@ -83,34 +101,3 @@ class Response:
                 f"Write poisson({self.node}) ~ ..., or gaussian({self.node}) ~ ... .",
             )
         return "gaussian"
-
-    def _classes(self, family: Family, keep: np.ndarray | None) -> list[Any]:
-        node, present = self.node, self._present(keep)
-        if len(present) < 2:
-            raise DataError(
-                f"{node} has one class only, {present[0]!r}, so there is nothing to tell apart.",
-                node.span,
-            )
-        event = family.settings.get("event")
-        numbers = self._numbers is not None
-        if len(present) > 2:
-            last = present[-1] if numbers else tree.String(present[-1])
-            raise DataError(
-                f"a binomial response has two classes, but {node} has {len(present):,}: "
-                f"{listing(present)}.",
-                node.span,
-                f"To model one against the rest, write I({node} == {last}).",
-            )
-        if event is not None:
-            position = levels.match([event], present)[0]
-            if position < 0:
-                hint = f"Its classes are {listing(present)}."
-                raise FormulaError(f"event={event} is not a class of {node}.", node.span, hint)
-            present.append(present.pop(position))
-        elif numbers and not set(present) <= {"0", "1", "False", "True"}:
-            raise DataError(
-                f"a binomial response of numbers is 0 or 1, but {node} has {listing(present)}.",
-                node.span,
-                f"Name the event: binomial({node}, event={present[-1]}).",
-            )
-        return list(map(levels.value_of, present))

@@ -1,30 +1,19 @@
 """The rows that a model is fitted to, and all that is learned from them once."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import Structure
 from formpen.coding.frame import Frame
-from formpen.coding.learning import Learner
 from formpen.coding.reading import Reading
-from formpen.coding.values import label_of_variable, read_labels, read_numbers, require_finite
-from formpen.collector import collector_paused
-from formpen.errors import DataError, FormulaError, counted, listing
-from formpen.families import FAMILIES, Family, Gaussian
-from formpen.fitting.assignment import assign
-from formpen.fitting.request import Request
-from formpen.fitting.response import Response
+from formpen.errors import DataError
+from formpen.families import Family
 from formpen.fitting.specification import Specification
-from formpen.formula import Formula
+from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import Penalty
 from formpen.selection.folds import Split
-from formpen.syntax import tree
-from formpen.syntax.arithmetic import columns_in
-from formpen.syntax.terms import Expansion
 
 
 @dataclass
@@ -35,6 +24,7 @@ class Sample:
     reading: Reading
     structure: Structure
     penalties: list[Penalty]
+    constraints: list[tuple[CodedTerm, Constraint]]
     family: Family
     # Where the kept rows are in the frame; None if all are kept.
     positions: np.ndarray | None
@@ -76,157 +66,16 @@ class Sample:
         return eta if self.offset is None else eta + self.offset
 
     @property
-    def is_penalized(self) -> bool:
-        return any(term.penalized and term.stop > term.start for term in self.structure.terms)
+    def tunes_mix(self) -> bool:
+        return any(penalty.tunes_mix and penalty.penalizes for penalty in self.spec.penalties)
 
-
-def observe_fit(formula: Formula, request: Request) -> Sample:
-    """A sample that there is something to fit to."""
-    if formula.response is None:
-        raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
-    with collector_paused():
-        sample = observe(formula.specify(request.family), request)
-    if not sample.structure.width:
-        raise FormulaError("the model has no terms and no intercept.", formula.terms.span)
-    if not (sample.family.quadratic or sample.y.any()):
-        raise DataError(f"{sample.spec.response} is 0 in every row, so its rate has no estimate.")
-    return sample
-
-
-def observe(spec: Specification, request: Request) -> Sample:
-    """Chooses the rows first, then learns from them alone."""
-    frame, weights, counts = request.frame, request.weights, request.counts
-    expansion = spec.expand(frame.names, request.weight_columns + request.reserved)
-    _check_names(spec, expansion, frame)
-    assigned = assign(expansion.terms, spec.penalties)
-    response = None
-    if spec.response is not None:
-        categorical = FAMILIES[spec.family].categorical if spec.family else None
-        response = Response(frame, spec.response, categorical)
-    learner = Learner(frame, [term for term, _ in assigned])
-    offsets = [(node, read_numbers(frame, node)) for node in expansion.offsets]
-    amounts = {
-        "weight": read_amounts(frame, weights, "weights"),
-        "count": read_amounts(frame, counts, "counts"),
-    }
-
-    gaps = [(response.node, response.missing)] if response else []
-    gaps += [*learner.missing(), *((node, np.isnan(values)) for node, values in offsets)]
-    gaps += [
-        (n, read_labels(frame, n).codes < 0)
-        for n in vars(spec.rule).values()
-        if isinstance(n, tree.Name)
-    ]
-    causes = [(f"{label_of_variable(node)} missing", rows) for node, rows in gaps]
-    for name, values in amounts.items():
-        if values is not None:
-            causes += [(f"{name} missing", np.isnan(values)), (f"{name} 0", values == 0)]
-    keep, dropped = _choose_rows(frame, causes + request.excluded)
-
-    row_weights, cases = (v if v is None or keep is None else v[keep] for v in amounts.values())
-    family = response.learn(spec, keep, bool(offsets)) if response else Gaussian()
-    count = len(frame) if keep is None else int(keep.sum())
-    y = response.values(family, keep) if response else np.zeros(count)
-    total = row_weights if cases is None else cases if row_weights is None else row_weights * cases
-    penalties = [penalty for _, penalty in assigned]
-    penalized = [penalty.penalizes for penalty in penalties]
-    variables, terms = learner.learn(keep, cases, total, penalized, expansion.intercept)
-    if len(variables) < len(terms):
-        # A bare column may turn out to be coded just as another term writes it.
-        first = {frozenset(map(str, term.parts)): i for i, term in reversed(list(enumerate(terms)))}
-        distinct = sorted(first.values())
-        terms, penalties = [terms[i] for i in distinct], [penalties[i] for i in distinct]
-    return Sample(
-        spec,
-        learner.reading,
-        Structure(variables, terms, expansion.intercept, expansion.offsets),
-        penalties,
-        family,
-        None if keep is None else np.flatnonzero(keep),
-        y,
-        total_offset(frame, offsets, keep),
-        row_weights,
-        cases,
-        dropped,
-    )
-
-
-def total_offset(
-    frame: Frame, offsets: Sequence[tuple[tree.Node, np.ndarray]], keep: np.ndarray | None
-) -> np.ndarray | None:
-    for node, values in offsets:
-        require_finite(frame, node, values, keep)
-    kept = [values if keep is None else values[keep] for _, values in offsets]
-    return np.sum(kept, axis=0) if kept else None
-
-
-def read_amounts(frame: Frame, given: Any, role: str) -> np.ndarray | None:
-    """Weights or counts, from a column's name or an array."""
-    if given is None:
-        return None
-    if isinstance(given, str):
-        values = read_numbers(frame, tree.Name(given))
-    else:
-        if isinstance(given, pd.Series) and not given.index.equals(frame.index):
-            given = _aligned(given, frame, role)
-        try:
-            values = pd.Series(given).to_numpy(dtype=float, na_value=np.nan, copy=True)
-        except (TypeError, ValueError):
-            raise DataError(f"{role} must be a column's name or one number for each row.") from None
-        if len(values) != len(frame):
-            raise DataError(f"{role} has {len(values):,} values for {counted(len(frame), 'row')}.")
-    faults = {"negative": values < 0, "infinite or beyond 1e100": values > 1e100}
-    if role == "counts":
-        faults["not whole numbers"] = values > np.floor(values)
-    for fault, rows in faults.items():
-        if rows.any():
-            raise DataError(f"{role} are {fault} in {frame.name_rows(np.flatnonzero(rows))}.")
-    return values
-
-
-def _aligned(given: pd.Series, frame: Frame, role: str) -> pd.Series:
-    if given.index.is_unique and frame.index.isin(given.index).all():
-        return given.reindex(frame.index)
-    raise DataError(
-        f"{role} is a Series whose index is not the data's.",
-        hint="Pass .to_numpy() of it to match the rows by position.",
-    )
-
-
-def _check_names(spec: Specification, expansion: Expansion, frame: Frame) -> None:
-    for term in expansion.removed:
-        for atom in term.atoms:
-            for name in columns_in(atom.variable):
-                if name.name not in frame.names:
-                    frame.position(name.name, name.span)
-    response = str(spec.response)
-    for term in expansion.terms:
-        for atom in term.atoms:
-            if atom.key == response:
-                raise FormulaError(
-                    f"{response} is the response, so it cannot be a term.", atom.variable.span
+    def require_every_kind(self) -> None:
+        for kind, rows in self.family.needed_rows(self.y).items():
+            if not rows.any():
+                raise DataError(
+                    f"no row has {self.spec.response} {kind}, so no intercept is finite."
                 )
 
-
-def _choose_rows(
-    frame: Frame, causes: Iterable[tuple[str, np.ndarray]]
-) -> tuple[np.ndarray | None, dict[str, int]]:
-    """A row that is left out is counted under its first cause."""
-    keep, dropped, worst = np.ones(len(frame), bool), {}, {}
-    for cause, rows in causes:
-        if rows.any():
-            worst[cause] = int(rows.sum())
-            if count := int((rows & keep).sum()):
-                dropped[cause] = count
-            keep &= ~rows
-    if not len(frame):
-        raise DataError("the data has no rows.")
-    if not keep.any():
-        ranked = sorted(worst.items(), key=lambda item: -item[1])
-        raise DataError(
-            f"no rows are left of {len(frame):,}: "
-            f"{listing(f'{cause} in {count:,}' for cause, count in ranked)}.",
-            hint="Remove the emptiest variables with - name, or keep a factor's missing answers "
-            "with dummy(f, missing=level).",
-        )
-    return keep if dropped else None, dropped
+    @property
+    def is_penalized(self) -> bool:
+        return any(term.penalized and term.stop > term.start for term in self.structure.terms)

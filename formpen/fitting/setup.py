@@ -4,22 +4,23 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from formpen import limits
-from formpen.coding.codings import Dummy
 from formpen.coding.design import Design
 from formpen.coding.spread import Spread
 from formpen.coding.transform import View
-from formpen.coding.variables import Factor
 from formpen.errors import DataError
 from formpen.families import Gaussian
+from formpen.fitting.bounding import bounded
+from formpen.fitting.identification import Identification, identify
 from formpen.fitting.sample import Sample
-from formpen.fitting.weighing import weigh
+from formpen.fitting.weighing import Groups
 from formpen.linear_map import LinearMap
+from formpen.penalties.weights import PenaltyWeights
 from formpen.selection.folds import Split
-from formpen.solver.information import independent_columns, information
+from formpen.solver.first_fit import ridge_by_gcv
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
+from formpen.stacking import Stacking
 
 
 @dataclass
@@ -28,59 +29,68 @@ class Setup:
     split: Split
     design: Design
     problem: Problem
+    stacking: Stacking
+    groups: Groups
+    # T for one linear predictor.
+    transform: LinearMap
     # The solver's λ for each unit of the documented λ.
     lam_scale: float
     response_scale: float
     # What was taken off a Gaussian response, and belongs to the intercept.
     response_shift: float
-    aliased: list[int] = field(default_factory=list)
-    # The columns of each unpenalized term that has a column for every level.
-    sum_to_zero: list[np.ndarray] = field(default_factory=list)
+    identification: Identification = field(default_factory=Identification)
+    # The value of α=cv, and each lane's ridge fit for adaptive=true.
+    mix: float = 1.0
+    first_fits: np.ndarray | None = None
     # Kept from tuning a Gaussian model, so that later fits need not sum them again.
     moments: Moments | None = None
 
     def true_theta(self, theta: np.ndarray, shifted: bool = True) -> np.ndarray:
-        """(k, coded) of the solver's θ as the documented θ; differences are not `shifted`."""
-        absorbed = self.design.structure.true_theta
-        theta = absorbed.apply(theta) if absorbed else theta.copy()
-        for columns in self.sum_to_zero:
-            mean = theta[:, columns].mean(axis=1, keepdims=True)
-            theta[:, columns] -= mean
-            theta[:, :1] += mean
-        theta[:, :1] += self.response_shift * shifted
-        return theta
+        """(k, size) of the solver's θ to (k, sets, coded); differences are not `shifted`.
 
-    def without_penalty(self, workers: Workers) -> "Setup":
-        everything = np.ones(self.problem.transform.width, bool)
-        return replace(self, problem=self.problem.first_lane()).identified(everything, workers)
+        An ordinal model's cut-points are left out.
+        """
+        sets, absorbed = self.stacking.by_set(theta), self.design.structure.true_theta
+        if self.sample.family.has_thresholds:
+            sets[..., 0] = 0
+        self.identification.restore(sets)
+        if absorbed:
+            sets = absorbed.apply(sets.reshape(-1, sets.shape[2])).reshape(sets.shape)
+        sets[..., :1] += self.response_shift * shifted
+        return sets
 
-    def identified(self, free: np.ndarray, workers: Workers) -> "Setup":
-        """With the free columns that add nothing to those before them held at 0."""
-        structure, problem, columns = self.design.structure, self.problem, np.flatnonzero(free)
-        if len(columns) <= structure.intercept:
+    def with_mix(self, mix: float) -> "Setup":
+        changed = replace(self, mix=mix)
+        penalty = changed.weights().pinned(self.identification.held(self.stacking), at_zero=True)
+        return replace(changed, problem=replace(self.problem, penalty=penalty))
+
+    def weights(self) -> PenaltyWeights:
+        sample, units = self.sample, self.problem.units
+        weights = self.groups.weigh(
+            self.mix, sample.spec.objective, self.response_scale, units, self.first_fits
+        )
+        return bounded(weights, sample.constraints, sample.structure, self.transform, self.stacking)
+
+    def without_penalty(self, workers: Workers, like: np.ndarray | None = None) -> "Setup":
+        """The problem at λ = 0; given `like`, on the terms and merged levels of that true θ."""
+        plain = replace(self, groups=Groups.free(self.stacking), first_fits=None)
+        plain.problem = replace(self.problem, penalty=plain.weights()).first_lane()
+        return plain.identified(workers, like)
+
+    def identified(self, workers: Workers, like: np.ndarray | None = None) -> "Setup":
+        """With the coefficients that the model leaves undetermined held at 0."""
+        single = replace(self.problem, family=Gaussian(), transform=self.transform)
+        found = identify(
+            self.sample.structure, single, self.stacking, self.groups.anchors, like, workers
+        )
+        if not found.changes_anything:
             return self
-        if len(columns) > limits.UNPENALIZED_COLUMNS:
-            raise DataError(
-                f"{len(columns):,} columns have no penalty, and the limit is "
-                f"{limits.UNPENALIZED_COLUMNS:,}.",
-                hint="Add one, such as | ridge(λ=cv).",
-            )
-        matrix = information(problem, np.zeros(len(free)), columns, Gaussian(), workers)
-        held = np.zeros(len(free), bool)
-        held[columns] = ~independent_columns(matrix)
-        if not held.any():
-            return self
-        named, sum_to_zero = held.copy(), []
-        for term in structure.terms if structure.intercept else ():
-            part = term.parts[0]
-            is_full = isinstance(part.coding, Dummy) and term.width == part.variable.width
-            if is_full and len(term.parts) == 1 and not part.scaled and held[term.columns].any():
-                assert isinstance(part.variable, Factor)
-                sum_to_zero.append(term.start + np.flatnonzero(part.variable.rows))
-                named[sum_to_zero[-1][-1]] = False
-        problem = replace(problem, penalty=problem.penalty.pinned(held))
-        aliased = np.flatnonzero(named).tolist()
-        return replace(self, problem=problem, aliased=aliased, sum_to_zero=sum_to_zero)
+        problem = replace(
+            self.problem, penalty=self.problem.penalty.pinned(found.held(self.stacking), True)
+        )
+        if found.merged:
+            problem.transform = self.stacking.stack(found.merging(self.transform.first_lane()))
+        return replace(self, problem=problem, identification=found)
 
 
 def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = None) -> Setup:
@@ -90,13 +100,9 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
     weights = np.ones(len(y)) if weights is None else weights
     if split.cases is not None:
         weights = weights * split.cases
+    order = split.within(sample.positions)
     rows, spread = structure.training_rows(
-        sample.reading,
-        split.within(sample.positions),
-        weights,
-        split.cases,
-        split.edges,
-        split.held_out,
+        sample.reading, order, weights, split.cases, split.edges, split.held_out
     )
     scale, shift = 1.0, 0.0
     if family.quadratic:
@@ -105,12 +111,22 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
         if structure.intercept:
             shift = like.response_shift if like else float(np.median(y[:: len(y) // 15 + 1]))
             y = y - shift
-    transform = structure.transform(spread, View.SOLVER)
-    units = _units(sample, transform, spread) / scale
-    penalty = weigh(structure, sample.penalties, sample.spec.objective, scale, units)
-    start = np.zeros(structure.width)
-    if structure.intercept:
-        start[:1] = family.start(y, weights, offset)
+    stacking = Stacking(
+        family, [t.start for t in structure.terms], structure.width, structure.intercept
+    )
+    transform, groups = (
+        structure.transform(spread, View.SOLVER),
+        Groups.of(structure, sample.penalties, stacking),
+    )
+    units, start = (
+        _units(sample, transform, spread)[stacking.columns] / scale,
+        np.zeros(stacking.size),
+    )
+    if structure.intercept and not like:
+        start[: stacking.intercepts] = family.start(y, weights, offset)
+    penalty = groups.weigh(1.0, sample.spec.objective, scale, units, None)
+    penalty = bounded(penalty, sample.constraints, structure, transform, stacking)
+    stacked = stacking.stack(transform)
     problem = Problem(
         rows,
         y,
@@ -118,15 +134,32 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
         offset,
         split.edges,
         family,
-        transform,
+        stacked,
         penalty,
         units,
         start,
-        int(structure.intercept),
+        stacking.intercepts,
     )
-    lam_scale = weights.sum() if sample.spec.objective == "mean" else 1 / family.loss_scale
-    setup = Setup(sample, split, Design(structure, spread), problem, float(lam_scale), scale, shift)
-    return setup if like else setup.identified(~penalty.penalized, workers)
+    lam_scale = float(weights.sum() if sample.spec.objective == "mean" else 1 / family.loss_scale)
+    setup = Setup(
+        sample,
+        split,
+        Design(structure, spread),
+        problem,
+        stacking,
+        groups,
+        transform,
+        lam_scale,
+        scale,
+        shift,
+    )
+    if like:
+        return setup
+    setup = setup.identified(workers)
+    if groups.is_adaptive:
+        setup.first_fits = ridge_by_gcv(setup.problem, spread.cases, workers)
+        setup = setup.with_mix(1.0)
+    return setup
 
 
 def _deviation(y: np.ndarray, weights: np.ndarray) -> float:

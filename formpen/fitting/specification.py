@@ -7,7 +7,8 @@ from typing import Any
 from formpen import limits
 from formpen.coding.codings import CODINGS, read_coding
 from formpen.errors import FormulaError, listing, nearest
-from formpen.families import FAMILIES
+from formpen.families import FAMILIES, Family
+from formpen.penalties.constraints import CONSTRAINTS, read_constraint
 from formpen.penalties.kinds import PENALTIES, Penalty
 from formpen.selection.rules import CrossValidation, Rule, read_rule
 from formpen.syntax import options, terms, tree
@@ -19,7 +20,10 @@ SHARED_OPTIONS = {
     "grid": options.integer(2, limits.GRID),
     "min_ratio": options.number("a number between 0 and 1", lambda value: 1e-300 < value < 1),
 }
-_WEIGHT = options.number("a number from 0 to 1e100", lambda value: 0 <= value <= 1e100)
+COMMON_OPTIONS = {
+    "weight": options.number("a number from 0 to 1e100", lambda value: 0 <= value <= 1e100),
+    "adaptive": options.flag,
+}
 
 
 class Specification:
@@ -41,7 +45,9 @@ class Specification:
         if self.response is not None and not isinstance(self.response, tree.Param):
             self.response = as_variable(self.response)
         shared: dict[str, Any] = {}
-        self.penalties = [_read_penalty(call, shared) for call in _penalty_calls(penalty)]
+        calls = _penalty_calls(penalty)
+        self.penalties = [_read_penalty(call, shared) for call in calls if call.name in PENALTIES]
+        self.constraints = [read_constraint(call) for call in calls if call.name in CONSTRAINTS]
         self.rule: Rule = shared.get("λ", CrossValidation())
         self.objective: str = str(shared.get("objective", "sum"))
         self.grid: int = shared.get("grid", 100)
@@ -57,6 +63,13 @@ class Specification:
             raise FormulaError(f"{call.name}() takes one response.", call.span)
         self.family, self.response = call.name, call.arguments[0]
         self.family_settings = options.read_options(call, FAMILIES[call.name].readers)
+        if {"trials", "event"} <= set(self.family_settings):
+            raise FormulaError(
+                "with trials=, the response counts the events; drop event=.", call.span
+            )
+
+    def stated_family(self) -> Family | None:
+        return FAMILIES[self.family](self.family_settings) if self.family else None
 
     def expand(self, available: Sequence[str], reserved: Iterable[str] = ()) -> terms.Expansion:
         """The terms; wildcards leave out `reserved` and the columns that have another role."""
@@ -66,8 +79,8 @@ class Specification:
             if call.name in CODINGS and not any(isinstance(a, tree.Param) for a in call.arguments):
                 settings = tuple(filter(options.numeral, call.arguments))
                 read_coding(tree.Call(call.name, settings, call.options, span=call.span))
-        for penalty in self.penalties:
-            for argument in penalty.call.arguments:
+        for call in [p.call for p in self.penalties] + [c.call for c in self.constraints]:
+            for argument in call.arguments:
                 terms.select(argument, CODINGS, [])
         return expansion
 
@@ -103,15 +116,13 @@ def _penalty_calls(node: tree.Node | None) -> list[tree.Call]:
         if not isinstance(call, tree.Call):
             hint = "Penalties are added up, as in free(a) + lasso(λ=cv, weight=2)."
             raise FormulaError(f"{str(part)[:60]!r} is not a penalty.", part.span, hint)
-        if call.name not in PENALTIES:
-            hint = (
-                f"{nearest(call.name, list(PENALTIES))} The penalties are {listing(PENALTIES, 20)}."
-            )
+        if call.name not in (known := [*PENALTIES, *CONSTRAINTS]):
+            hint = f"{nearest(call.name, known)} The penalties are {listing(known, 20)}."
             raise FormulaError(
                 f"there is no penalty {call.name[:60]!r}.", call.name_span, hint.strip()
             )
         calls.append(call)
-    unnamed = [call for call in calls if not call.arguments]
+    unnamed = [call for call in calls if not call.arguments and call.name in PENALTIES]
     if len(unnamed) > 1:
         raise FormulaError(
             f"{unnamed[0].name}() and {unnamed[1].name}() both take the other terms.",
@@ -127,7 +138,7 @@ def _read_penalty(call: tree.Call, shared: dict[str, Any]) -> Penalty:
         if options.numeral(argument):
             hint = f"Write {call.name}(λ={argument}), or {call.name}(lambda={argument})."
             raise FormulaError(f"{call.name}() takes terms; λ goes by name.", argument.span, hint)
-    settings = options.read_options(call, {**SHARED_OPTIONS, **kind.readers, "weight": _WEIGHT})
+    settings = options.read_options(call, {**SHARED_OPTIONS, **kind.readers, **COMMON_OPTIONS})
     for option in call.options:
         if option.name in shared:
             problem = f"{option.name}= is written twice; the penalties share it."

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formpen import limits
 from formpen.coding import levels
 from formpen.coding.values import read_labels, read_numbers
 from formpen.errors import DataError, counted
@@ -81,8 +82,10 @@ def _folds(sample: Sample, rule: CrossValidation) -> Plan:
         return Plan([split], f"{split.held_out}-fold CV (folds={rule.folds})", [])
     dealer, notes = dealer_for(sample, rule.by), []
     count = min(rule.folds, dealer.units) if isinstance(rule.folds, int) else dealer.units
-    if count > 20_000:
-        raise DataError(f"{count:,} folds are more than the limit of 20,000.", hint="Use folds=10.")
+    if count > limits.FOLDS:
+        raise DataError(
+            f"{count:,} folds are more than the limit of {limits.FOLDS:,}.", hint="Use folds=10."
+        )
     if isinstance(rule.folds, int) and count < rule.folds:
         units = counted(count, "cluster" if rule.by else "row")
         notes.append(f"With {units} there are {count} folds, not {rule.folds}.")
@@ -122,22 +125,16 @@ def _groups(sample: Sample, column: tree.Name) -> np.ndarray:
 def _require_events(sample: Sample, split: Split, needs_pairs: bool) -> None:
     """Each training set must hold what the family needs for a finite intercept."""
     family, y = sample.family, split.take(sample.y)
-    if family.quadratic or family.predictors > 1:
+    kinds = {f"{sample.spec.response} {kind}": rows for kind, rows in family.needed_rows(y).items()}
+    if not kinds:
         return
-    kinds = {f"{sample.spec.response} above 0": y > 0}
-    if family.categorical:
-        classes = [f"{sample.spec.response} = {c}" for c in family.classes] or [
-            "failures",
-            "successes",
-        ]
-        kinds = {classes[0]: y < 1, classes[1]: y > 0}
     in_part = np.array([np.logical_or.reduceat(rows, split.edges[:-1]) for rows in kinds.values()])
     for (kind, rows), present in zip(kinds.items(), in_part, strict=True):
         if (present.sum() - present[: split.held_out]).min() == 0:
             raise DataError(
                 f"too few events to validate: holding out the {counted(rows.sum(), 'row')} with "
                 f"{kind} leaves none to learn from.",
-                hint=f"{_FIXED_LAMBDA}, or get more such rows.",
+                hint=f"{_FIXED_LAMBDA}, or merge or leave out so rare a class.",
             )
     if needs_pairs and not in_part[:, : split.held_out].all(axis=0).any():
         raise DataError(

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from formpen.fitting.conclusion import conclude
+from formpen.fitting.conclusion import conclude, reported
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.fitting.setup import Setup, set_up
-from formpen.fitting.tuning import Tuning, held_out_predictors, tune
+from formpen.fitting.tuning import Tuning, tune
 from formpen.formula import Formula
 from formpen.model import Model
 from formpen.selection.folds import Split
-from formpen.selection.rules import Fixed
+from formpen.selection.rules import Fixed, Validation
 from formpen.solver.workers import Workers, working
 
 
@@ -28,15 +28,21 @@ class Training:
 
     def fit(self) -> Model:
         sample, rule = self.sample, self.sample.spec.rule
+        sample.require_every_kind()
         with working(self.request.n_jobs) as workers:
-            if isinstance(rule, Fixed) or not sample.is_penalized:
+            is_given = isinstance(rule, Fixed) and not (sample.tunes_mix and rule.value)
+            if is_given or not sample.is_penalized:
                 self.setup = set_up(sample, Split.whole(len(sample.y), sample.cases), workers)
                 lam = rule.value if isinstance(rule, Fixed) and sample.is_penalized else None
                 return self._conclude(lam, workers)
-            self.tuning = tune(sample, rule, workers, self.request)
+            self.tuning = tune(sample, workers, self.request)
             self.setup, curve = self.tuning.trial.setup, self.tuning.curve
-            chosen = curve.best if rule.rule == "min" else curve.within_one_se
-            return self._conclude(float(curve.lam[chosen]), workers)
+            if isinstance(rule, Fixed):
+                curve.lam[0] = rule.value
+            is_simplest = isinstance(rule, Validation) and rule.rule == "1se"
+            return self._conclude(
+                float(curve.lam[curve.within_one_se if is_simplest else curve.best]), workers
+            )
 
     def request_again(self) -> Request:
         """For another formula on the same data and folds."""
@@ -48,22 +54,37 @@ class Training:
         with working(self.request.n_jobs) as workers:
             return self._conclude(lam, workers)
 
-    def _conclude(self, lam: float | None, workers: Workers) -> Model:
-        tuning, start = self.tuning, None
+    def refit(self, selecting: Model) -> Model:
+        with working(self.request.n_jobs) as workers:
+            setup = self.setup.without_penalty(workers, like=selecting.theta)
+            model = conclude(self.formula, setup, None, workers)
+        model.weighted_by, model.refit_of = selecting.weighted_by, selecting.lam
+        model.notes.insert(
+            0,
+            "The same data selected these terms, so the p-values are optimistic and the "
+            "standard errors too small.",
+        )
+        return model
+
+    def start_near(self, lam: float | None) -> np.ndarray | None:
+        """The solver's θ at the nearest λ of the path."""
+        tuning = self.tuning
         if tuning and lam and lam > tuning.curve.lam[-1] / 2:
-            start = tuning.thetas[np.abs(np.log(tuning.curve.lam / lam)).argmin()]
+            return tuning.thetas[np.abs(np.log(tuning.curve.lam / lam)).argmin()]
+        return None
+
+    def _conclude(self, lam: float | None, workers: Workers) -> Model:
+        tuning, setup = self.tuning, self.setup.without_penalty(workers) if lam == 0 else self.setup
+        converged = not tuning or tuning.converged
         model = conclude(
-            self.formula,
-            self.setup,
-            lam,
-            workers,
-            start,
-            not tuning or tuning.converged,
-            self._infers,
+            self.formula, setup, lam, workers, self.start_near(lam), converged, self._infers
         )
         model.weighted_by = self.request.weight_columns
         if tuning:
-            model.curve, model.theta_path = tuning.curve, self.setup.true_theta(tuning.thetas)
+            model.curve, model.theta_path = (
+                tuning.curve,
+                reported(model, self.setup, tuning.thetas)[0],
+            )
             model.notes[:0] = tuning.notes
         return model
 
@@ -78,7 +99,7 @@ class Training:
         assert self.tuning is not None
         setup = self.tuning.trial.judged_on
         with working(self.request.n_jobs) as workers:
-            eta, rows = held_out_predictors(self.tuning.trial, lam, workers)
+            eta, rows = self.tuning.trial.held_out_predictors(lam, workers)
         offset = setup.split.take(self.sample.offset)
         if self.sample.family.quadratic:
             eta += setup.response_shift + (0 if offset is None else offset[rows])

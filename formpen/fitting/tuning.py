@@ -1,46 +1,27 @@
-"""Walks down the grid of λ in every split at once, and records the held-out error."""
+"""Chooses λ, and α with it: walks down the grid in every split at once, judging each fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from formpen.fitting.judges import Judge, judge_for
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
-from formpen.fitting.setup import Setup, set_up
-from formpen.fitting.splitting import plan_splits
+from formpen.fitting.trial import Trial
 from formpen.progress import progress_bar
 from formpen.selection.curve import Curve
-from formpen.selection.folds import FoldMemory, Split
+from formpen.selection.folds import FoldMemory
 from formpen.selection.grid import make_grid
-from formpen.selection.held_out import HeldOut, held_out_error
-from formpen.selection.metrics import Metric, metric_for
-from formpen.selection.rules import CrossValidation, Holdout
+from formpen.selection.rules import Fixed
+from formpen.solver.moments import Moments
 from formpen.solver.path import Path
-from formpen.solver.rows import Rows
 from formpen.solver.workers import Workers
 
-# Held-out errors are measured for this many λ at a time.
+# Fits are judged this many λ at a time.
 _STRIDE = 10
-
-
-@dataclass
-class Trial:
-    """One split: the fits' problem, and the rows on which they are judged."""
-
-    setup: Setup
-    judged_on: Setup
-    tests: list[HeldOut]
-
-    @classmethod
-    def of(cls, sample: Sample, split: Split, refit: bool, workers: Workers) -> "Trial":
-        if refit:
-            setup = set_up(sample, split, workers)
-            parts = setup.problem.parts[: split.held_out]
-            return cls(setup, setup, [HeldOut(lane, rows) for lane, rows in enumerate(parts, 1)])
-        learning = set_up(sample, split.only(1), workers)
-        validation = set_up(sample, split.only(0), workers, like=learning)
-        return cls(learning, validation, [HeldOut(0, validation.problem.parts[0])])
+# Ties go to the earlier, sparser mix.
+_MIXES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.0)
 
 
 @dataclass
@@ -54,66 +35,62 @@ class Tuning:
     folds: FoldMemory | None
 
 
-def tune(
-    sample: Sample, rule: CrossValidation | Holdout, workers: Workers, request: Request
-) -> Tuning:
-    spec, metric = sample.spec, metric_for(rule.metric, sample.family)
-    plan = plan_splits(sample, rule, request.earlier_folds)
-    refit = not isinstance(rule, Holdout) or rule.refit
-    trials = [Trial.of(sample, split, refit, workers) for split in plan.splits]
-    setup, paths = trials[0].setup, [Path(trial.setup.problem, workers) for trial in trials]
-    ends, *_ = [path.ends() for path in paths]
-    is_wide = sample.structure.width - sample.structure.intercept > setup.design.spread.cases[0]
-    grid = make_grid(*ends, spec.grid, spec.min_ratio, is_wide)
+def tune(sample: Sample, workers: Workers, request: Request) -> Tuning:
+    judge = judge_for(sample, workers, request)
+    mixes = _MIXES if sample.tunes_mix else (None,)
+    known: list[Moments | None] = [None] * len(judge.trials)
+    found: list[Tuning] = []
+    with progress_bar(
+        "Choosing λ", sample.spec.grid * len(known) * len(mixes), request.progress
+    ) as step:
+        for mix in mixes:
+            trials = [
+                t if mix is None else replace(t, setup=t.setup.with_mix(mix)) for t in judge.trials
+            ]
+            paths = [
+                Path(t.setup.problem, workers, moments)
+                for t, moments in zip(trials, known, strict=True)
+            ]
+            known = [path.newton.moments for path in paths]
+            found.append(_walk(judge, trials, paths, step))
+    best = min(found, key=lambda tuning: float(f"{tuning.curve.badness.min():.10g}"))
+    best.trial.setup.moments = known[0].first_lane() if known[0] else None
+    return replace(best, converged=all(tuning.converged for tuning in found))
+
+
+def _walk(judge: Judge, trials: list[Trial], paths: list[Path], step: Callable[[], None]) -> Tuning:
+    setup = trials[0].setup
+    spec, structure = setup.sample.spec, setup.sample.structure
+    if isinstance(spec.rule, Fixed):
+        grid = np.array([spec.rule.value * setup.lam_scale])
+        for path in paths:
+            path.approach(grid[0])
+    else:
+        ends, *_ = [path.ends() for path in paths]
+        is_wide = structure.width - structure.intercept > setup.design.spread.cases[0]
+        grid = make_grid(*ends, spec.grid, spec.min_ratio, is_wide)
     thetas: list[np.ndarray] = []
-    errors = np.zeros((2, 0))
-    with progress_bar("Choosing λ", spec.grid * len(trials), request.progress) as step:
-        while True:
-            done = len(thetas)
-            lams = grid[done : min(done + _STRIDE, spec.grid if done < spec.grid else len(grid))]
-            walks = [_walk(*pair, lams, metric, step) for pair in zip(trials, paths, strict=True)]
-            thetas += walks[0][0]
-            errors = np.hstack([errors, np.mean([walk[1] for walk in walks], axis=0)])
-            curve = Curve(
-                grid[: len(thetas)] / setup.lam_scale,
-                errors[0],
-                errors[1],
-                np.zeros(0),
-                f"held-out {metric.title}",
-                plan.method,
-                metric.maximized,
-            )
-            if len(thetas) == len(grid) or (len(thetas) >= spec.grid and not curve.is_improving()):
-                break
-            if spec.min_ratio is None and curve.has_turned_up(max(spec.grid // 5, 2)):
-                break
-    path, moments = np.array(thetas), paths[0].newton.moments
-    setup.moments = moments.first_lane() if moments else None
-    curve.terms = sample.structure.selected(path).sum(axis=1)
-    return Tuning(
-        trials[0], curve, path, plan.notes, all(p.newton.converged for p in paths), plan.memory
-    )
-
-
-def _walk(
-    trial: Trial, path: Path, lams: np.ndarray, metric: Metric, step: Callable[[], None]
-) -> tuple[list[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-    rows, thetas, raw = path.newton.rows, [], []
-    for lam in lams.tolist():
-        theta = path.advance(lam)
-        thetas.append(theta[0].copy())
-        raw.append(rows.to_raw(theta))
-        step()
-    if trial.judged_on is not trial.setup:
-        rows = Rows(trial.judged_on.problem, rows.workers)
-    return thetas, held_out_error(rows, trial.tests, raw, metric, path.newton.moments)
-
-
-def held_out_predictors(trial: Trial, lam: float, workers: Workers) -> tuple[np.ndarray, slice]:
-    """The (predictors, rows) out-of-fold predictors, and which of the judged rows they are."""
-    path = Path(trial.setup.problem, workers)
-    path.approach(lam * trial.setup.lam_scale)
-    path.finish(lam * trial.setup.lam_scale)
-    raw, rows = path.newton.rows.to_raw(path.theta), Rows(trial.judged_on.problem, workers)
-    pieces = [rows.predictor(raw[[lane]])(part)[0] for lane, part in trial.tests]
-    return np.hstack(pieces), slice(0, trial.tests[-1].rows.stop)
+    scores = np.zeros((3, 0))
+    while True:
+        done = len(thetas)
+        lams = grid[
+            done : min(done + _STRIDE, spec.grid if done < spec.grid else len(grid))
+        ].tolist()
+        judged = []
+        for trial, path in zip(trials, paths, strict=True):
+            fits = []
+            for lam in lams:
+                fits.append(path.advance(lam))
+                step()
+            thetas += [theta[0].copy() for theta in fits if path is paths[0]]
+            judged.append(judge.score(trial, path, lams, fits))
+        scores = np.hstack([scores, np.mean(judged, axis=0)])
+        curve = judge.curve(grid[: len(thetas)] / setup.lam_scale, scores)
+        if len(thetas) == len(grid) or (len(thetas) >= spec.grid and not curve.is_improving()):
+            break
+        if spec.min_ratio is None and curve.has_turned_up(max(spec.grid // 5, 2)):
+            break
+    fitted = np.array(thetas)
+    curve.terms = structure.selected(setup.stacking.by_column(fitted != 0)).sum(axis=1)
+    converged = all(path.newton.converged for path in paths)
+    return Tuning(trials[0], curve, fitted, judge.notes, converged, judge.folds)

@@ -1,24 +1,30 @@
 """The penalties by name. A new one is a small class and an entry in PENALTIES."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from formpen.syntax import options, tree
 
-_MIX = options.number("a number from 0 to 1", lambda value: 0 <= value <= 1)
+_SHARE = options.number("a number from 0 to 1, or cv", lambda value: 0 <= value <= 1)
 _SIZE = options.word("variance", "columns")
 
 
+def _mix(node: tree.Node) -> float | str:
+    return "cv" if node == tree.Name("cv") else float(_SHARE(node))
+
+
 class Shapes(NamedTuple):
-    """Weights on Σ|θ|, on Σθ² and on ‖θ‖₂, each one number or one per group."""
+    """Weights on Σ|θ|, Σθ², ‖θ‖₂ and a factor's pairs of levels: one number or one per group."""
 
     absolute: np.ndarray | float = 0.0
     square: np.ndarray | float = 0.0
     norm: np.ndarray | float = 0.0
     signed: bool = False
+    # On a `dummy` term, puts the weight of Σ|θ| on the differences between its levels instead.
+    fuses: bool = False
 
 
 @dataclass(eq=False)
@@ -30,6 +36,17 @@ class Penalty:
     @property
     def weight(self) -> float:
         return float(self.settings.get("weight", 1.0))
+
+    @property
+    def mix(self) -> float:
+        return float(self.settings.get("α", 0.5))
+
+    @property
+    def tunes_mix(self) -> bool:
+        return self.settings.get("α") == "cv"
+
+    def with_mix(self, mix: float) -> "Penalty":
+        return replace(self, settings=self.settings | {"α": mix}) if self.tunes_mix else self
 
     @property
     def penalizes(self) -> bool:
@@ -69,14 +86,14 @@ class Lasso(Penalty):
 
 
 class ElasticNet(Penalty):
-    readers: ClassVar = {"α": _MIX}
+    readers: ClassVar = {"α": _mix}
 
     def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
-        mix = self.settings.get("α", 0.5)
+        mix = self.mix
         return Shapes(absolute=mix, square=(1 - mix) / response_scale)
 
     def formula(self, squares: str, response_scale: float) -> str:
-        mix = self.settings.get("α", 0.5)
+        mix = self.mix
         return f"({mix:.4g} Σ|θ| + {(1 - mix) / response_scale:.4g} {squares})"
 
 
@@ -98,11 +115,31 @@ class Cooperative(Group):
         return "Σ √s (‖θ⁺‖ + ‖θ⁻‖)"
 
 
+class SparseGroup(Penalty):
+    readers: ClassVar = {"α": _mix, "size": _SIZE}
+
+    def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
+        return Shapes(absolute=self.mix, norm=(1 - self.mix) * np.sqrt(sizes))
+
+    def formula(self, squares: str, response_scale: float) -> str:
+        return f"({self.mix:.4g} Σ|θ| + {1 - self.mix:.4g} Σ √s ‖θ‖)"
+
+
+class Fused(Penalty):
+    def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
+        return Shapes(absolute=1.0, fuses=True)
+
+    def formula(self, squares: str, response_scale: float) -> str:
+        return "[Σ|θ|, but (2/K) Σ|a - b| over a dummy's pairs of levels]"
+
+
 PENALTIES: dict[str, type[Penalty]] = {
     "ridge": Ridge,
     "lasso": Lasso,
     "enet": ElasticNet,
     "group": Group,
     "coop": Cooperative,
+    "sgl": SparseGroup,
+    "fused": Fused,
     "free": Free,
 }

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 ABSOLUTE, SQUARE, LOWER, UPPER = range(4)
-NORM, SIGNED = range(2)
+NORM, SIGNED, PAIRS = range(3)
 
 
 @dataclass
 class PenaltyWeights:
     edges: np.ndarray
-    # (lanes, 4, coefficients) and (lanes, 2, groups); a single lane stands for all.
+    # (lanes, 4, coefficients) and (lanes, 3, groups); a single lane stands for all.
     columns: np.ndarray
     groups: np.ndarray
     # A tiny square for each |θ|, which picks the smallest Σθ² among equally good solutions.
@@ -38,6 +38,29 @@ class PenaltyWeights:
     def fixed(self) -> np.ndarray:
         return self.columns[0, LOWER] == self.columns[0, UPPER]
 
+    @property
+    def bounded(self) -> np.ndarray:
+        return np.isfinite(self.columns[0, LOWER:]).any(axis=0)
+
+    def at_bound(self, theta: np.ndarray) -> np.ndarray:
+        return (theta <= self.columns[0, LOWER]) | (theta >= self.columns[0, UPPER])
+
+    def around_zero(self) -> np.ndarray:
+        """Lane 0's columns, with a bound that excludes 0 moved to it."""
+        columns = self.columns[0].copy()
+        columns[LOWER], columns[UPPER] = columns[LOWER].clip(max=0), columns[UPPER].clip(min=0)
+        return columns
+
+    def as_ridge(self) -> "PenaltyWeights":
+        """Σθ² on the penalized coefficients, with no bounds but those that fix one."""
+        columns = np.zeros_like(self.columns[:1])
+        columns[0, SQUARE] = self.penalized
+        columns[0, LOWER:] = np.where(self.fixed, 0, [[-np.inf], [np.inf]])
+        singles = np.arange(columns.shape[2] + 1)
+        return replace(
+            self, edges=singles, columns=columns, groups=np.zeros((1, 3, len(singles) - 1))
+        )
+
     def first_lane(self) -> "PenaltyWeights":
         return replace(self, columns=self.columns[:1], groups=self.groups[:1])
 
@@ -53,10 +76,10 @@ class PenaltyWeights:
         columns[:, SQUARE] += columns[:, ABSOLUTE] * self.tie_breaker
         return replace(self, columns=columns)
 
-    def pinned(self, which: np.ndarray | None = None) -> "PenaltyWeights":
+    def pinned(self, which: np.ndarray | None = None, at_zero: bool = False) -> "PenaltyWeights":
         """With some coefficients, by default the penalized ones, held as near 0 as they may be."""
         which = self.penalized if which is None else which
         columns = self.columns.copy()
         nearest = self.clip(np.zeros_like(self.square))[:, which]
-        columns[:, LOWER, which] = columns[:, UPPER, which] = nearest
+        columns[:, LOWER, which] = columns[:, UPPER, which] = 0.0 if at_zero else nearest
         return replace(self, columns=columns)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from formpen.coding.variables import Factor, Numeric
+from formpen.coding.variables import Factor, Numeric, Smooth
 from formpen.errors import display_width, printable
 from formpen.model import Model
 from formpen.report.text import WIDTH
@@ -45,9 +45,23 @@ def equation(model: Model, digits: int | None) -> Equation:
         pieces += [r"+ \cdots"] * (len(summands) > _MOST_TYPESET)
         rows = (" ".join(pieces[i : i + 3]) for i in range(0, len(pieces), 3))
         typeset.append(f"{_upright(left)} = {{}} & " + r" \\ & ".join(rows))
+    if model.family.by_class:
+        lines += _class_probabilities(model, digits)
+        typeset += [f"& {_upright(line)}" for line in _class_probabilities(model, digits)]
     result = Equation("\n".join(lines))
     result.latex = r"$$\begin{aligned}" + r" \\ ".join(typeset) + r"\end{aligned}$$"
     return result
+
+
+def _class_probabilities(model: Model, digits: int) -> list[str]:
+    name = printable(str(model.response))
+    if model.thresholds is None:
+        return [f"P({name} = class) is proportional to exp(score)"]
+    cuts = zip(model.family.classes, model.thresholds, strict=False)
+    return [
+        f"logit P({name} <= {printable(str(label))}) = {cut:.{digits}g} - latent {name}"
+        for label, cut in cuts
+    ]
 
 
 def _enough_digits(model: Model) -> int:
@@ -55,12 +69,23 @@ def _enough_digits(model: Model) -> int:
     layout, spread, lost = model.design.structure.layout, model.design.spread, 0.0
     for effect in model.units.effects:
         distances = [
-            abs(variable.shift) / math.sqrt(spread.variance[0, layout.starts[index,]] or math.inf)
+            _distance(variable, spread.variance[0, layout.starts[index,]])
             for index, variable in zip(effect.indices, effect.variables, strict=True)
             if isinstance(variable, Numeric)
         ]
         lost = max(lost, sum(math.log10(max(distance, 1)) for distance in distances))
     return min(5 + int(lost), 17)
+
+
+def _distance(variable: Numeric, variance: float) -> float:
+    if isinstance(variable, Smooth):
+        low, high = variable.extent
+        return (
+            (abs(low + high) / (high - low)) ** variable.width
+            if variable.basis.name == "poly"
+            else 1
+        )
+    return abs(variable.shift) / math.sqrt(variance or math.inf)
 
 
 def _summands(model: Model, beta: np.ndarray) -> Iterator[_Summand]:

@@ -26,19 +26,23 @@ def page(
     heading: list[str],
     omitted: list[str],
     footer: list[str],
-    columns: Sequence[str],
-    lines: Sequence[Line],
+    tables: Sequence[tuple[Sequence[str], Sequence[Line]]],
 ) -> str:
-    used = [column for column in columns if any(line.cells.get(column) for line in lines)]
-    head = "".join(f"<th>{escape(column)}</th>" for column in ["", *used])
+    """Each of the tables is its columns and its lines."""
     # The class names keep MathJax from typesetting users' dollar signs.
     return (
         f'<div class="formpen tex2jax_ignore mathjax_ignore">{_STYLE}'
         f"<p><code>{escape(heading[0])}</code></p>{_paragraphs(heading[1:])}"
-        f"<table><thead><tr>{head}</tr></thead><tbody>"
-        f"{''.join(_row(line, used) for line in lines)}</tbody></table>"
+        f"{''.join(_table(*table) for table in tables)}"
         f'{_paragraphs(omitted)}<div class="footer">{_paragraphs(footer)}</div></div>'
     )
+
+
+def _table(columns: Sequence[str], lines: Sequence[Line]) -> str:
+    used = [column for column in columns if any(line.cells.get(column) for line in lines)]
+    head = "".join(f"<th>{escape(column)}</th>" for column in ["", *used])
+    body = "".join(_row(line, used) for line in lines)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
 def escape(text: str) -> str:

@@ -15,8 +15,11 @@ _LONGEST_FORMULA = 340
 
 def heading(model: Model, full: bool) -> list[str]:
     family = model.family
-    response = f"{family.name.capitalize()} ({family.link_name})"
-    if len(family.classes) == 2 and family.predictors == 1:
+    response = f"{family.title.capitalize()} ({family.link_name})"
+    if family.by_class:
+        response += f", {len(family.classes)} classes"
+        response += f" against {family.classes[0]}" * (len(model.beta) > 1 and not model.lam)
+    elif family.classes:
         response += f", event {model.response} = {family.classes[1]}"
     size = counted(model.rows, "row")
     if model.cases != model.rows:
@@ -69,9 +72,13 @@ def _causes(model: Model) -> str:
 
 def _choice(model: Model) -> list[str]:
     curve = model.curve
+    if model.refit_of is not None:
+        return [
+            f"Unpenalized refit of the terms and merged levels of λ = {number(model.refit_of, 3)}"
+        ]
     if model.lam is None:
         return []
-    line = f"λ = {number(model.lam, 3)}"
+    line = f"λ = {number(model.lam, 3)}" + ("" if model.mix is None else f", α = {model.mix:g}")
     if curve is None:
         return [line]
     best, simple = curve.best, curve.within_one_se
@@ -79,8 +86,10 @@ def _choice(model: Model) -> list[str]:
     if model.lam not in (curve.lam[best], curve.lam[simple]):
         return [f"{line} as given · {curve.method} had its {lowest}"]
     at = best if model.lam == curve.lam[best] else simple
-    error = f"{curve.measure} {number(curve.mean[at], 3)}"
+    error = f"{curve.measure} {number(curve.mean[at], 3 if curve.freedom is None else 5)}"
     error += f" ± {number(curve.se[at], 2)}" if curve.se[at] > 0 else ""
+    if curve.freedom is not None:
+        error += f" with {number(curve.freedom[at], 3)} effective degrees of freedom"
     if at != best:
         return [f"{line} by the 1-SE rule, {curve.method} · {error} · {lowest}"]
     other = f" · 1-SE rule: λ = {number(curve.lam[simple], 3)}" if simple != best else ""
@@ -137,6 +146,19 @@ def footer(model: Model, full: bool) -> list[str]:
     if orders:
         lines.append(f"Order read from the labels: {'; '.join(orders if full else orders[:3])}")
         lines[-1] += "." if full or len(orders) <= 3 else f"; and {len(orders) - 3:,} more."
+    if model.thresholds is not None:
+        lines.append(f"logit P({model.response} ≤ class) is its cut-point minus the effects.")
+    if spread := model.resampled:
+        what = (
+            "the penalized estimate at this λ, not a confidence interval"
+            if model.lam
+            else "the estimate"
+        )
+        lines.append(
+            f"Percentiles over {spread.description}: the spread of {what}."
+            + " Kept: how often an effect, or a step from the level before, was not 0."
+            * bool(model.lam)
+        )
     if model.inference:
         lines.append("Stars: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1.")
     return [line for line in lines if line] + notes(model, with_dropped=False)
@@ -173,14 +195,20 @@ def _scaling(model: Model) -> str:
 
 def _plain_kind(part: Part) -> str:
     if isinstance(part.variable, Numeric):
-        return "indicators" if part.variable.indicator else "raw numbers"
+        return (
+            "bases"
+            if part.variable.is_smooth
+            else "indicators"
+            if part.variable.indicator
+            else "raw numbers"
+        )
     if isinstance(part.coding, FactorCoding) and part.coding.step:
         return "steps"
     return "indicators" if isinstance(part.coding, Dummy) else "contrasts"
 
 
 def _scaled(model: Model, parts: list[Part], kind: str) -> str:
-    if len(parts) > 2 or any(part.width != 1 for part in parts):
+    if len(parts) > 2 or any(part.width != 1 or part.variable.is_smooth for part in parts):
         return f"{listing((part.variable.label for part in parts), 4)} {kind}"
     pieces = []
     for part in parts:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from formpen.coding.units import Effect
-from formpen.coding.variables import Factor
 from formpen.errors import display_width
 from formpen.report.figures import number, shorten
 from formpen.report.lines import Lines
@@ -15,16 +14,16 @@ _ARROWS = {"increasing": " ↑", "decreasing": " ↓", "": ""}
 _MOST_LEVELS = 30
 
 
-def sideways(lines: Lines, effects: Sequence[Effect], most: int) -> list[str] | None:
+def sideways(lines: Lines, effects: Sequence[Effect], most: float) -> list[str] | None:
     """The table's rows, or None if even this way there are more than `most`."""
-    if len(effects) > most or len(lines.beta) > 1:
+    if len(effects) > most or len(lines.model.beta) > 1:
         return None
     upright, by_levels = [], dict[tuple[str, ...], list[Effect]]()
     for effect in effects:
         if lines.length(effect) > _MOST_LEVELS + 1:
             upright += lines.brief(effect)
-        elif len(effect.variables) == 1 and isinstance(effect.variables[0], Factor):
-            by_levels.setdefault(tuple(effect.variables[0].levels), []).append(effect)
+        elif effect.factor and not lines.merges(effect):
+            by_levels.setdefault(tuple(effect.factor.levels), []).append(effect)
         else:
             upright += lines.whole(effect)
     factors = [effect for alike in by_levels.values() for effect in alike]

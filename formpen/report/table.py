@@ -25,19 +25,52 @@ def coefficient_table(model: Model) -> pd.DataFrame:
             )
         is_main = len(factors) == len(effect.variables) == 1
         rows += factors[0].rows.tolist() if is_main else [np.nan] * count
-    columns: dict[str, Any] = {"term": terms, "level": levels, "estimate": model.beta[0]}
-    columns |= {name: values[0] for name, values in tests(model).items()}
-    return pd.DataFrame(columns | {"rows": rows}, index=model.units.names)
+    columns = {"estimate": model.beta, **tests(model)}
+    if spread := model.resampled:
+        sizes = [effect.stop - effect.start for effect in model.units.effects]
+        columns |= {"lower": spread.lower, "upper": spread.upper, "selected": spread.selected}
+        columns["step_selected"] = spread.step_selected
+        columns["term_selected"] = np.tile(
+            np.repeat(spread.effect_selected, sizes), (len(model.beta), 1)
+        )
+    sets = len(model.beta)
+    table: dict[str, Any] = (
+        {"class": np.repeat(np.array(model.family.classes, object), len(terms))} if sets > 1 else {}
+    )
+    table |= {"term": terms * sets, "level": levels * sets}
+    table |= {name: values.ravel() for name, values in columns.items()}
+    frame = pd.DataFrame(table | {"rows": rows * sets}, index=model.units.names * sets, copy=True)
+    return (
+        frame if model.thresholds is None else pd.concat([frame.iloc[1:], _threshold_table(model)])
+    )
+
+
+def threshold_names(model: Model) -> list[str]:
+    return [f"{below}|{above}" for below, above in itertools.pairwise(model.family.classes)]
+
+
+def _threshold_table(model: Model) -> pd.DataFrame:
+    assert model.thresholds is not None
+    names = threshold_names(model)
+    table = {"term": "Cut-point", "level": names, "estimate": model.thresholds}
+    tested = (
+        wald(model, model.thresholds, model.inference.threshold_errors) if model.inference else {}
+    )
+    return pd.DataFrame(table | tested, index=names)
 
 
 def tests(model: Model) -> dict[str, np.ndarray]:
-    """Wald tests shaped like β, NaN for what was not estimated; none under a penalty."""
-    if model.inference is None:
-        return {}
+    """Tests shaped like β; none under a penalty."""
+    return wald(model, model.beta, model.inference.std_errors) if model.inference else {}
+
+
+def wald(model: Model, estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:
+    """NaN for what was not estimated."""
+    assert model.inference is not None
     from scipy import special
 
-    errors = np.where(model.inference.std_errors > 0, model.inference.std_errors, np.nan)
-    statistic = model.beta / errors
+    errors = np.where(errors > 0, errors, np.nan)
+    statistic = estimates / errors
     if model.family.has_dispersion:
         tail = special.stdtr(model.inference.residual_df, -np.abs(statistic))
     else:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from formpen import limits
+from formpen.coding.bases import BASES
 from formpen.coding.codings import Coding, read_coding
 from formpen.coding.defaults import make_term
 from formpen.coding.design import Design, Structure
 from formpen.coding.spread import Spread
-from formpen.coding.variables import Factor, Numeric, Variable
+from formpen.coding.variables import Factor, Numeric, Smooth, Variable
 from formpen.saving import fields
 from formpen.saving.fields import checked, from_numbers, to_number, to_numbers
 from formpen.syntax import tree
@@ -31,6 +32,14 @@ def record_of(design: Design) -> dict[str, Any]:
                 "variance": variances[columns],
             }
             flags = ["indicator", "like_codes"]
+            if isinstance(variable, Smooth):
+                basis = variable.basis
+                record |= {
+                    "basis": basis.name,
+                    "degree": basis.degree,
+                    "knots": from_numbers(basis.knots),
+                }
+                record |= {"written": variable.written, "extent": list(variable.extent)}
         else:
             record["levels"] = fields.from_labels(variable.levels)
             record |= {
@@ -103,6 +112,16 @@ def _variable(record: Any) -> Variable:
     def flags(*names: str) -> list[bool]:
         return [checked(record.get(name, False), bool) for name in names]
 
+    if "basis" in record:
+        knots = to_numbers(record["knots"], -1)[: 2 * limits.BASIS_COLUMNS]
+        basis = BASES[record["basis"]](
+            knots, fields.to_position(record["degree"], limits.DEGREE + 1)
+        )
+        low, high = to_numbers(record["extent"], 2).tolist()
+        to_numbers(basis.evaluate(np.array([low, high])), basis.width, 2)
+        return Smooth(
+            node, basis=basis, written=checked(record["written"], str), extent=(low, high)
+        )
     if "levels" not in record:
         indicator, like_codes = flags("indicator", "like_codes")
         return Numeric(node, to_number(record["shift"]), indicator, like_codes)

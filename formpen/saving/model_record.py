@@ -1,5 +1,6 @@
 """A model as JSON values, and back."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,8 +36,12 @@ def record_of(model: Model) -> dict[str, Any]:
         "notes": model.notes,
         **design_record.record_of(model.design),
         "theta": from_numbers(model.theta),
-        "shifted_coefficients": _raw_record(model),
-        "inference": model.inference and _inference_record(model.inference),
+        "shifted_coefficients": _raw_record(model.raw, model.design),
+        "thresholds": None if model.thresholds is None else from_numbers(model.thresholds),
+        "alpha": model.mix,
+        "fused": model.fused,
+        "refit_of": model.refit_of,
+        "inference": model.inference and _inference_record(model.inference, model.design),
         "tuning": _tuning_record(model),
     }
 
@@ -46,14 +51,14 @@ def model_from(record: dict[str, Any]) -> Model:
     spec = formula.specify(checked(record["family"], str))
     classes = list(map(levels.value_of, fields.to_labels(record["classes"])))
     family = FAMILIES[record["family"]](spec.family_settings, classes)
-    if spec.response is None or not family.suits_classes:
+    if spec.response is None or not family.suits_classes or len(classes) > limits.CLASSES:
         raise ValueError("its response does not suit its family")
     model = Model(
         formula,
         spec.response,
         design,
         family,
-        to_numbers(record["theta"], design.structure.width),
+        to_numbers(record["theta"], len(family.loadings), design.structure.width),
         _raw_from(record["shifted_coefficients"], design, family.predictors),
         None if record["lambda"] is None else to_number(record["lambda"]),
         checked(record["objective"], str),
@@ -65,19 +70,28 @@ def model_from(record: dict[str, Any]) -> Model:
         separated=checked(record["separated"], bool),
         notes=to_texts(record["notes"]),
         weighted_by=to_texts(record["weighted_by"]),
+        thresholds=to_numbers(record["thresholds"], family.predictors)
+        if family.has_thresholds
+        else None,
+        mix=None if record["alpha"] is None else to_number(record["alpha"]),
+        fused=[
+            fields.to_position(i, len(design.structure.terms))
+            for i in checked(record["fused"], list)
+        ],
+        refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
     )
     if record["inference"] is not None:
         model.inference = _inference_from(record["inference"], model)
     if record["tuning"] is not None:
-        model.curve, model.theta_path = _tuning_from(record["tuning"], len(model.theta))
+        model.curve, model.theta_path = _tuning_from(record["tuning"], model.theta.shape)
     return model
 
 
-def _raw_record(model: Model) -> list[Any]:
+def _raw_record(raw: np.ndarray, design: Design) -> list[Any]:
     """By product of variables, so that the file does not depend on how Z is laid out."""
-    layout, nonzero = model.design.structure.layout, np.count_nonzero(model.raw, axis=0).tolist()
+    layout, nonzero = design.structure.layout, np.count_nonzero(raw, axis=0).tolist()
     return [
-        [list(block), from_numbers(model.raw[:, span])]
+        [list(block), from_numbers(raw[:, span])]
         for block in layout.starts
         if any(nonzero[span := layout.span(block)])
     ]
@@ -94,15 +108,23 @@ def _raw_from(record: Any, design: Design, predictors: int) -> np.ndarray:
     return raw
 
 
-def _inference_record(inference: Inference) -> dict[str, Any]:
-    return {name: from_numbers(value) for name, value in vars(inference).items()}
+def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
+    numbers = ("std_errors", "threshold_errors", "residual_df", "dispersion")
+    return {name: from_numbers(getattr(inference, name)) for name in numbers} | {
+        "rank": len(inference.root),
+        "covariance_root": _raw_record(inference.root, design),
+    }
 
 
 def _inference_from(record: Any, model: Model) -> Inference:
+    cuts = model.family.predictors * model.family.has_thresholds
+    rank = fields.to_position(record["rank"], model.theta.size + 1)
     return Inference(
         to_numbers(record["std_errors"], *model.beta.shape, finite=False),
+        to_numbers(record["threshold_errors"], cuts, finite=False),
         to_number(record["residual_df"]),
         to_number(record["dispersion"], finite=False),
+        _raw_from(record["covariance_root"], model.design, rank),
     )
 
 
@@ -110,19 +132,21 @@ def _tuning_record(model: Model) -> dict[str, Any] | None:
     curve, path = model.curve, model.theta_path
     if curve is None or path is None:
         return None
+    path = path.reshape(len(path), -1)
     used = np.flatnonzero(path.any(axis=0))
     return {
         **{name: getattr(curve, name) for name in ("measure", "method", "maximized")},
         **{name: from_numbers(getattr(curve, name)) for name in ("lam", "mean", "se")},
         "terms": curve.terms.tolist(),
+        "df": None if curve.freedom is None else from_numbers(curve.freedom),
         "path_columns": used.tolist(),
         "path": from_numbers(path[:, used]),
     }
 
 
-def _tuning_from(record: Any, width: int) -> tuple[Curve, np.ndarray]:
-    lam = to_numbers(record["lam"], -1)
-    if not (lam > 0).all() or not 0 < len(lam) * width <= limits.CELLS:
+def _tuning_from(record: Any, shape: tuple[int, ...]) -> tuple[Curve, np.ndarray]:
+    lam, width = to_numbers(record["lam"], -1), math.prod(shape)
+    if not (lam >= 0).all() or not 0 < len(lam) * width <= limits.CELLS:
         raise ValueError("its path of λ is empty, too large or not positive")
     curve = Curve(
         lam,
@@ -132,8 +156,9 @@ def _tuning_from(record: Any, width: int) -> tuple[Curve, np.ndarray]:
         checked(record["measure"], str),
         checked(record["method"], str),
         checked(record["maximized"], bool),
+        None if record["df"] is None else to_numbers(record["df"], len(lam)),
     )
     used = [fields.to_position(column, width) for column in checked(record["path_columns"], list)]
     path = np.zeros((len(lam), width))
     path[:, used] = to_numbers(record["path"], len(lam), len(used))
-    return curve, path
+    return curve, path.reshape(-1, *shape)

@@ -16,6 +16,8 @@ class Curve:
     measure: str
     method: str
     maximized: bool = False
+    # The effective degrees of freedom, for an information criterion.
+    freedom: np.ndarray | None = None
 
     @property
     def badness(self) -> np.ndarray:
@@ -35,6 +37,8 @@ class Curve:
     def has_turned_up(self, steps: int) -> bool:
         """Whether the error has risen for `steps` values of λ, to clearly above its minimum."""
         best, badness = self.best, self.badness
+        if not np.isfinite(badness[-1]):
+            return bool(np.isfinite(badness[best]))
         rising = len(badness) - best > steps and (np.diff(badness[-steps - 1 :]) >= 0).all()
         return bool(rising and badness[-1] > badness[best] + self.se[best])
 
@@ -43,6 +47,5 @@ class Curve:
         return self.best == len(self.lam) - 1 and bool(before - last > 1e-6 * abs(last))
 
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"lam": self.lam, "mean": self.mean, "se": self.se, "terms": self.terms}
-        )
+        columns = {"lam": self.lam, "mean": self.mean, "se": self.se, "terms": self.terms}
+        return pd.DataFrame(columns if self.freedom is None else columns | {"df": self.freedom})

@@ -91,6 +91,19 @@ class Dealer:
             return int(self.clusters.max()) + 1
         return self.count if self.cases is None else int(self.cases.sum())
 
+    def draw(self, generator: np.random.Generator) -> Split:
+        """As many rows, cases or clusters as there are, with replacement."""
+        cases = np.ones(self.count) if self.cases is None else self.cases
+        if self.clusters is not None:
+            times = np.bincount(
+                generator.integers(self.units, size=self.units), minlength=self.units
+            )
+            cases = cases * times[self.clusters]
+        else:
+            cases = generator.multinomial(self.units, cases / cases.sum()).astype(float)
+        order = np.flatnonzero(cases)
+        return Split(order, cases[order], [0, len(order)], 0)
+
     def deal(self, plan: int | float, generator: np.random.Generator) -> Split:
         """Into `plan` folds; or, if it is a share, into that share and the rest."""
         if self.clusters is not None:

@@ -25,12 +25,13 @@ class Metric(NamedTuple):
 
 
 def residuals(family: Family, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return y - family.mean(eta)
+    return family.observed(y) - family.mean(eta)
 
 
 def likeliest(family: Family, eta: np.ndarray) -> np.ndarray:
     """(fits, rows) positions among the classes."""
-    return (family.mean(eta)[:, 0] > 0.5).astype(int)
+    means = family.mean(eta)
+    return means.argmax(axis=1) if family.by_class else (means[:, 0] > 0.5).astype(int)
 
 
 def _area_under_curve(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
@@ -52,8 +53,14 @@ METRICS = {
 
 def metric_for(name: str, family: Family) -> Metric:
     if name not in METRICS:
-        raise FormulaError(f"there is no metric {name!r}.", hint=f"Use {' or '.join(METRICS)}.")
+        raise FormulaError(
+            f"there is no metric {name!r}.", hint=f"The metrics are {', '.join(METRICS)}."
+        )
     if METRICS[name].needs_classes and not family.classes:
         hint = "Use deviance, mse or mae."
         raise FormulaError(f"metric={name} needs classes, not a {family.name} response.", hint=hint)
+    if METRICS[name].by_row is None and family.by_class:
+        raise FormulaError(
+            f"metric={name} needs a binomial response.", hint="Use deviance or error."
+        )
     return METRICS[name]

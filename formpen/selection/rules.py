@@ -14,6 +14,11 @@ class Fixed:
 
 
 @dataclass
+class Criterion:
+    name: str
+
+
+@dataclass
 class Validation:
     rule: str = "min"
     metric: str = "deviance"
@@ -35,7 +40,7 @@ class Holdout(Validation):
     refit: bool = True
 
 
-Rule = Fixed | CrossValidation | Holdout
+Rule = Fixed | Criterion | CrossValidation | Holdout
 
 
 def _folds(node: tree.Node) -> int | str | tree.Name:
@@ -72,8 +77,11 @@ def read_rule(node: tree.Node) -> Rule:
         readers = {"rows": _rows, **_VALIDATION, "refit": options.flag}
         rule = Holdout(**options.read_options(call, readers, "rows"))
         given, repeated = rule.rows, False
+    elif call.name in ("aic", "bic"):
+        options.read_options(call, {}, "nothing")
+        return Criterion(call.name)
     else:
-        wanted = "a number from 0 up, cv or holdout"
+        wanted = "a number from 0 up, cv, holdout, aic or bic"
         return Fixed(options.number(wanted, lambda value: 0 <= value <= 1e150)(node))
     if isinstance(given, tree.Name) and rule.by:
         raise FormulaError(f"{given} already says which rows go together; drop by=.", rule.by.span)

@@ -201,6 +201,14 @@ class Factored(Curvature):
         roots = vectors * np.sqrt(np.maximum(values, 0))[:, :, None]
         self.roots = np.ascontiguousarray(np.moveaxis(roots, 1, 3))
 
+    def columns(self, lane: int, which: np.ndarray) -> np.ndarray:
+        """Some columns of the lane's F, as rows."""
+        z, t = self.factor[0], self.rows.problem.transform.as_sparse(lane)[:, which].T.tocsr()
+        used = np.unique(t.indices % len(z))
+        plain = z[used] * self.rows.single[1][used, None]
+        coded = np.array([t[:, used + k * len(z)] @ plain for k in range(self.rows.predictors)])
+        return np.einsum("ajn,abn->jbn", coded, self.roots[lane]).reshape(len(which), -1)
+
     def storage(self, worker: int) -> np.ndarray:
         # Only the pages that the working set reaches are ever given memory.
         if worker not in self._storage:

@@ -24,7 +24,7 @@ class Newton:
     """
 
     def __init__(self, problem: Problem, workers: Workers, known: Moments | None = None) -> None:
-        """`known` are the moments of a squared-error problem with the same first lane."""
+        """`known` are the moments of a squared-error problem with the same rows and parts."""
         self.problem, self.rows = problem, Rows(problem, workers)
         self.curvature = choose_curvature(self.rows)
         self._stepper = Stepper(self.curvature)
@@ -41,7 +41,7 @@ class Newton:
         if problem.family.quadratic:
             zero = np.zeros((problem.lanes, problem.transform.width))
             if isinstance(self.curvature, Gram):
-                self.moments = known.first_lane() if known else Moments.of(self.curvature)
+                self.moments = known or Moments.of(self.curvature)
                 self._reading = self.moments.install(self.curvature)
             else:
                 self._refresh(zero)

@@ -19,10 +19,16 @@ _PATH, _FOLD, _FINAL = 3e-8, 1e-6, 1e-14
 class Path:
     """λ here multiplies the penalty beside half the deviance of all rows."""
 
-    def __init__(self, problem: Problem, workers: Workers, known: Moments | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        workers: Workers,
+        known: Moments | None = None,
+        tolerance: float = 1.0,
+    ) -> None:
         self.problem, self.newton = problem, Newton(problem, workers, known)
         self.penalty = problem.penalty.with_ties_broken()
-        self._tolerance = np.array([_PATH] + [_FOLD] * (problem.lanes - 1))
+        self._tolerance = np.minimum([_PATH] + [_FOLD] * (problem.lanes - 1), tolerance)
         self.theta = self.penalty.clip(np.tile(problem.start, (problem.lanes, 1)))
         self._visited: list[tuple[float, np.ndarray]] = []
 
@@ -31,7 +37,7 @@ class Path:
         problem, start = self.problem, self.problem.start[None]
         if problem.intercepts and (problem.offset is not None or problem.family.quadratic):
             others = np.arange(start.size) >= problem.intercepts
-            alone = problem.penalty.pinned(others)
+            alone = problem.penalty.pinned(others, at_zero=True)
             start = self.newton.solve(start, Goal(0.0, alone, np.full(1, 1e-12)))
         return float(self.newton.evaluate(start).loss[0])
 
@@ -46,8 +52,10 @@ class Path:
         self.theta = newton.solve(self.theta, Goal(0.0, penalty.pinned(), self._tolerance * 1e-9))
         _, loss, gradient = newton.evaluate(self.theta)
         pull = np.where(penalty.selects, -gradient[0], 0.0)
-        scratch = np.ones((2, len(pull)))
-        top = zeroing_lambda(penalty.edges, penalty.columns[0], penalty.groups[0], pull, scratch)
+        scratch, order = np.ones((6, len(pull))), np.empty(len(pull), np.int64)
+        top = zeroing_lambda(
+            penalty.edges, penalty.around_zero(), penalty.groups[0], pull, scratch, order
+        )
         square = np.where(penalty.selects, 0.0, penalty.square[0])
         if not square.any():
             return top * ROUNDING, 0.0

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formpen.solver.kernels.compiling import inner
-from formpen.solver.kernels.proximal import Penalty, group_value, part_norms
+from formpen.solver.kernels.compiling import inlined, inner
+from formpen.solver.kernels.ordering import sort_positions
+from formpen.solver.kernels.proximal import Penalty, part_norms
 from formpen.solver.kernels.quadratic import (
     Quadratic,
     add_column,
@@ -24,6 +25,8 @@ class Face(NamedTuple):
     """Scratch arrays, by member of the face."""
 
     member: np.ndarray
+    # By coefficient: the next of those that are fused with a member and move with it, or -1.
+    fused: np.ndarray
     # Members that share a norm share a part; its curvature is diag(stiffness) - bend·bendᵀ.
     part: np.ndarray
     stiffness: np.ndarray
@@ -59,22 +62,52 @@ def find_face(
         first = second = 1.0
         if weight > 0.0:
             first, second = part_norms(penalty, group, theta)
-        for j in range(penalty.edges[group], penalty.edges[group + 1]):
+        start, stop = penalty.edges[group], penalty.edges[group + 1]
+        pairs, previous = penalty.lam * penalty.pairs[group], -1
+        if pairs > 0.0:
+            sort_positions(penalty.order, start, stop, theta)
+        for rank in range(start, stop):
+            j = penalty.order[rank] if pairs > 0.0 else rank
             value, absolute = theta[j], penalty.lam * penalty.absolute[j]
             negative = signed and value < 0.0
             radius = second if negative else first
             at_kink = value == 0.0 and (signed or absolute > 0.0 or model.diagonal[j] == 0.0)
             if at_kink or radius == 0.0 or not penalty.lower[j] < value < penalty.upper[j]:
                 continue
-            stiffness = 2.0 * penalty.lam * penalty.square[j] + weight / radius
             bend = value / radius * math.sqrt(weight / radius)
+            if pairs > 0.0 and previous >= 0 and theta[previous] == value:
+                face.fused[previous] = j
+            else:
+                face.member[size], face.part[size], face.bend[size] = j, 2 * group + negative, bend
+                face.stiffness[size] = face.slope[size] = face.descent[size] = 0.0
+                face.scale[size] = 1e-300
+                size += 1
+            face.fused[j], previous = -1, j
+            stiffness = 2.0 * penalty.lam * penalty.square[j] + weight / radius
             slope = model.gradient[j] + read_slope(model, j, state)
-            face.member[size], face.part[size] = j, 2 * group + negative
-            face.stiffness[size], face.bend[size], face.slope[size] = stiffness, bend, slope
-            face.descent[size] = -slope - stiffness * value - math.copysign(absolute, value)
-            face.scale[size] = max(model.diagonal[j] + stiffness - bend * bend, 1e-300)
-            size += 1
+            kinks = math.copysign(absolute, value) + pairs * (2 * rank + 1 - start - stop)
+            face.stiffness[size - 1] += stiffness
+            face.slope[size - 1] += slope
+            face.descent[size - 1] -= slope + stiffness * value + kinks
+            face.scale[size - 1] += max(model.diagonal[j] + stiffness - bend * bend, 0.0)
     return size
+
+
+@inlined
+def move_member(model: Quadratic, face: Face, k: int, amount: float) -> None:
+    j = face.member[k]
+    while j >= 0:
+        add_column(model, j, amount, face.state)
+        j = face.fused[j]
+
+
+@inlined
+def member_slope(model: Quadratic, face: Face, k: int) -> float:
+    j, total = face.member[k], 0.0
+    while j >= 0:
+        total += read_slope(model, j, face.state)
+        j = face.fused[j]
+    return total
 
 
 @inner
@@ -85,11 +118,11 @@ def _multiply(model: Quadratic, face: Face, size: int, vector: np.ndarray, out: 
         face.part_sums[face.part[k]] = 0.0
     for k in range(size):
         if vector[k] != 0.0:
-            add_column(model, face.member[k], vector[k], face.state)
+            move_member(model, face, k, vector[k])
             face.part_sums[face.part[k]] += face.bend[k] * vector[k]
     for k in range(size):
         bent = face.stiffness[k] * vector[k] - face.bend[k] * face.part_sums[face.part[k]]
-        out[k] = read_slope(model, face.member[k], face.state) + bent
+        out[k] = member_slope(model, face, k) + bent
 
 
 @inner
@@ -145,62 +178,3 @@ def cholesky(model: Quadratic, face: Face, size: int) -> None:
         row = face.matrix[i * size :]
         step[i] /= row[i]
         add_scaled(step, -step[i], row, i)
-
-
-@inner
-def search_line(
-    model: Quadratic,
-    penalty: Penalty,
-    groups: np.ndarray,
-    face: Face,
-    size: int,
-    theta: np.ndarray,
-    state: np.ndarray,
-) -> tuple[float, bool]:
-    """Takes as much of the step as pays; returns the gain, and whether it ended inside the face."""
-    low, high, trial = face.vectors[0], face.vectors[1], face.trial
-    edge = np.inf
-    for k in range(size):
-        j, group = face.member[k], face.part[k] // 2
-        kinked = (
-            penalty.lam * (penalty.absolute[j] + penalty.norm[group] * penalty.signed[group]) > 0
-        )
-        low[k] = max(penalty.lower[j], 0.0 if kinked and theta[j] > 0.0 else -np.inf)
-        high[k] = min(penalty.upper[j], 0.0 if kinked and theta[j] < 0.0 else np.inf)
-        if face.step[k] != 0.0:
-            room = (high[k] if face.step[k] > 0.0 else low[k]) - theta[j]
-            edge = min(edge, room / face.step[k] * (1.0 + 1e-12))
-    for group in groups:
-        for j in range(penalty.edges[group], penalty.edges[group + 1]):
-            trial[j] = theta[j]
-    length = 1.0
-    for attempt in range(12):
-        for k in range(size):
-            j = face.member[k]
-            trial[j] = min(max(theta[j] + length * face.step[k], low[k]), high[k])
-            face.part_sums[face.part[k]] = 0.0
-        for k in range(size):
-            face.part_sums[face.part[k]] += face.bend[k] * trial[face.member[k]]
-        clear(face.state, len(face.state))
-        inside = length == 1.0 and edge >= 1.0
-        for k in range(size):
-            j = face.member[k]
-            # A norm's kink is at the origin: a part that would pass it stops there.
-            if face.part_sums[face.part[k]] < 0.0:
-                trial[j], inside = 0.0, False
-            add_column(model, j, trial[j] - theta[j], face.state)
-        gain = 0.0
-        for k in range(size):
-            j = face.member[k]
-            gain -= (trial[j] - theta[j]) * (face.slope[k] + read_slope(model, j, face.state) / 2.0)
-        for group in groups:
-            gain += group_value(penalty, group, theta) - group_value(penalty, group, trial)
-        # A tiny step's gain is lost in the rounding of the penalty, and it cannot go wrong.
-        expected = dot(face.descent, face.step, size) / 2.0
-        if gain > 0.0 or (inside and abs(gain) + expected <= face.rounding):
-            for k in range(size):
-                theta[face.member[k]] = trial[face.member[k]]
-            add_scaled(state, 1.0, face.state, len(state))
-            return max(gain, 0.0), inside
-        length = min(length / 3.0, edge) if attempt >= 1 else max(length / 3.0, min(edge, 0.5))
-    return 0.0, True

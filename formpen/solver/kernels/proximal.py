@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from formpen.solver.kernels.compiling import inlined, inner
+from formpen.solver.kernels.ordering import pool_violators, sort_positions
 
 # A pull that passes its threshold by no more than rounding leaves an exact zero.
 ROUNDING = 1.0 + 1e-10
 
 
 class Penalty(NamedTuple):
-    """λ (Σ absolute·|θ| + Σ square·θ² + Σ over groups norm·‖θ‖), with lower ≤ θ ≤ upper.
+    """λ times Σ absolute·|θ| + Σ square·θ², plus norm·‖θ‖ + pairs·Σ|θj - θk| for each group.
 
-    A `signed` group has a norm for its positive part and one for its negative part.
+    θ stays between `lower` and `upper`. A `signed` group has a norm for its positive part and
+    one for its negative part. A group with `pairs` has no norm, and all its weights are equal.
     """
 
     lam: float
@@ -25,11 +27,34 @@ class Penalty(NamedTuple):
     upper: np.ndarray
     norm: np.ndarray
     signed: np.ndarray
+    pairs: np.ndarray
+    # Scratch for sorting and pooling.
+    order: np.ndarray
+    runs: np.ndarray
 
 
 @inner
-def lane_penalty(lam: float, edges: np.ndarray, columns: np.ndarray, groups: np.ndarray) -> Penalty:
-    return Penalty(lam, edges, columns[0], columns[1], columns[2], columns[3], groups[0], groups[1])
+def lane_penalty(
+    lam: float,
+    edges: np.ndarray,
+    columns: np.ndarray,
+    groups: np.ndarray,
+    order: np.ndarray,
+    runs: np.ndarray,
+) -> Penalty:
+    return Penalty(
+        lam,
+        edges,
+        columns[0],
+        columns[1],
+        columns[2],
+        columns[3],
+        groups[0],
+        groups[1],
+        groups[2],
+        order,
+        runs,
+    )
 
 
 @inlined
@@ -53,6 +78,12 @@ def group_value(penalty: Penalty, group: int, theta: np.ndarray) -> float:
     if penalty.norm[group] > 0.0:
         first, second = part_norms(penalty, group, theta)
         total += penalty.norm[group] * (first + second)
+    if penalty.pairs[group] > 0.0:
+        start, stop, order = penalty.edges[group], penalty.edges[group + 1], penalty.order
+        sort_positions(order, start, stop, theta)
+        for k in range(start + 1, stop):
+            spanning = (k - start) * (stop - k)
+            total += penalty.pairs[group] * spanning * (theta[order[k]] - theta[order[k - 1]])
     return penalty.lam * total
 
 
@@ -60,8 +91,20 @@ def group_value(penalty: Penalty, group: int, theta: np.ndarray) -> float:
 def prox(
     penalty: Penalty, group: int, pull: np.ndarray, metric: np.ndarray, out: np.ndarray
 ) -> None:
-    """out = argmin Σ (metric·θ²/2 - pull·θ) + penalty, over the group's coefficients."""
+    """out = argmin Σ (metric·θ²/2 - pull·θ) + penalty, over the group's coefficients.
+
+    A group with `pairs` needs one metric for all. `pull` may be changed.
+    """
     start, stop = penalty.edges[group], penalty.edges[group + 1]
+    if penalty.pairs[group] > 0.0:
+        # The map keeps the order, within which the penalty is linear in each rank.
+        order, weight = penalty.order, penalty.lam * penalty.pairs[group] * ROUNDING
+        sort_positions(order, start, stop, pull)
+        for k in range(start, stop):
+            out[k] = pull[order[k]] - weight * (2 * k + 1 - start - stop)
+        pool_violators(out, start, stop, metric, penalty.runs)
+        for k in range(start, stop):
+            pull[order[k]] = out[k]
     for j in range(start, stop):
         threshold = penalty.lam * penalty.absolute[j]
         size = abs(pull[j])

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from formpen.solver.kernels.compiling import SOURCES, inner, kernel
-from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face, search_line
+from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face
+from formpen.solver.kernels.line_search import search_line
 from formpen.solver.kernels.proximal import Penalty, group_value, lane_penalty, prox
 from formpen.solver.kernels.quadratic import (
     Quadratic,
@@ -18,7 +19,7 @@ from formpen.solver.kernels.quadratic import (
     set_scaled,
 )
 
-FLOAT_ROWS, INTEGER_ROWS = 16, 3
+FLOAT_ROWS, INTEGER_ROWS = 17, 5
 _ROUNDS = 300
 # Up to this size, factoring a face is as quick as iterating.
 _DIRECT_SIZE = 48
@@ -84,25 +85,33 @@ def _sweep(
     scratch: np.ndarray,
     caution: np.ndarray,
     negligible: float,
-) -> float:
-    """A proximal step on each group in turn; returns a lower bound on the objective's fall.
+) -> tuple[float, float]:
+    """A proximal step on each group; returns the least that it gained, and that it points to.
 
     A group's metric is its diagonal times `caution`, which grows until it bounds the curvature.
     """
     pull, metric, out, slope = scratch[0], scratch[1], scratch[2], scratch[3]
-    gain = 0.0
+    gain = within_reach = 0.0
     for group in groups:
         start, stop = penalty.edges[group], penalty.edges[group + 1]
+        least = 0.0
         for j in range(start, stop):
             slope[j] = read_slope(model, j, state)
+            if penalty.pairs[group] > 0.0:
+                least = max(least, model.diagonal[j], 1e-300)
         while True:
             for j in range(start, stop):
-                metric[j] = caution[group] * model.diagonal[j]
+                metric[j] = caution[group] * max(model.diagonal[j], least)
                 pull[j] = metric[j] * theta[j] - model.gradient[j] - slope[j]
             prox(penalty, group, pull, metric, out)
-            bound, same_face = 0.0, True
+            bound, unused, same_face = 0.0, 0.0, least == 0.0
             for j in range(start, stop):
                 bound += metric[j] * (out[j] - theta[j]) ** 2
+                if least > 0.0:
+                    # A rare level's step is short for its own curvature; count what it could gain.
+                    unused += (least * (out[j] - theta[j])) ** 2 / max(
+                        model.diagonal[j], least / 1e6
+                    )
                 same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
             curvature = bound
             if same_face and bound <= negligible * (stop - start):
@@ -120,10 +129,11 @@ def _sweep(
             for j in range(start, stop):
                 add_column(model, j, theta[j] - out[j], state)
         gain += bound - curvature / 2.0
+        within_reach += unused
         if not same_face or bound > negligible * (stop - start):
             for j in range(start, stop):
                 theta[j] = out[j]
-    return gain
+    return gain, gain + within_reach
 
 
 def _build_kernels(sources: int) -> tuple[Any, Any]:
@@ -171,7 +181,14 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         """
         for lane in lanes:
             mine = min(lane, len(column_weights) - 1)
-            penalty = lane_penalty(lam[lane], edges, column_weights[mine], group_weights[mine])
+            penalty = lane_penalty(
+                lam[lane],
+                edges,
+                column_weights[mine],
+                group_weights[mine],
+                integers[3],
+                floats[14:],
+            )
             model = Quadratic(
                 len(z) > 0,
                 begin[lane],
@@ -206,6 +223,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             enough = tolerance[lane] * (loss[lane] + before)
             face = Face(
                 integers[1],
+                integers[4],
                 integers[2],
                 floats[5],
                 floats[6],
@@ -223,8 +241,10 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             negligible = 0.0 if direct else enough / (10 + len(theta))
             total, reached, inside = 0.0, False, False
             for _ in range(_ROUNDS):
-                gain = _sweep(model, penalty, groups, theta, state, floats, caution, negligible)
-                total += gain
+                fall, gain = _sweep(
+                    model, penalty, groups, theta, state, floats, caution, negligible
+                )
+                total += fall
                 reached = inside and gain <= 0.1 * enough and not direct
                 if reached:
                     break
@@ -251,13 +271,14 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             report[0, lane], report[1, lane], report[2, lane] = total, before, after
             report[3, lane], report[4, lane] = moved, reached and sources >= 0
 
-    @kernel("f8(i8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1])")
+    @kernel("f8(i8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1], i8[::1])")
     def zeroing_lambda(
         edges: np.ndarray,
         column_weights: np.ndarray,
         group_weights: np.ndarray,
         pull: np.ndarray,
         scratch: np.ndarray,
+        order: np.ndarray,
     ) -> float:
         """The smallest λ at which the proximal map of `pull` is 0, found by bisection."""
         metric, out, largest = scratch[0], scratch[1], 0.0
@@ -265,13 +286,12 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             start, stop = edges[group], edges[group + 1]
             low, high, lam = largest, np.inf, largest
             while sources >= 0 and high > low * (1.0 + 1e-14) and low < 1e250:
-                prox(
-                    lane_penalty(lam, edges, column_weights, group_weights),
-                    group,
-                    pull,
-                    metric,
-                    out,
+                for j in range(start, stop):
+                    scratch[2, j] = pull[j]
+                penalty = lane_penalty(
+                    lam, edges, column_weights, group_weights, order, scratch[3:]
                 )
+                prox(penalty, group, scratch[2], metric, out)
                 if dot(out[start:], out[start:], stop - start) > 0.0:
                     low = max(lam, 1e-250)
                 else:

@@ -1,0 +1,139 @@
+"""R's polynomial and spline bases: learned once from the rows, then evaluated anywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+
+class TooFewValues(Exception):
+    """The variable does not vary enough for a basis of this size."""
+
+
+@dataclass(eq=False)
+class Basis:
+    """Everything learned is in `knots`, so that one array records any basis."""
+
+    knots: np.ndarray
+    degree: int
+    name: ClassVar[str]
+
+    @property
+    def width(self) -> int:
+        raise NotImplementedError
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        """(width, rows)"""
+        raise NotImplementedError
+
+    def original(self) -> np.ndarray:
+        """The columns in terms of 1 and what `coef` lists: (1 + width, width)."""
+        return np.eye(self.width + 1)[:, 1:]
+
+
+class Polynomials(Basis):
+    """Orthonormal over the rows. `knots` has the recurrence's centres, then its norms."""
+
+    name = "poly"
+
+    @classmethod
+    def learn(cls, x: np.ndarray, cases: np.ndarray, degree: int) -> "Polynomials":
+        if len(np.unique(x)) <= degree:
+            raise TooFewValues
+        centres, norms = [], [np.sqrt(cases.sum())]
+        earlier, last = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+        for _ in range(degree):
+            centres.append(x[0] + ((x - x[0]) * last**2) @ cases)
+            following = (x - centres[-1]) * last - norms[-1] * earlier
+            norms.append(np.sqrt(following**2 @ cases))
+            earlier, last = last, following / norms[-1]
+        return cls(np.array(centres + norms), degree)
+
+    @property
+    def width(self) -> int:
+        return self.degree
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self._recur(np.ones(len(x)), lambda last, centre: (x - centre) * last)
+
+    def original(self) -> np.ndarray:
+        one = np.eye(self.degree + 1)[0]
+        return self._recur(one, lambda last, centre: np.roll(last, 1) - centre * last).T
+
+    def _recur(
+        self, one: np.ndarray, times_x_less: Callable[[np.ndarray, float], np.ndarray]
+    ) -> np.ndarray:
+        centres, norms = self.knots[: self.degree], self.knots[self.degree :]
+        found = [0 * one, one / norms[0]]
+        for j, centre in enumerate(centres):
+            found.append((times_x_less(found[-1], centre) - norms[j] * found[-2]) / norms[j + 1])
+        return np.array(found[2:])
+
+
+class BSplines(Basis):
+    """`knots` runs from the least value to the greatest. Beyond them the end pieces go on."""
+
+    name = "bs"
+
+    @classmethod
+    def learn(
+        cls, x: np.ndarray, cases: np.ndarray, inner: int | tuple[float, ...], degree: int
+    ) -> "BSplines":
+        values, positions = np.unique(x, return_inverse=True)
+        if isinstance(inner, tuple):
+            knots = np.array([values[0], *sorted(inner), values[-1]])
+        else:
+            shares = np.linspace(0, 1, inner + 2)
+            knots = _quantiles(values, np.bincount(positions, cases), shares)
+            if not (np.diff(knots) > 0).all():
+                # With many ties, as in a column that is mostly 0, quantiles coincide.
+                knots = np.quantile(values, shares)
+        if not (np.diff(knots) > 0).all():
+            raise TooFewValues
+        return cls(knots, degree)
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) - 2 + self.degree
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self._splines(x, 0)
+
+    def _splines(self, x: np.ndarray, derivative: int) -> np.ndarray:
+        from scipy.interpolate import BSpline
+
+        padded = np.pad(self.knots, self.degree, "edge")
+        all_but_first = np.eye(len(self.knots) - 1 + self.degree)[:, 1:]
+        return BSpline(padded, all_but_first, self.degree)(x, derivative).T
+
+
+class NaturalSplines(BSplines):
+    """Cubic, and straight beyond the outer knots."""
+
+    name = "ns"
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) - 1
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        ends = self.knots[[0, -1]]
+        unbent = np.linalg.qr(self._splines(ends, 2), "complete")[0][:, 2:]
+        inside, slopes = np.clip(x, *ends), unbent.T @ self._splines(ends, 1)
+        beyond = np.array([np.minimum(x - inside, 0), np.maximum(x - inside, 0)])
+        return unbent.T @ self._splines(inside, 0) + slopes @ beyond
+
+
+BASES: dict[str, type[Basis]] = {
+    kind.name: kind for kind in (Polynomials, BSplines, NaturalSplines)
+}
+
+
+def _quantiles(values: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """R's default quantiles of sorted values, each repeated so many times."""
+    ranks, ends = shares * (counts.sum() - 1), np.cumsum(counts)
+    low, high = (
+        values[np.searchsorted(ends, rank, "right")] for rank in (np.floor(ranks), np.ceil(ranks))
+    )
+    return low + (high - low) * (ranks % 1)

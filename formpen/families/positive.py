@@ -1,0 +1,123 @@
+"""Families with a log link, whose variance is a power of the mean."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from formpen.families.base import Family, x_log_x
+from formpen.syntax import options
+
+
+class LogLink(Family):
+    domain = "0 or more"
+
+    @property
+    def power(self) -> float:
+        raise NotImplementedError
+
+    @property
+    def link_name(self) -> str:
+        return "log"
+
+    @property
+    def ratio_name(self) -> str | None:
+        return "Mean ratio"
+
+    def admits(self, y: np.ndarray) -> np.ndarray:
+        return y >= 0
+
+    def needed_rows(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {"above 0": y > 0}
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp(eta)
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        return mean**self.power
+
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+        top = 0.0 if offset is None else offset.max()
+        exposure = weights.sum() if offset is None else np.exp(offset - top) @ weights
+        return np.array([np.log(y @ weights / exposure) - top])
+
+
+class Poisson(LogLink):
+    name, power = "poisson", 1.0
+
+    @property
+    def ratio_name(self) -> str | None:
+        return "Rate ratio"
+
+    def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, loss = np.exp(eta), eta * y
+        np.subtract(mean, loss, out=loss)
+        mean -= y
+        return loss, mean
+
+    def saturated(self, y: np.ndarray) -> np.ndarray:
+        return y - x_log_x(y)
+
+    def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.exp(eta)
+
+
+class Gamma(LogLink):
+    name, power = "gamma", 2.0
+    has_dispersion = True
+    loss_name, domain = "deviance/2", "above 0"
+
+    def admits(self, y: np.ndarray) -> np.ndarray:
+        return y > 0
+
+    def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ratio = self.curvature(eta, y)
+        loss = ratio + eta
+        return loss, np.subtract(1, ratio, out=ratio)
+
+    def saturated(self, y: np.ndarray) -> np.ndarray:
+        return 1 + np.log(y)
+
+    def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return y / np.exp(eta)
+
+
+class Tweedie(LogLink):
+    name = "tweedie"
+    readers: ClassVar = {
+        "power": options.number(
+            "a number from 1.001 to 1.999 (1 is poisson, and 2 is gamma)",
+            lambda p: 1.001 <= p <= 1.999,
+        )
+    }
+    has_dispersion = True
+    loss_name = "deviance/2"
+
+    @property
+    def power(self) -> float:
+        return float(self.settings.get("power", 1.5))
+
+    @property
+    def title(self) -> str:
+        return f"tweedie, power {self.power:g}"
+
+    def _sides(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """y·μ^(1 - power) and μ^(2 - power)."""
+        observed, expected = eta * (1 - self.power), eta * (2 - self.power)
+        np.exp(np.minimum(observed, 300.0, out=observed), out=observed)
+        observed *= y
+        return observed, np.exp(expected, out=expected)
+
+    def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        observed, expected = self._sides(eta, y)
+        slope = expected - observed
+        observed *= 1 / (self.power - 1)
+        expected *= 1 / (2 - self.power)
+        observed += expected
+        return observed, slope
+
+    def saturated(self, y: np.ndarray) -> np.ndarray:
+        return y ** (2 - self.power) / ((self.power - 1) * (2 - self.power))
+
+    def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        observed, expected = self._sides(eta, y)
+        return (self.power - 1) * observed + (2 - self.power) * expected

@@ -1,0 +1,104 @@
+"""Constraints in original units as bounds on the solver's θ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.codings import FactorCoding
+from formpen.coding.design import Structure
+from formpen.errors import FormulaError
+from formpen.linear_map import LinearMap
+from formpen.penalties.constraints import Constraint
+from formpen.penalties.weights import LOWER, NORM, UPPER, PenaltyWeights
+from formpen.stacking import Stacking
+
+
+def bounded(
+    weights: PenaltyWeights,
+    constraints: Sequence[tuple[CodedTerm, Constraint]],
+    structure: Structure,
+    transform: LinearMap,
+    stacking: Stacking,
+) -> PenaltyWeights:
+    """`transform` is T for one predictor. Bounds differ by lane, as the scaling does."""
+    if not constraints:
+        return weights
+    lanes = len(transform.values)
+    columns, groups = (
+        np.broadcast_to(array, (lanes, *array.shape[1:])).copy()
+        for array in (weights.columns, weights.groups)
+    )
+    in_norm = np.repeat(weights.groups[0, NORM] > 0, np.diff(weights.edges))
+    interactions = [set(term.own_block) for term in structure.terms if len(term.parts) > 1]
+    for term, constraint in constraints:
+        if stacking.sets > 1:
+            raise _no_meaning(
+                term, constraint, "a multinomial effect is only relative to other classes"
+            )
+        if any(set(term.own_block) < variables for variables in interactions):
+            raise _no_meaning(
+                term, constraint, "it is part of an interaction, so its effect varies"
+            )
+        for column, gain in _gains(term, constraint, structure, transform):
+            at = stacking.positions[0, column]
+            # A constant column has no effect, and stays at 0.
+            with np.errstate(divide="ignore", invalid="ignore"):
+                ends = np.sort(
+                    np.where(gain != 0, np.array(constraint.range)[:, None] / gain, 0), axis=0
+                )
+            if in_norm[at] and (np.isfinite(ends) & (ends != 0)).any():
+                raise _no_meaning(
+                    term, constraint, "in a block under a group penalty, a bound must be 0"
+                )
+            columns[:, LOWER, at] = np.maximum(columns[:, LOWER, at], ends[0])
+            columns[:, UPPER, at] = np.minimum(columns[:, UPPER, at], ends[1])
+            if columns[0, LOWER, at] > columns[0, UPPER, at]:
+                raise _no_meaning(term, constraint, "it contradicts another constraint")
+    return replace(weights, columns=columns, groups=groups)
+
+
+def _gains(
+    term: CodedTerm, constraint: Constraint, structure: Structure, transform: LinearMap
+) -> list[tuple[int, np.ndarray]]:
+    """Each constrained column, and by lane what a unit of it adds to what is constrained."""
+    part, own = term.parts[0], structure.layout.span(term.own_block)
+    if len(term.parts) == 1 and isinstance(part.coding, FactorCoding) and part.contrast:
+        count, answers = len(part.contrast.names), part.variable.width - part.contrast.missing_apart
+        if part.coding.step and (constraint.on_steps or count == 1):
+            return [(term.start + j, np.array([float(part.coding.step)])) for j in range(count)]
+        if count == 1 and (constraint.on_steps or answers == 2):
+            steps = np.diff(_entries(transform, term.start, own)[:, :answers], axis=1)
+            if (steps >= 0).all() or (steps <= 0).all():
+                # A bound is on the level that `coef` does not put at 0.
+                sign = -1 if part.contrast.base == 1 and not constraint.on_steps else 1
+                if constraint.on_steps or part.contrast.base is not None:
+                    return [(term.start, sign * steps.sum(axis=1))]
+        if not count:
+            return []
+    elif own.stop - own.start == 1 and not any(p.variable.is_smooth for p in term.parts):
+        return [(term.start, _entries(transform, term.start, own)[:, 0])]
+    wanted = (
+        "one column, or the steps of bdiff() or fdiff()"
+        if constraint.on_steps
+        else "one coefficient"
+    )
+    raise _no_meaning(term, constraint, f"it applies to {wanted}")
+
+
+def _entries(transform: LinearMap, column: int, rows: slice) -> np.ndarray:
+    """(lanes, rows) of one column of T."""
+    entries = np.arange(transform.starts[column], transform.starts[column + 1])
+    entries = entries[
+        (transform.rows[entries] >= rows.start) & (transform.rows[entries] < rows.stop)
+    ]
+    table = np.zeros((len(transform.values), rows.stop - rows.start))
+    table[:, transform.rows[entries] - rows.start] = transform.values[:, entries]
+    return table
+
+
+def _no_meaning(term: CodedTerm, constraint: Constraint, reason: str) -> FormulaError:
+    return FormulaError(
+        f"{constraint.call.name}() cannot hold for {term}: {reason}.", constraint.call.span
+    )

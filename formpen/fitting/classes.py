@@ -1,0 +1,78 @@
+"""The classes of a categorical response, in the order that its family gives a meaning to."""
+
+from typing import Any
+
+import numpy as np
+
+from formpen import limits
+from formpen.coding import guards, levels
+from formpen.coding.frame import Frame
+from formpen.coding.values import Labelled
+from formpen.coding.variables import learn_factor
+from formpen.errors import DataError, FormulaError, listing
+from formpen.families import Family
+from formpen.syntax import tree
+from formpen.syntax.options import Numeral
+
+
+def choose_classes(
+    family: Family,
+    frame: Frame,
+    node: tree.Node,
+    found: Labelled,
+    keep: np.ndarray | None,
+    is_stated: bool,
+) -> list[Any]:
+    """A class with no rows is left out: its probability would be 0."""
+    declared = family.settings.get("levels")
+    factor = learn_factor(frame, node, found, keep, None, None, declared, family.has_thresholds)
+    present = [level for level, rows in zip(factor.levels, factor.rows, strict=True) if rows]
+    if found.listed and not (declared or family.has_thresholds):
+        present = sorted(
+            present, key={label: i for i, label in enumerate(found.labels)}.__getitem__
+        )
+    if len(present) < 2:
+        problem = f"{node} has one class only, {present[0]!r}, so there is nothing to tell apart."
+        raise DataError(problem, node.span)
+    if not is_stated and not found.declared:
+        guards.check_numbers_as_text(frame, factor, found, "multinomial")
+    if len(present) > limits.CLASSES:
+        raise DataError(
+            f"{node} has {len(present):,} classes, and the limit is {limits.CLASSES}.",
+            node.span,
+            f"If they are measurements, write gaussian({node}).",
+        )
+    if not family.by_class:
+        present = _with_event_last(node, present, family.settings.get("event"))
+    return list(map(levels.value_of, present))
+
+
+def _with_event_last(node: tree.Node, present: list[str], event: str | None) -> list[str]:
+    numbers = all(isinstance(label, Numeral) for label in present)
+    if len(present) > 2:
+        one = (
+            f"I({node} > {present[len(present) // 2]})"
+            if numbers
+            else f"I({node} == {tree.String(present[-1])})"
+        )
+        counts = f"binomial({node}, trials=n) for counts, " * numbers
+        raise DataError(
+            f"a binomial response has two classes, but {node} has {len(present):,}: "
+            f"{listing(present)}.",
+            node.span,
+            f"Write {counts}{one} for two classes, or multinomial({node}) or ordinal({node}) "
+            "for all.",
+        )
+    if event is not None:
+        position = levels.match([event], present)[0]
+        if position < 0:
+            hint = f"Its classes are {listing(present)}."
+            raise FormulaError(f"event={event} is not a class of {node}.", node.span, hint)
+        return [present[1 - position], present[position]]
+    if numbers and not set(present) <= {"0", "1", "False", "True"}:
+        raise DataError(
+            f"a binomial response of numbers is 0 or 1, but {node} has {listing(present)}.",
+            node.span,
+            f"Name the event: binomial({node}, event={present[-1]}).",
+        )
+    return sorted(present) if numbers else present

@@ -1,0 +1,136 @@
+"""Coefficients that a model leaves undetermined: held at 0 to solve, then set by convention."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from formpen import limits
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.codings import Dummy, FactorCoding
+from formpen.coding.design import Structure
+from formpen.coding.variables import Factor
+from formpen.errors import DataError
+from formpen.linear_map import LinearMap
+from formpen.solver.information import independent_columns, information
+from formpen.solver.problem import Problem
+from formpen.solver.workers import Workers
+from formpen.stacking import Stacking
+
+
+@dataclass
+class Identification:
+    """Everything here is in coded columns, and holds for each set of coefficients."""
+
+    # Those that add nothing to the unpenalized columns before them.
+    aliased: list[int] = field(default_factory=list)
+    # Others at 0: one level of each term that sums to zero, and what a refit leaves out.
+    zero: list[int] = field(default_factory=list)
+    # The levels of each term that has no reference, and no penalty on its common level.
+    sum_to_zero: list[tuple[CodedTerm, np.ndarray]] = field(default_factory=list)
+    # Levels that share the coefficient of the first of them.
+    merged: list[np.ndarray] = field(default_factory=list)
+    # Unpenalized columns of a multinomial, solved against the first class; beside a penalty,
+    # which has no reference class, they are then centred over the classes.
+    against_first: list[int] = field(default_factory=list)
+    centres_classes: bool = False
+
+    @property
+    def changes_anything(self) -> bool:
+        return self != Identification()
+
+    def held(self, stacking: Stacking) -> np.ndarray:
+        held = np.zeros(stacking.size, bool)
+        held[stacking.positions[:, self.aliased + self.zero]] = True
+        held[stacking.positions[0, self.against_first]] = True
+        return held
+
+    def merging(self, transform: LinearMap) -> LinearMap:
+        chain = transform.chain.copy()
+        for columns in self.merged:
+            chain[columns[:-1]] = columns[1:]
+        return replace(transform, chain=chain)
+
+    def centre_classes(self, theta: np.ndarray, stacking: Stacking) -> np.ndarray:
+        """The same fits, as (k, size) of the solver's θ."""
+        if self.centres_classes:
+            theta, positions = theta.copy(), stacking.positions[:, self.against_first]
+            theta[:, positions] -= theta[:, positions].mean(axis=1, keepdims=True)
+        return theta
+
+    def restore(self, theta: np.ndarray) -> None:
+        """Applies the conventions to (k, sets, coded) coefficients, in place."""
+        for columns in self.merged:
+            theta[..., columns] = theta[..., columns[:1]]
+        for _, columns in self.sum_to_zero:
+            mean = theta[..., columns].mean(axis=-1, keepdims=True)
+            theta[..., columns] -= mean
+            theta[..., :1] += mean
+
+
+def identify(
+    structure: Structure,
+    problem: Problem,
+    stacking: Stacking,
+    anchors: list[int],
+    like: np.ndarray | None,
+    workers: Workers,
+) -> Identification:
+    """`problem` has the whole penalty, but one Gaussian predictor. `like` is for a refit."""
+    found, anchored = Identification(), np.zeros(structure.width, bool)
+    anchored[stacking.columns[anchors]] = True
+    penalized = stacking.by_column(problem.penalty.penalized)
+    # A constrained column may be aliased, but dropping another for it would change the model.
+    free = ~penalized & ~stacking.by_column(problem.penalty.bounded)
+    if like is not None:
+        _keep_selection(found, structure, like)
+        free[found.zero] = False
+    if stacking.sets > 1:
+        found.against_first, found.centres_classes = (
+            np.flatnonzero(free).tolist(),
+            bool(penalized.any()),
+        )
+    columns, held = np.flatnonzero(free), np.zeros(structure.width, bool)
+    if len(columns) * stacking.sets > limits.UNPENALIZED_COLUMNS:
+        raise DataError(
+            f"{len(columns) * stacking.sets:,} coefficients have no penalty, and the limit is "
+            f"{limits.UNPENALIZED_COLUMNS:,}.",
+            hint="Add one, such as | ridge(λ=cv).",
+        )
+    if len(columns) > structure.intercept:
+        problem = replace(problem, transform=found.merging(problem.transform))
+        matrix = information(problem, np.zeros(len(free)), columns, problem.family, workers)
+        held[columns] = ~independent_columns(matrix)
+    for term in structure.terms if structure.intercept and (held.any() or anchors) else ():
+        part = term.parts[0]
+        if len(term.parts) > 1 or not isinstance(part.coding, Dummy) or part.scaled:
+            continue
+        assert isinstance(part.variable, Factor)
+        if term.width == part.variable.width and anchored[term.start]:
+            found.sum_to_zero.append((term, np.arange(term.start, term.stop)))
+        elif term.width == part.variable.width:
+            levels = term.start + np.flatnonzero(part.variable.rows)
+            if held[levels].any():
+                found.sum_to_zero.append((term, levels))
+                found.zero.append(int(levels[held[levels]][-1]))
+                held[found.zero[-1]] = False
+    found.aliased = np.flatnonzero(held).tolist()
+    return found
+
+
+def _keep_selection(found: Identification, structure: Structure, theta: np.ndarray) -> None:
+    """Penalized terms that (sets, coded) θ drops stay dropped, and equal levels stay equal."""
+    for term in structure.terms:
+        own, columns = theta[:, term.columns], np.arange(term.start, term.stop)
+        codings = [part.coding for part in term.parts if part.width > 1]
+        by_level = all(
+            isinstance(c, Dummy) or (isinstance(c, FactorCoding) and c.step) for c in codings
+        )
+        if term.penalized and (by_level or not own.any()):
+            found.zero += columns[~own.any(axis=0)].tolist()
+        if term.penalized and len(term.parts) == 1 and codings and isinstance(codings[0], Dummy):
+            values, clusters, counts = np.unique(
+                own, axis=1, return_inverse=True, return_counts=True
+            )
+            for cluster in np.flatnonzero((counts > 1) & values.any(axis=0)):
+                found.merged.append(columns[clusters.ravel() == cluster])
+                found.zero += found.merged[-1][1:].tolist()

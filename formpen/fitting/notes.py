@@ -1,0 +1,77 @@
+"""What a fit has to say about itself, in words."""
+
+import numpy as np
+
+from formpen.errors import listing
+from formpen.fitting.setup import Setup
+from formpen.model import Model
+
+
+def separation_note(model: Model, moved: np.ndarray) -> str:
+    terms = model.design.structure.terms
+    strong = [
+        term.label
+        for term in terms
+        if moved[term.columns].max(initial=0) > moved[1:].max(initial=0) / 5
+    ]
+    what = (
+        "separates the classes"
+        if model.family.link_name != "log"
+        else "picks out rows that are all 0"
+    )
+    return (
+        f"Separation: {listing(strong) or 'the intercept'} {what}, so some estimates are infinite "
+        "in truth and their standard errors mean nothing. A penalty on those terms, such as "
+        "ridge(λ=cv), makes them finite."
+    )
+
+
+def design_notes(setup: Setup) -> list[str]:
+    design, structure = setup.design, setup.design.structure
+    layout = structure.layout
+    flat = {
+        i
+        for i, number in enumerate(layout.numerics)
+        if not (number.is_smooth or design.spread.variance[0, layout.starts[i,]])
+    }
+    constant = [
+        part.variable.label
+        for term in (structure.terms if flat else ())
+        for part in term.parts
+        if part.index in flat
+        and (part.centred or part.scaled or part.absorbed or not layout.numerics[part.index].shift)
+    ]
+    if structure.intercept:
+        constant += [f.label for f in layout.factors if np.count_nonzero(f.rows) == 1]
+    notes = []
+    if constant:
+        notes.append(f"Constant, so without effect: {listing(dict.fromkeys(constant))}.")
+    if setup.sample.family.quadratic and not setup.problem.y.any():
+        notes.append("The response is constant, so the model is its intercept alone.")
+    if centred := [term.label for term, _ in setup.identification.sum_to_zero]:
+        notes.append(f"With no reference, the level effects sum to zero: {listing(centred)}.")
+    names = (design.columns[j] for j in setup.identification.aliased)
+    if aliased := [name for name in names if name not in constant]:
+        notes.append(f"Aliased with earlier columns, so dropped: {listing(aliased)}.")
+    return notes
+
+
+def objective(setup: Setup, lam: float | None) -> str:
+    spec, family = setup.sample.spec, setup.sample.family
+    constraints = ", ".join(str(constraint.call) for constraint in spec.constraints)
+    condition = f" subject to {constraints}" * bool(constraints)
+    if not lam:
+        return family.loss_name + condition
+    loss, squares = family.loss_name, "Σθ²"
+    if spec.objective == "mean":
+        loss, squares = f"{loss}/(2Σw)" if family.quadratic else f"{loss}/Σw", "Σθ²/2"
+    used = [p.with_mix(setup.mix) for p in dict.fromkeys(setup.sample.penalties) if p.penalizes]
+    pieces = [
+        f"{p.weight:g} " * (p.weight != 1)
+        + p.formula(squares, setup.response_scale)
+        + " over the sizes of a first ridge fit" * p.settings.get("adaptive", False)
+        for p in used
+    ]
+    return (
+        f"{loss} + λ {pieces[0] if len(pieces) == 1 else '(' + ' + '.join(pieces) + ')'}{condition}"
+    )

@@ -1,0 +1,222 @@
+"""From a formula and a frame to a sample: choose the rows, then learn from them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formpen.coding.design import Structure
+from formpen.coding.frame import Frame
+from formpen.coding.learning import Learner
+from formpen.coding.values import (
+    holds_numbers,
+    label_of_variable,
+    read_labels,
+    read_numbers,
+    require_finite,
+)
+from formpen.collector import collector_paused
+from formpen.errors import DataError, FormulaError, counted, listing
+from formpen.families import Family, Gaussian
+from formpen.fitting.assignment import assign, named_terms
+from formpen.fitting.request import Request
+from formpen.fitting.response import Response
+from formpen.fitting.sample import Sample
+from formpen.fitting.specification import Specification
+from formpen.formula import Formula
+from formpen.penalties.constraints import Constraint
+from formpen.syntax import tree
+from formpen.syntax.arithmetic import columns_in
+from formpen.syntax.terms import Expansion, Term
+
+
+def observe_fit(formula: Formula, request: Request) -> Sample:
+    """A sample that there is something to fit to."""
+    if formula.response is None:
+        raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
+    with collector_paused():
+        sample = observe(formula.specify(request.family), request)
+    if not sample.structure.width:
+        raise FormulaError("the model has no terms and no intercept.", formula.terms.span)
+    return sample
+
+
+def observe(spec: Specification, request: Request) -> Sample:
+    """Chooses the rows first, then learns from them alone."""
+    frame, weights, counts = request.frame, request.weights, request.counts
+    expansion = spec.expand(frame.names, [*filter(None, request.weight_columns), *request.reserved])
+    _check_names(spec, expansion, frame)
+    assigned = assign(expansion.terms, spec.penalties)
+    response = (
+        None if spec.response is None else Response(frame, spec.response, spec.stated_family())
+    )
+    constrained = [
+        (expansion.terms[i], c)
+        for c in spec.constraints
+        for i in named_terms(expansion.terms, c.call)
+    ]
+    _order_monotone_factors(constrained, frame)
+    learner = Learner(frame, [term for term, _ in assigned])
+    offsets = [(node, read_numbers(frame, node)) for node in expansion.offsets]
+    amounts = {
+        "weight": read_amounts(frame, weights, "weights"),
+        "count": read_amounts(frame, counts, "counts"),
+    }
+
+    gaps = [*learner.missing(), *((node, np.isnan(values)) for node, values in offsets)]
+    gaps += [
+        (n, read_labels(frame, n).codes < 0)
+        for n in vars(spec.rule).values()
+        if isinstance(n, tree.Name)
+    ]
+    causes = list(response.gaps()) if response else []
+    causes += [(f"{label_of_variable(node)} missing", rows) for node, rows in gaps]
+    for name, values in amounts.items():
+        if values is not None:
+            causes += [(f"{name} missing", np.isnan(values)), (f"{name} 0", values == 0)]
+    keep, dropped = _choose_rows(frame, causes + request.excluded)
+
+    row_weights, cases = (v if v is None or keep is None else v[keep] for v in amounts.values())
+    family = response.learn(keep, bool(offsets)) if response else Gaussian()
+    count = len(frame) if keep is None else int(keep.sum())
+    y = response.values(family, keep) if response else np.zeros(count)
+    if response and response.trials is not None:
+        trials = response.trials if keep is None else response.trials[keep]
+        row_weights = trials if row_weights is None else row_weights * trials
+    _check_family(family, expansion, spec)
+    total = row_weights if cases is None else cases if row_weights is None else row_weights * cases
+    penalties = [penalty for _, penalty in assigned]
+    penalized = [penalty.penalizes for penalty in penalties]
+    variables, terms = learner.learn(keep, cases, total, penalized, expansion.intercept)
+    coded = (
+        {id(term): coded for (term, _), coded in zip(assigned, terms, strict=True)}
+        if constrained
+        else {}
+    )
+    if len(variables) < len(terms):
+        # A bare column may turn out to be coded just as another term writes it.
+        first = {frozenset(map(str, term.parts)): i for i, term in reversed(list(enumerate(terms)))}
+        distinct = sorted(first.values())
+        coded = {key: terms[first[frozenset(map(str, term.parts))]] for key, term in coded.items()}
+        terms, penalties = [terms[i] for i in distinct], [penalties[i] for i in distinct]
+    return Sample(
+        spec,
+        learner.reading,
+        Structure(variables, terms, expansion.intercept, expansion.offsets),
+        penalties,
+        [(coded[id(term)], constraint) for term, constraint in constrained],
+        family,
+        None if keep is None else np.flatnonzero(keep),
+        y,
+        total_offset(frame, offsets, keep, family),
+        row_weights,
+        cases,
+        dropped,
+    )
+
+
+def total_offset(
+    frame: Frame,
+    offsets: Sequence[tuple[tree.Node, np.ndarray]],
+    keep: np.ndarray | None,
+    family: Family,
+) -> np.ndarray | None:
+    """As it is added to the linear predictors."""
+    for node, values in offsets:
+        require_finite(frame, node, values, keep)
+    kept = [values if keep is None else values[keep] for _, values in offsets]
+    return family.offset_sign * np.sum(kept, axis=0) if kept else None
+
+
+def read_amounts(frame: Frame, given: Any, role: str) -> np.ndarray | None:
+    """Weights or counts, from a column's name or an array."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        values = read_numbers(frame, tree.Name(given))
+    else:
+        if isinstance(given, pd.Series) and not given.index.equals(frame.index):
+            given = _aligned(given, frame, role)
+        try:
+            values = pd.Series(given).to_numpy(dtype=float, na_value=np.nan, copy=True)
+        except (TypeError, ValueError):
+            raise DataError(f"{role} must be a column's name or one number for each row.") from None
+        if len(values) != len(frame):
+            raise DataError(f"{role} has {len(values):,} values for {counted(len(frame), 'row')}.")
+    faults = {"negative": values < 0, "infinite or beyond 1e100": values > 1e100}
+    if role == "counts":
+        faults["not whole numbers"] = values > np.floor(values)
+    for fault, rows in faults.items():
+        if rows.any():
+            raise DataError(f"{role} are {fault} in {frame.name_rows(np.flatnonzero(rows))}.")
+    return values
+
+
+def _aligned(given: pd.Series, frame: Frame, role: str) -> pd.Series:
+    if given.index.is_unique and frame.index.isin(given.index).all():
+        return given.reindex(frame.index)
+    raise DataError(
+        f"{role} is a Series whose index is not the data's.",
+        hint="Pass .to_numpy() of it to match the rows by position.",
+    )
+
+
+def _order_monotone_factors(constrained: list[tuple[Term, Constraint]], frame: Frame) -> None:
+    """A bare factor that must rise or fall is coded by its steps."""
+    for term, constraint in constrained:
+        atom = term.atoms[0]
+        is_bare = len(term.atoms) == 1 and atom.coding is None
+        if constraint.on_steps and is_bare and not holds_numbers(frame, atom.variable):
+            term.atoms = (replace(atom, coding=tree.Call("bdiff", span=atom.variable.span)),)
+
+
+def _check_family(family: Family, expansion: Expansion, spec: Specification) -> None:
+    if expansion.offsets and not family.offset_sign:
+        problem = f"a {family.name} model has no offset: it would move all classes alike."
+        raise FormulaError(problem, expansion.offsets[0].span)
+    if family.has_thresholds and not expansion.intercept:
+        problem = (
+            f"the intercepts of an {family.name} model are its cut-points, and cannot be removed."
+        )
+        raise FormulaError(problem, spec.right_side.span)
+
+
+def _check_names(spec: Specification, expansion: Expansion, frame: Frame) -> None:
+    for term in expansion.removed:
+        for atom in term.atoms:
+            for name in columns_in(atom.variable):
+                if name.name not in frame.names:
+                    frame.position(name.name, name.span)
+    response = str(spec.response)
+    for term in expansion.terms:
+        for atom in term.atoms:
+            if atom.key == response:
+                raise FormulaError(
+                    f"{response} is the response, so it cannot be a term.", atom.variable.span
+                )
+
+
+def _choose_rows(
+    frame: Frame, causes: Iterable[tuple[str, np.ndarray]]
+) -> tuple[np.ndarray | None, dict[str, int]]:
+    """A row that is left out is counted under its first cause."""
+    keep, dropped, worst = np.ones(len(frame), bool), {}, {}
+    for cause, rows in causes:
+        if rows.any():
+            worst[cause] = int(rows.sum())
+            if count := int((rows & keep).sum()):
+                dropped[cause] = count
+            keep &= ~rows
+    if not len(frame):
+        raise DataError("the data has no rows.")
+    if not keep.any():
+        ranked = sorted(worst.items(), key=lambda item: -item[1])
+        raise DataError(
+            f"no rows are left of {len(frame):,}: "
+            f"{listing(f'{cause} in {count:,}' for cause, count in ranked)}.",
+            hint="Remove the emptiest variables with - name, or keep a factor's missing answers "
+            "with dummy(f, missing=level)." * ranked[0][0].endswith("missing"),
+        )
+    return keep if dropped else None, dropped

@@ -1,0 +1,82 @@
+"""Takes a Newton step on a face, stopping coefficients at the kinks and bounds that they meet."""
+
+import numpy as np
+
+from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.face import Face, member_slope, move_member
+from formpen.solver.kernels.ordering import pool_violators
+from formpen.solver.kernels.proximal import Penalty, group_value
+from formpen.solver.kernels.quadratic import Quadratic, add_scaled, clear, dot
+
+
+@inner
+def search_line(
+    model: Quadratic,
+    penalty: Penalty,
+    groups: np.ndarray,
+    face: Face,
+    size: int,
+    theta: np.ndarray,
+    state: np.ndarray,
+) -> tuple[float, bool]:
+    """Takes as much of the step as pays; returns the gain, and whether it ended inside the face."""
+    low, high, target, trial = face.vectors[0], face.vectors[1], face.vectors[2], face.trial
+    edge = np.inf
+    for k in range(size):
+        j, group = face.member[k], face.part[k] // 2
+        kinked = (
+            penalty.lam * (penalty.absolute[j] + penalty.norm[group] * penalty.signed[group]) > 0
+        )
+        low[k] = max(penalty.lower[j], 0.0 if kinked and theta[j] > 0.0 else -np.inf)
+        high[k] = min(penalty.upper[j], 0.0 if kinked and theta[j] < 0.0 else np.inf)
+        if face.step[k] != 0.0:
+            edge = min(
+                edge, ((high[k] if face.step[k] > 0.0 else low[k]) - theta[j]) / face.step[k]
+            )
+        if k > 0 and face.part[k - 1] == face.part[k] and penalty.lam * penalty.pairs[group] > 0.0:
+            closing = face.step[k - 1] - face.step[k]
+            if closing > 0.0:
+                edge = min(edge, (theta[j] - theta[face.member[k - 1]]) / closing)
+    edge *= 1.0 + 1e-9
+    for group in groups:
+        for j in range(penalty.edges[group], penalty.edges[group + 1]):
+            trial[j] = theta[j]
+    length = 1.0
+    for attempt in range(12):
+        first = 0
+        for k in range(size):
+            target[k] = theta[face.member[k]] + length * face.step[k]
+            if k + 1 == size or face.part[k + 1] != face.part[k]:
+                # Levels that would pass each other merge.
+                if penalty.lam * penalty.pairs[face.part[k] // 2] > 0.0:
+                    pool_violators(target, first, k + 1, face.scale, penalty.runs)
+                first, face.part_sums[face.part[k]] = k + 1, 0.0
+        for k in range(size):
+            target[k] = min(max(target[k], low[k]), high[k])
+            face.part_sums[face.part[k]] += face.bend[k] * target[k]
+        clear(face.state, len(face.state))
+        inside = length == 1.0 and edge >= 1.0
+        for k in range(size):
+            # A norm's kink is at the origin: a part that would pass it stops there.
+            if face.part_sums[face.part[k]] < 0.0:
+                target[k], inside = 0.0, False
+            j = face.member[k]
+            move_member(model, face, k, target[k] - theta[j])
+            while j >= 0:
+                trial[j], j = target[k], face.fused[j]
+        gain = 0.0
+        for k in range(size):
+            change = target[k] - theta[face.member[k]]
+            gain -= change * (face.slope[k] + member_slope(model, face, k) / 2.0)
+        for group in groups:
+            gain += group_value(penalty, group, theta) - group_value(penalty, group, trial)
+        # A tiny step's gain is lost in the rounding of the penalty, and it cannot go wrong.
+        expected = dot(face.descent, face.step, size) / 2.0
+        if gain > 0.0 or (inside and abs(gain) + expected <= face.rounding):
+            for group in groups:
+                for j in range(penalty.edges[group], penalty.edges[group + 1]):
+                    theta[j] = trial[j]
+            add_scaled(state, 1.0, face.state, len(state))
+            return max(gain, 0.0), inside
+        length = min(length / 3.0, edge) if attempt >= 1 else max(length / 3.0, min(edge, 0.5))
+    return 0.0, True

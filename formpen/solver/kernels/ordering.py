@@ -1,0 +1,42 @@
+"""Sorting, and the nearest non-decreasing sequence: all that a penalty on every pair needs."""
+
+import numpy as np
+
+from formpen.solver.kernels.compiling import inner
+
+
+@inner
+def sort_positions(order: np.ndarray, start: int, stop: int, values: np.ndarray) -> None:
+    """Sets order[start:stop] to those positions by rising value, with Shell's method."""
+    gap = 1
+    while gap < (stop - start) // 3:
+        gap = 3 * gap + 1
+    for k in range(start, stop):
+        order[k] = k
+    while gap > 0:
+        for k in range(start + gap, stop):
+            moving, at = order[k], k
+            while at >= start + gap and values[order[at - gap]] > values[moving]:
+                order[at] = order[at - gap]
+                at -= gap
+            order[at] = moving
+        gap //= 3
+
+
+@inner
+def pool_violators(
+    values: np.ndarray, start: int, stop: int, weights: np.ndarray, runs: np.ndarray
+) -> None:
+    """Replaces each falling run of values by its weighted mean. `runs` is scratch, three rows."""
+    means, totals, firsts = runs[0], runs[1], runs[2]
+    top = start - 1
+    for k in range(start, stop):
+        top += 1
+        means[top], totals[top], firsts[top] = values[k], weights[k], k
+        while top > start and means[top - 1] >= means[top]:
+            top -= 1
+            totals[top] += totals[top + 1]
+            means[top] += (means[top + 1] - means[top]) * totals[top + 1] / totals[top]
+    for k in range(stop - 1, start - 1, -1):
+        top -= firsts[top] > k
+        values[k] = means[top]
