@@ -1,0 +1,136 @@
+"""How far a fit is from its optimality conditions, using nothing of formpen but its outputs."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import expit, softmax
+
+import formpen
+from checks.generation import Case, Term
+
+
+def loss_slopes(case: Case, fit: "formpen.Fit") -> tuple[np.ndarray, np.ndarray]:
+    """Each row's derivative of the loss in its links, and the derivative in any cut-points."""
+    y, link = case.data["y"].to_numpy(), fit.predict(case.data, type="link").to_numpy()
+    weights = row_weights(case)
+    if case.family == "multinomial":
+        return (softmax(link, axis=1) - np.eye(4)[y]) * weights[:, None], np.zeros(0)
+    if case.family == "ordinal":
+        cuts = np.concatenate([[-np.inf], fit.thresholds, [np.inf]])
+        upper, lower = cuts[y + 1] - link, cuts[y] - link
+        # Each density over the probability of the class, in a form that keeps its digits.
+        apart = 1 / np.expm1(cuts[y + 1] - cuts[y])
+        up, down = weights * (expit(-upper) + apart), weights * (expit(lower) + apart)
+        at_cuts = np.bincount(y, down, 4)[1:] - np.bincount(y, up, 4)[:-1]
+        return (up - down)[:, None], at_cuts
+    sign, mean = 2 * y - 1, np.exp(np.minimum(link, 700))
+    slopes = {
+        "gaussian": lambda: 2 * (link - y),
+        "poisson": lambda: mean - y,
+        "gamma": lambda: 1 - y / mean,
+        "tweedie": lambda: np.exp(link / 2) - y * np.exp(np.minimum(-link / 2, 700)),
+        "logit": lambda: -sign * expit(-sign * link),
+        "probit": lambda: -sign * np.exp(stats.norm.logpdf(link) - stats.norm.logcdf(sign * link)),
+        "cloglog": lambda: np.where(y == 1, -mean / np.expm1(np.clip(mean, 1e-300, 700)) * (mean < 700), mean),
+    }
+    slope = slopes[case.link if case.family == "binomial" else case.family]()
+    return (slope * weights)[:, None], np.zeros(0)
+
+
+def row_weights(case: Case) -> np.ndarray:
+    columns = list(case.arguments.values())
+    return case.data[columns].prod(axis=1).to_numpy(float)
+
+
+def worst_violation(case: Case, fit: "formpen.Fit") -> float:
+    """The largest unbalanced pull on a coefficient, as a share of the most that could act on it."""
+    matrix = fit.design.matrix(case.data)
+    x, theta = matrix.to_numpy(), fit.theta.to_numpy().reshape(matrix.shape[1], -1)
+    slopes, at_cuts = loss_slopes(case, fit)
+    weights, is_gaussian = row_weights(case), case.family == "gaussian"
+    if case.intercept:
+        # The intercept's own condition holds, so centring changes no pull; it sharpens the test.
+        x = np.hstack([x[:, :1], x[:, 1:] - np.median(x[:, 1:], axis=0)])
+    y = case.data["y"].to_numpy(float)
+    deviation = math.sqrt(np.cov(y, aweights=weights, ddof=0)) if is_gaussian else 1.0
+    # A floor for fits that all but interpolate, whose slopes are mostly rounding.
+    length = math.sqrt((slopes**2).sum(axis=1) @ (1 / weights) + 1e-4 * deviation**2 * weights.sum())
+    reach = np.sqrt(weights @ x**2)[:, None] * length + 1e-300
+    is_mean = case.objective == "mean"
+    lam = fit.lam * (weights.sum() * (1 + is_gaussian) if is_mean else 1)
+    pull, owners = -x.T @ slopes, fit.design.transforms["term"].reindex(matrix.columns)
+    left = [np.abs(at_cuts).max(initial=0) / reach[0, 0]]
+    left += [np.abs(pull[0] / reach[0]).max()] * case.intercept
+    blocked = [term for term in case.terms if term.block]
+    for terms in [[term] for term in case.terms if not term.block] + [blocked] * bool(blocked):
+        at = np.flatnonzero(owners.isin([term.label for term in terms]))
+        by_label = {term.label: term for term in terms}
+        ranges = np.array([_range(by_label[owners.iloc[j]], fit.design.transforms, owners.index[j]) for j in at])
+        excess = _excess(case, terms, theta[at], pull[at], ranges, lam, deviation)
+        left.append(np.abs(excess / reach[at]).max())
+    return float(np.max(left))
+
+
+def _range(term: Term, transforms: pd.DataFrame, column: str) -> tuple[float, float]:
+    low, high = term.range
+    if term.sides[0].coding == "fdiff":
+        return -high, -low
+    scale = transforms.loc[column, "scale"] if math.isfinite(high - low) else 1
+    return low * scale, high * scale
+
+
+def _excess(
+    case: Case, terms: list[Term], theta: np.ndarray, pull: np.ndarray, ranges: np.ndarray, lam: float, deviation: float
+) -> np.ndarray:
+    """The part of the pull that no subgradient of the penalty, and no bound, can balance."""
+    first, mix = terms[0], case.mix
+    lam *= first.weight
+    if first.penalty == "fused" and first.sides[0].coding == "dummy":
+        sets = zip(theta.T, pull.T, strict=True)
+        return np.array([_fused_excess(*pair, lam, first.sides[0].levels) for pair in sets]).T
+    root = math.sqrt(sum(math.prod(side.size for side in term.sides) for term in terms))
+    absolute, square, norm = lam * np.array(
+        {
+            "free": (0, 0, 0),
+            "ridge": (0, 1, 0),
+            "lasso": (1, 0, 0),
+            "fused": (1, 0, 0),
+            "enet": (mix, (1 - mix) / deviation, 0),
+            "group": (0, 0, root),
+            "coop": (0, 0, root),
+            "sgl": (mix, 0, (1 - mix) * root),
+        }[first.penalty]
+    )
+    low, high = ranges[:, :1], ranges[:, 1:]
+    if (theta < low - 1e-12 * np.abs(low)).any() or (theta > high + 1e-12 * np.abs(high)).any():
+        return np.full(theta.shape, np.inf)
+    parts = [theta.clip(min=0), theta.clip(max=0)] if first.penalty == "coop" else [theta]
+    pull = pull - square * theta * (1 if case.objective == "mean" else 2) - absolute * np.sign(theta)
+    pull = pull - sum(norm * part / np.linalg.norm(part) for part in parts if part.any())
+    slack = absolute * (theta == 0)
+    at_low, at_high = (np.isclose(theta, end, rtol=1e-12, atol=0) for end in (low, high))
+    excess = pull - np.clip(pull, np.where(at_low, -np.inf, -slack), np.where(at_high, np.inf, slack))
+    sides = [excess > 0, excess < 0] if first.penalty == "coop" else [excess != 0]
+    for part, side in zip(parts, sides, strict=True):
+        held = side & (theta == 0)
+        if held.any() and not part.any():
+            excess[held] *= max(1 - norm / np.linalg.norm(excess[held]), 0)
+    return excess
+
+
+def _fused_excess(theta: np.ndarray, pull: np.ndarray, lam: float, levels: int) -> np.ndarray:
+    """No subset of merged levels may be pulled away harder than its pairs hold it."""
+    count, weight = len(theta), 2 * lam / levels
+    if count < levels:
+        theta, pull = np.append(theta, 0), np.append(pull, -pull.sum())
+    pull, excess = pull - weight * np.sign(theta[:, None] - theta).sum(axis=1), np.zeros(levels)
+    for value in np.unique(theta):
+        members = np.flatnonzero(theta == value)
+        sizes, ordered = np.arange(1, len(members) + 1), np.sort(pull[members])
+        beyond = np.abs([ordered.cumsum(), ordered[::-1].cumsum()]) - weight * sizes * (len(members) - sizes)
+        # Charged to the level with the largest pull: a level with no rows has no reach.
+        charged = members[members < count]
+        excess[charged[np.abs(pull[charged]).argmax()] if len(charged) else -1] = max(beyond.max(), 0)
+    return np.full(count, 0.0) if excess.max() <= 1e-7 * weight else excess[:count]

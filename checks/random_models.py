@@ -1,0 +1,124 @@
+"""Fits random models and checks each against what must hold: `python -m checks.random_models`."""
+
+import argparse
+import functools
+import tempfile
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import formpen
+from checks.generation import Case, random_case
+from checks.optimality import row_weights, worst_violation
+
+VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
+
+
+def check(seed: int) -> tuple[str, float]:
+    """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
+    case = random_case(seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        warnings.simplefilter("ignore", formpen.FormpenWarning)
+        fit = _fit(case, _choose_lambda(case, seed))
+        _check_law(case, fit)
+        _check_saving(case, fit)
+        if any(note.startswith("Separation") for note in fit.notes):
+            assert any(term.penalty == "free" for term in case.terms), "separated under a penalty"
+            return "separated, with a warning", 0.0
+        assert fit.converged, "not converged"
+        violation = worst_violation(case, fit)
+        assert violation < VIOLATION, f"not optimal: {violation:.1e}"
+        _check_invariance(case, fit, seed)
+    return "optimal", violation
+
+
+def _fit(case: Case, lam: float | str, label: str = "L") -> "formpen.Fit":
+    return formpen.fit(case.formula(lam, label), case.data, n_jobs=1, **case.arguments)
+
+
+def _choose_lambda(case: Case, seed: int) -> float | str:
+    random = np.random.default_rng([seed, 1])
+    if random.random() < 0.2:
+        return "cv(3), grid=15"
+    weight = 1 if case.objective == "mean" else row_weights(case).sum()
+    unit = case.data["y"].std() if case.family == "gaussian" else 1
+    return float(f"{weight * unit * 10 ** random.uniform(-3.5, -0.5):.3g}")
+
+
+def _check_law(case: Case, fit: "formpen.Fit") -> None:
+    data = case.data
+    values = {"Intercept": np.ones(len(data))}
+    for side in {side for term in case.terms for side in term.sides}:
+        column = data[side.name].to_numpy()
+        values |= {f"{side.name}[L{k}]": column == f"L{k}" for k in range(side.levels)}
+        if not side.levels:
+            values |= {side.name: column, f"I({side.name}^2)": column**2}
+        if side.coding in ("bs", "ns"):
+            basis = formpen.design(f"~ 0 + {side.written()}", data, **case.arguments).matrix(data)
+            values |= {name: column.to_numpy() for name, column in basis.items()}
+    products = (functools.reduce(np.multiply, map(values.get, name.split(":"))) for name in fit.coef.index)
+    raw, coef = np.array(list(products), float).T, fit.coef.to_numpy().reshape(len(fit.coef), -1)
+    offset = data[["shift"]].to_numpy() * case.has_offset
+    link = fit.predict(data, type="link").to_numpy().reshape(len(data), -1)
+    size = (np.abs(raw) @ np.abs(coef) + np.abs(offset)).max() + np.abs(link).max()
+    if fit.thresholds is not None:
+        size += fit.thresholds.abs().max()
+    assert np.abs(raw @ coef + offset - link).max() <= LAW * size, "the original-units law fails"
+
+
+def _check_saving(case: Case, fit: "formpen.Fit") -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(Path(folder, "model.json"))
+        loaded = formpen.load(Path(folder, "model.json"))
+    assert loaded.predict(case.data).equals(fit.predict(case.data)), "loading changes predictions"
+    assert str(loaded) == str(fit), "loading changes the summary"
+    assert max(map(len, str(fit).splitlines())) <= 88, "the summary is too wide"
+
+
+def _check_invariance(case: Case, fit: "formpen.Fit", seed: int) -> None:
+    """Other row order, level names and units of the standardized variables, all at once."""
+    original, sides = case.data, {side for term in case.terms for side in term.sides}
+    changed = original.sample(frac=1, random_state=seed)
+    bounded = {term.label for term in case.terms if np.isfinite(term.range).all()}
+    for side in sides:
+        if side.levels:
+            changed[side.name] = changed[side.name].str.replace("L", "kind")
+        elif side.coding == "std" and side.name not in bounded:
+            changed[side.name] *= 2.0 ** (seed % 60 - 30)
+    case.data = changed
+    other = _fit(case, fit.lam, "kind")
+    case.data = original
+    chances = case.family in ("binomial", "multinomial", "ordinal")
+    before, after = (pd.DataFrame(f.predict(type="response" if chances else "link")) for f in (fit, other))
+    scale = original["y"].std() if case.family == "gaussian" else 1.0
+    gap = (before - after).abs().div(np.maximum(before.abs() * (case.family != "gaussian"), scale)).max().max()
+    assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
+
+
+def _outcome(seed: int) -> tuple[str, float]:
+    try:
+        return check(seed)
+    except Exception as error:
+        print(f"seed {seed}: {type(error).__name__}: {str(error)[:150]}", flush=True)
+        return "FAILED", 0.0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count", type=int, nargs="?", default=5000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    given = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        outcomes = list(pool.map(_outcome, range(given.first, given.first + given.count), chunksize=10))
+    print(dict(Counter(kind for kind, _ in outcomes)))
+    print(f"largest violation {max(violation for _, violation in outcomes):.1e}")
+    raise SystemExit(any(kind == "FAILED" for kind, _ in outcomes))
+
+
+if __name__ == "__main__":
+    main()
