@@ -56,12 +56,17 @@ class Case:
 
     def formula(self, lam: float | str, label: str = "L") -> str:
         written = {id(t): ":".join(side.written(label) for side in t.sides) for t in self.terms}
-        right = ["1" if self.intercept else "0", *(written[id(t)] for t in self.terms if not t.block)]
+        right = [
+            "1" if self.intercept else "0",
+            *(written[id(t)] for t in self.terms if not t.block),
+        ]
         if blocked := [written[id(t)] for t in self.terms if t.block]:
             right.append(f"block({', '.join(blocked)})")
         calls, shared = [], f", λ={lam}, objective={self.objective}"
         for name, weight in dict.fromkeys((t.penalty, t.weight) for t in self.terms):
-            labels = ", ".join(t.label for t in self.terms if (t.penalty, t.weight) == (name, weight))
+            labels = ", ".join(
+                t.label for t in self.terms if (t.penalty, t.weight) == (name, weight)
+            )
             mix = f", α={self.mix}" * (name in ("enet", "sgl"))
             calls.append(f"{name}({labels}, weight={weight}{mix}{shared})")
             shared = ""
@@ -74,7 +79,9 @@ class Case:
 def _constraint(term: Term) -> str:
     if term.range in ((0, math.inf), (-math.inf, 0)):
         return f"{'decreasing' if term.range[0] else 'increasing'}({term.label})"
-    return f"bounds({term.label}, lower={term.range[0]}, upper={term.range[1]})" * (term.range[1] < math.inf)
+    return f"bounds({term.label}, lower={term.range[0]}, upper={term.range[1]})" * (
+        term.range[1] < math.inf
+    )
 
 
 def random_case(seed: int) -> Case:
@@ -102,7 +109,9 @@ def random_case(seed: int) -> Case:
         terms.append(Term(tuple(sides[-3:])))
     _choose_penalties(random, terms, family, intercept, may_be_free=not is_wide and rows > 100)
     # A strong signal brings classes close to separation.
-    signal *= random.choice([0.3, 1, 1, 6 if family in ("binomial", "multinomial", "ordinal") else 2])
+    signal *= random.choice(
+        [0.3, 1, 1, 6 if family in ("binomial", "multinomial", "ordinal") else 2]
+    )
     shift = random.normal(0, 0.5, rows)
     data = pd.DataFrame(columns | {"shift": shift, "y": _response(random, family, signal)})
     data["w"], data["n"] = np.exp(random.normal(0, 1, rows)), random.integers(1, 4, rows)
@@ -165,12 +174,26 @@ def _choose_penalties(
     multiplied = {side for term in terms if len(term.sides) > 1 for side in term.sides}
     for term in terms:
         side = term.sides[0]
-        term.penalty, term.weight = str(random.choice(choices)), float(random.choice([1, 1, 1, 0.4]))
-        is_simple = len(term.sides) == 1 and side.coding in ("std", "raw", "center", "bdiff", "fdiff")
+        term.penalty, term.weight = (
+            str(random.choice(choices)),
+            float(random.choice([1, 1, 1, 0.4])),
+        )
+        is_simple = len(term.sides) == 1 and side.coding in (
+            "std",
+            "raw",
+            "center",
+            "bdiff",
+            "fdiff",
+        )
         has_pairs = len(term.sides) == 1 and side.coding == "dummy" and "scale" not in side.options
         if term.penalty == "fused" and not (is_simple or (has_pairs and intercept)):
             term.penalty = "lasso"
-        if is_simple and side not in multiplied and family != "multinomial" and random.random() < 0.15:
+        if (
+            is_simple
+            and side not in multiplied
+            and family != "multinomial"
+            and random.random() < 0.15
+        ):
             term.range = [(0, math.inf), (-math.inf, 0)][random.integers(2)]
             if not side.levels and random.random() < 0.3:
                 term.range = (-0.01, 0.02)

@@ -33,7 +33,9 @@ def loss_slopes(case: Case, fit: "formpen.Fit") -> tuple[np.ndarray, np.ndarray]
         "tweedie": lambda: np.exp(link / 2) - y * np.exp(np.minimum(-link / 2, 700)),
         "logit": lambda: -sign * expit(-sign * link),
         "probit": lambda: -sign * np.exp(stats.norm.logpdf(link) - stats.norm.logcdf(sign * link)),
-        "cloglog": lambda: np.where(y == 1, -mean / np.expm1(np.clip(mean, 1e-300, 700)) * (mean < 700), mean),
+        "cloglog": lambda: np.where(
+            y == 1, -mean / np.expm1(np.clip(mean, 1e-300, 700)) * (mean < 700), mean
+        ),
     }
     slope = slopes[case.link if case.family == "binomial" else case.family]()
     return (slope * weights)[:, None], np.zeros(0)
@@ -56,7 +58,9 @@ def worst_violation(case: Case, fit: "formpen.Fit") -> float:
     y = case.data["y"].to_numpy(float)
     deviation = math.sqrt(np.cov(y, aweights=weights, ddof=0)) if is_gaussian else 1.0
     # A floor for fits that all but interpolate, whose slopes are mostly rounding.
-    length = math.sqrt((slopes**2).sum(axis=1) @ (1 / weights) + 1e-4 * deviation**2 * weights.sum())
+    length = math.sqrt(
+        (slopes**2).sum(axis=1) @ (1 / weights) + 1e-4 * deviation**2 * weights.sum()
+    )
     reach = np.sqrt(weights @ x**2)[:, None] * length + 1e-300
     is_mean = case.objective == "mean"
     lam = fit.lam * (weights.sum() * (1 + is_gaussian) if is_mean else 1)
@@ -67,7 +71,9 @@ def worst_violation(case: Case, fit: "formpen.Fit") -> float:
     for terms in [[term] for term in case.terms if not term.block] + [blocked] * bool(blocked):
         at = np.flatnonzero(owners.isin([term.label for term in terms]))
         by_label = {term.label: term for term in terms}
-        ranges = np.array([_range(by_label[owners.iloc[j]], fit.design.transforms, owners.index[j]) for j in at])
+        ranges = np.array(
+            [_range(by_label[owners.iloc[j]], fit.design.transforms, owners.index[j]) for j in at]
+        )
         excess = _excess(case, terms, theta[at], pull[at], ranges, lam, deviation)
         left.append(np.abs(excess / reach[at]).max())
     return float(np.max(left))
@@ -82,7 +88,13 @@ def _range(term: Term, transforms: pd.DataFrame, column: str) -> tuple[float, fl
 
 
 def _excess(
-    case: Case, terms: list[Term], theta: np.ndarray, pull: np.ndarray, ranges: np.ndarray, lam: float, deviation: float
+    case: Case,
+    terms: list[Term],
+    theta: np.ndarray,
+    pull: np.ndarray,
+    ranges: np.ndarray,
+    lam: float,
+    deviation: float,
 ) -> np.ndarray:
     """The part of the pull that no subgradient of the penalty, and no bound, can balance."""
     first, mix = terms[0], case.mix
@@ -107,11 +119,15 @@ def _excess(
     if (theta < low - 1e-12 * np.abs(low)).any() or (theta > high + 1e-12 * np.abs(high)).any():
         return np.full(theta.shape, np.inf)
     parts = [theta.clip(min=0), theta.clip(max=0)] if first.penalty == "coop" else [theta]
-    pull = pull - square * theta * (1 if case.objective == "mean" else 2) - absolute * np.sign(theta)
+    pull = (
+        pull - square * theta * (1 if case.objective == "mean" else 2) - absolute * np.sign(theta)
+    )
     pull = pull - sum(norm * part / np.linalg.norm(part) for part in parts if part.any())
     slack = absolute * (theta == 0)
     at_low, at_high = (np.isclose(theta, end, rtol=1e-12, atol=0) for end in (low, high))
-    excess = pull - np.clip(pull, np.where(at_low, -np.inf, -slack), np.where(at_high, np.inf, slack))
+    excess = pull - np.clip(
+        pull, np.where(at_low, -np.inf, -slack), np.where(at_high, np.inf, slack)
+    )
     sides = [excess > 0, excess < 0] if first.penalty == "coop" else [excess != 0]
     for part, side in zip(parts, sides, strict=True):
         held = side & (theta == 0)
@@ -129,8 +145,12 @@ def _fused_excess(theta: np.ndarray, pull: np.ndarray, lam: float, levels: int) 
     for value in np.unique(theta):
         members = np.flatnonzero(theta == value)
         sizes, ordered = np.arange(1, len(members) + 1), np.sort(pull[members])
-        beyond = np.abs([ordered.cumsum(), ordered[::-1].cumsum()]) - weight * sizes * (len(members) - sizes)
+        beyond = np.abs([ordered.cumsum(), ordered[::-1].cumsum()]) - weight * sizes * (
+            len(members) - sizes
+        )
         # Charged to the level with the largest pull: a level with no rows has no reach.
         charged = members[members < count]
-        excess[charged[np.abs(pull[charged]).argmax()] if len(charged) else -1] = max(beyond.max(), 0)
+        excess[charged[np.abs(pull[charged]).argmax()] if len(charged) else -1] = max(
+            beyond.max(), 0
+        )
     return np.full(count, 0.0) if excess.max() <= 1e-7 * weight else excess[:count]

@@ -61,7 +61,9 @@ def _check_law(case: Case, fit: "formpen.Fit") -> None:
         if side.coding in ("bs", "ns"):
             basis = formpen.design(f"~ 0 + {side.written()}", data, **case.arguments).matrix(data)
             values |= {name: column.to_numpy() for name, column in basis.items()}
-    products = (functools.reduce(np.multiply, map(values.get, name.split(":"))) for name in fit.coef.index)
+    products = (
+        functools.reduce(np.multiply, map(values.get, name.split(":"))) for name in fit.coef.index
+    )
     raw, coef = np.array(list(products), float).T, fit.coef.to_numpy().reshape(len(fit.coef), -1)
     offset = data[["shift"]].to_numpy() * case.has_offset
     link = fit.predict(data, type="link").to_numpy().reshape(len(data), -1)
@@ -94,9 +96,17 @@ def _check_invariance(case: Case, fit: "formpen.Fit", seed: int) -> None:
     other = _fit(case, fit.lam, "kind")
     case.data = original
     chances = case.family in ("binomial", "multinomial", "ordinal")
-    before, after = (pd.DataFrame(f.predict(type="response" if chances else "link")) for f in (fit, other))
+    before, after = (
+        pd.DataFrame(f.predict(type="response" if chances else "link")) for f in (fit, other)
+    )
     scale = original["y"].std() if case.family == "gaussian" else 1.0
-    gap = (before - after).abs().div(np.maximum(before.abs() * (case.family != "gaussian"), scale)).max().max()
+    gap = (
+        (before - after)
+        .abs()
+        .div(np.maximum(before.abs() * (case.family != "gaussian"), scale))
+        .max()
+        .max()
+    )
     assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
 
 
@@ -114,7 +124,9 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     given = parser.parse_args()
     with ProcessPoolExecutor() as pool:
-        outcomes = list(pool.map(_outcome, range(given.first, given.first + given.count), chunksize=10))
+        outcomes = list(
+            pool.map(_outcome, range(given.first, given.first + given.count), chunksize=10)
+        )
     print(dict(Counter(kind for kind, _ in outcomes)))
     print(f"largest violation {max(violation for _, violation in outcomes):.1e}")
     raise SystemExit(any(kind == "FAILED" for kind, _ in outcomes))

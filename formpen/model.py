@@ -101,13 +101,19 @@ class Model:
             beta[..., 0] = 0  # It is, up to rounding: the cut-points stand in its place.
         return beta
 
-    def curve_of(self, effect: Effect, x: np.ndarray) -> np.ndarray:
-        """(sets, points) of a smooth main effect, relative to the first point."""
+    def curve_of(self, effect: Effect, x: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
+        """(sets, points) of a smooth main effect, relative to its average over the points."""
         (variable,), layout = effect.variables, self.design.structure.layout
         assert isinstance(variable, Smooth)
-        columns = variable.basis.evaluate(x)
-        own = np.linalg.pinv(self.family.loadings.T) @ self.raw[:, layout.span(effect.indices)]
-        return own @ (columns - columns[:, :1])
+        columns, own = (
+            variable.basis.evaluate(x),
+            (self.raw if raw is None else raw)[..., layout.span(effect.indices)],
+        )
+        return (
+            np.linalg.pinv(self.family.loadings.T)
+            @ own
+            @ (columns - columns.mean(axis=1, keepdims=True))
+        )
 
     @functools.cached_property
     def selected(self) -> list[CodedTerm]:

@@ -49,6 +49,12 @@ class Effect(NamedTuple):
         assert isinstance(self.variables[0], Smooth)
         return np.linspace(*self.variables[0].extent, 101)
 
+    def listed_columns(self, x: np.ndarray) -> np.ndarray:
+        """For a curve, what its coefficients multiply at each point, up to a constant."""
+        assert isinstance(self.variables[0], Smooth)
+        basis = self.variables[0].basis
+        return np.linalg.solve(basis.original()[1:].T, basis.evaluate(x))
+
 
 class OriginalUnits:
     def __init__(self, design: Design) -> None:

@@ -9,7 +9,7 @@ from formpen.report.lines import Line
 _STYLE = """<style>
 .formpen{font-size:14px;line-height:1.4;max-width:60em;overflow-wrap:anywhere}
 .formpen p{margin:.15em 0}
-.formpen table{border-collapse:collapse;margin:.7em 0;font-size:inherit}
+.formpen table{border-collapse:collapse;margin:.7em 0;font-size:inherit;color:inherit}
 .formpen td{font-variant-numeric:tabular-nums}
 .formpen tr{background:none!important}
 .formpen th,.formpen td{padding:.1em .7em;text-align:right;white-space:nowrap;border:0}
@@ -19,6 +19,7 @@ _STYLE = """<style>
 .formpen td.remark,.formpen td.stars{text-align:left}
 .formpen .remark,.formpen .footer{opacity:.75}
 .formpen .footer{font-size:90%}
+.formpen .level+.remark{white-space:pre;font-family:monospace}
 </style>"""
 
 

@@ -191,7 +191,8 @@ class Lines:
         x = effect.grid[::25]
         digits = 3 + int(np.log10(max(np.abs(x).max() / (x[-1] - x[0]), 1)))
         points = [f"{value:.{digits}g}" for value in x]
-        heights = [number(value, 3) for value in self.model.curve_of(effect, x)[self._sets[0]]]
+        curve = self.model.curve_of(effect, x)[self._sets[0]]
+        heights = [number(value, 3) for value in curve - curve[0]]
         width = max(map(len, points + heights))
         return [
             Line(label, remark="  ".join(item.rjust(width) for item in items), is_level=True)

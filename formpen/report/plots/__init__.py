@@ -22,7 +22,7 @@ def plot(
     ax: "Axes | None" = None,
     term: str | None = None,
     x: str = "lambda",
-    residuals: Callable[[], tuple[Any, Any]],
+    residuals: Callable[[], tuple[Any, Any]] | None = None,
 ) -> "Figure":
     """`residuals` gives the training rows' fitted values and residuals, if they are needed."""
     x = "lambda" if x == "λ" else x
@@ -49,6 +49,7 @@ def plot(
         case "importance":
             return plot_importance(model, ax, x)
         case _:
+            assert residuals is not None
             return plot_residuals(model, ax, *residuals())
 
 

@@ -88,7 +88,7 @@ def _close(figure: Figure, **_formats: object) -> None:
 
 
 def _root(ax: Axes) -> Figure:
-    return cast(Figure, ax.figure.figure)
+    return ax.figure.figure
 
 
 def _styled(ax: Axes) -> Axes:

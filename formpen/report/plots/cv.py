@@ -18,8 +18,10 @@ def plot_cv(model: Model, ax: Axes | None, x: str) -> Figure:
     low, high = curve.mean - curve.se, curve.mean + curve.se
     band = ax.fill_between(places, low, high, color=COLOURS[0], alpha=0.18, linewidth=0)
     handles: list[object] = [(band, line)]
-    labels = [f"{curve.method}, ± 1 SE"]
-    for name, at, marker in (("best", curve.best, "o"), ("1-SE rule", curve.within_one_se, "D")):
+    has_errors = not np.isnan(curve.se).all()
+    labels = [curve.method + ", ± 1 SE" * has_errors]
+    marks = [("best", curve.best, "o"), ("1-SE rule", curve.within_one_se, "D")]
+    for name, at, marker in marks[: 1 + has_errors]:
         handles += ax.plot(places[at], curve.mean[at], marker, color=COLOURS[1], zorder=3)
         labels.append(f"{name}: λ = {number(curve.lam[at], 3)}")
     axis.draw(ax)

@@ -12,7 +12,7 @@ from formpen.model import Model
 from formpen.report.figures import number
 from formpen.report.lines import Lines
 from formpen.report.plots.canvas import COLOURS, FAINT, GREY, SMALL, add_title, literal
-from formpen.report.plots.terms import has_order, lone_factor, ordinary_changes
+from formpen.report.plots.terms import has_order, ordinary_changes
 
 # The share of a panel's height that the tallest bar of row counts takes.
 _BAR_HEIGHT = 0.13
@@ -20,13 +20,19 @@ _BAR_HEIGHT = 0.13
 
 def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
     ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
-    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     first, *others = effect.variables
-    if not others and isinstance(first, Numeric) and first.width == 1 and not first.indicator:
+    if effect.is_curve:
+        remark = _draw_curve(ax, lines.model, effect)
+    elif not others and isinstance(first, Numeric) and not first.indicator:
         remark = _draw_line(ax, lines.model, effect, first)
+    elif not others and isinstance(first, Numeric):
+        remark = _draw_indicator(ax, lines.model, effect)
     else:
-        # A basis of several columns falls here too, and shows its coefficients.
         remark = _draw_cells(ax, lines, effect)
+    if (spread := lines.model.resampled) and lines.model.lam and effect.terms:
+        kept = spread.effect_selected[lines.model.units.effects.index(effect)]
+        remark = f"kept in {kept:.0%} of resamples"
     add_title(ax, literal(effect.label, 28), remark)
 
 
@@ -54,20 +60,48 @@ def _draw_line(ax: Axes, model: Model, effect: Effect, variable: Numeric) -> str
     # A model keeps no range, and further out a skewed variable would take impossible values.
     reach = np.array([-1, 1]) * (spread.deviation(spread.variance, 1)[0, at] or 1.0)
     x = variable.shift + spread.mean[0, at] + reach
-    slopes, errors = model.beta[:, effect.start], _errors(model, effect)
+    slopes, ranges = model.beta[:, effect.start], _ranges(model, effect)
     for k, slope in enumerate(slopes):
         colour = COLOURS[k % len(COLOURS)]
         ax.plot(x, slope * reach, color=colour, linewidth=2, label=str(k))
-        if errors is not None:
-            low, high = (np.insert((slope + e) * reach, 1, 0) for e in errors[k] * [-1, 1])
+        if ranges is not None:
+            low, high = (np.insert(end * reach, 1, 0) for end in ranges[:, k, 0])
             ax.fill_between(np.insert(x, 1, x.mean()), low, high, color=colour, alpha=0.15, lw=0)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     return f"{number(slopes[0], 3)} per unit, " * (len(slopes) == 1) + "over mean ± SD"
 
 
+def _draw_curve(ax: Axes, model: Model, effect: Effect) -> str:
+    x, band = effect.grid, None
+    curves = model.curve_of(effect, x)
+    if model.resampled:
+        band = model.resampled.bands[effect.start]
+    elif model.inference and len(model.inference.root):
+        spread = np.linalg.norm(model.curve_of(effect, x, model.inference.root[:, None]), axis=0)
+        band = curves + np.array([[[-2]], [[2]]]) * spread * np.sqrt(model.inference.dispersion)
+    for k, curve in enumerate(curves):
+        colour = COLOURS[k % len(COLOURS)]
+        ax.plot(x, curve, color=colour, linewidth=2, label=str(k))
+        if band is not None:
+            ax.fill_between(x, *band[:, k], color=colour, alpha=0.15, lw=0)
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+    return "relative to its average over the range"
+
+
+def _draw_indicator(ax: Axes, model: Model, effect: Effect) -> str:
+    steps, ranges = model.beta[:, effect.start], _ranges(model, effect)
+    for k, step in enumerate(steps):
+        colour = COLOURS[k % len(COLOURS)]
+        ax.plot([0, 1], [0, step], "o", color=colour, markersize=4.5, label=str(k))
+        if ranges is not None:
+            ax.vlines(1, *ranges[:, k, 0], color=colour, alpha=0.6)
+    ax.set(xlim=(-0.5, 1.5), xticks=[0, 1])
+    return f"{number(steps[0], 3)} " * (len(steps) == 1) + "from 0 to 1"
+
+
 def _draw_cells(ax: Axes, lines: Lines, effect: Effect) -> str:
-    values, errors = lines.beta[:, effect.start : effect.stop], _errors(lines.model, effect)
-    factor, ordered = lone_factor(effect), has_order(effect)
+    values, ranges = lines.beta[:, effect.start : effect.stop], _ranges(lines.model, effect)
+    factor, ordered = effect.factor, has_order(effect)
     labels, count = lines.cell_labels(effect), values.shape[1]
     inches = ax.get_position().width * ax.figure.figure.get_figwidth()
     is_crowded = count > 8 * max(inches, 2)
@@ -81,9 +115,8 @@ def _draw_cells(ax: Axes, lines: Lines, effect: Effect) -> str:
         ax.plot(x[:joined], row[:joined], color=colour, linewidth=1.5)
         dotted = slice(joined if is_crowded else 0, None)
         ax.plot(x[dotted], row[dotted], "o", color=colour, markersize=4.5, label=str(k))
-        if errors is not None:
-            error = errors[k, order]
-            ax.vlines(x, row - error, row + error, color=colour, alpha=0.15 if is_crowded else 0.6)
+        if ranges is not None:
+            ax.vlines(x, *ranges[:, k][:, order], color=colour, alpha=0.15 if is_crowded else 0.6)
     ax.set_xlim(-0.5 - 0.02 * count, count - 0.5 + 0.02 * count)
     if factor:
         _draw_rows(ax, factor.rows[order], numbered=count <= 5 * inches)
@@ -122,12 +155,18 @@ def _name_ticks(ax: Axes, ticks: np.ndarray, labels: list[str], inches: float) -
     names = [literal(label, 16) for label in labels]
     if max(map(len, names)) * len(names) <= 13 * inches:
         ax.set_xticks(ticks, names)
+    elif (room := int(13 * inches / len(names))) >= 9:
+        # Slanted labels take height from every panel in the row.
+        ax.set_xticks(ticks, [literal(label, room) for label in labels])
     else:
-        ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor")
+        ax.set_xticks(ticks, names, rotation=35, ha="right", rotation_mode="anchor")
 
 
-def _errors(model: Model, effect: Effect) -> np.ndarray | None:
-    """Two standard errors for each coefficient, where the fit has them."""
-    if model.inference is None:
-        return None
-    return 2 * model.inference.std_errors.reshape(model.beta.shape)[:, effect.start : effect.stop]
+def _ranges(model: Model, effect: Effect) -> np.ndarray | None:
+    """(2, sets, coefficients): a bootstrap's percentiles, or two standard errors each way."""
+    own = slice(effect.start, effect.stop)
+    if model.resampled:
+        return np.array([model.resampled.lower[:, own], model.resampled.upper[:, own]])
+    if model.inference:
+        return model.beta[:, own] + np.array([[[-2]], [[2]]]) * model.inference.std_errors[:, own]
+    return None

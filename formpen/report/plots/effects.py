@@ -16,7 +16,6 @@ from formpen.report.plots.terms import (
     class_names,
     effects_of,
     find_effect,
-    lone_factor,
     ordinary_changes,
     scale_name,
 )
@@ -38,7 +37,7 @@ def plot_effects(model: Model, ax: Axes | None, term: str | None) -> Figure:
     for panel, effect in zip(axes, shown, strict=False):
         draw_effect(panel, lines, effect)
     _share_scale(axes, shown)
-    label = f"Effect on {canvas.literal(scale_name(model), 20)}"
+    label = f"Effect on {canvas.literal(scale_name(model), 28)}"
     for panel in axes[: len(shown) : columns]:
         panel.set_ylabel(label, fontsize=9)
     if ranked:
@@ -74,7 +73,7 @@ def _share_scale(axes: list[Axes], shown: list[Effect]) -> None:
         high = max(ax.dataLim.y1 for ax in main)
         span = (high - low) or 1.0
         # The bars of row counts stand in the room left below.
-        below = 0.36 if any(map(lone_factor, shown)) else 0.08
+        below = 0.42 if any(effect.factor for effect in shown) else 0.08
         for ax in main:
             ax.set_ylim(low - below * span, high + 0.08 * span)
 
@@ -82,10 +81,15 @@ def _share_scale(axes: list[Axes], shown: list[Effect]) -> None:
 def _caption(lines: Lines, effects: list[Effect], shown: list[Effect], hidden: int) -> str:
     dropped = [canvas.literal(effect.label) for effect in effects if lines.is_dropped(effect)]
     sentences = []
-    if any(map(lone_factor, shown)):
+    if any(effect.factor for effect in shown):
         sentences.append("Grey bars: rows at each level.")
     if lines.model.inference and shown:
         sentences.append("Ranges: ±2 standard errors.")
+    if (spread := lines.model.resampled) and shown:
+        what = "the estimate's spread" + ", not confidence intervals" * bool(lines.model.lam)
+        sentences.append(
+            f"Ranges: the middle {100 * spread.level:g}% of {spread.description}; {what}."
+        )
     if hidden:
         sentences.append(f"Not shown: {counted(hidden, 'smaller term')}; name one with term=.")
     if dropped:

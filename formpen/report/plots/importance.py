@@ -11,7 +11,6 @@ from formpen.report.plots.path_axis import PathAxis
 from formpen.report.plots.terms import (
     effects_of,
     has_order,
-    lone_factor,
     ordinary_changes,
     scale_name,
 )
@@ -31,7 +30,10 @@ def plot_importance(model: Model, ax: Axes | None, x: str) -> Figure:
 
 
 def _largest_step(effect: Effect, values: np.ndarray) -> np.ndarray:
-    factor = lone_factor(effect)
+    if effect.is_curve:
+        # A curve has no steps, so it counts with its whole rise or fall.
+        return np.ptp(values @ effect.listed_columns(effect.grid), axis=-1)
+    factor = effect.factor
     if factor is None:
         return np.abs(values).max(axis=-1)
     if has_order(effect):

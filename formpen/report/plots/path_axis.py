@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from formpen.errors import FormpenError
 from formpen.model import Model
@@ -33,13 +34,15 @@ class PathAxis:
         if x == "lambda":
             return cls(model, curve, thetas, curve.lam, model.lam or 0.0, True)
         first = int(model.design.structure.intercept)
-        norm = np.abs(model.theta[first:]).sum()
+        norm = np.abs(model.theta[:, first:]).sum()
         if not norm:
             raise FormpenError(
                 "x='shrinkage' divides by the size of the coefficients, and here all are 0.",
                 hint="Use x='lambda'.",
             )
-        return cls(model, curve, thetas, np.abs(thetas[:, first:]).sum(axis=1) / norm, 1.0, False)
+        return cls(
+            model, curve, thetas, np.abs(thetas[..., first:]).sum(axis=(1, 2)) / norm, 1.0, False
+        )
 
     @property
     def remark(self) -> str:
@@ -47,13 +50,18 @@ class PathAxis:
 
     def coefficients(self) -> np.ndarray:
         """(λ, predictors, names) in original units."""
-        return self.model.units.convert(self.thetas).reshape(-1, *self.model.beta.shape)
+        return self.model.in_original_units(self.thetas)
 
     def draw(self, ax: Axes) -> None:
         if self.chosen:
             ax.axvline(self.chosen, color=GREY, linestyle="--", linewidth=1)
         if self.is_lambda and (self.places > 0).all():
             ax.set_xscale("log")
+            ax.xaxis.set_major_locator(
+                LogLocator(subs=(1, 3) if np.ptp(np.log10(self.places)) < 3 else (1,))
+            )
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.xaxis.set_minor_formatter("")
         ax.margins(x=0.02)
         ax.xaxis.set_inverted(self.is_lambda)
         ax.set_xlabel("λ" if self.is_lambda else "Shrinkage: ‖θ‖₁ / ‖θ at the chosen λ‖₁")

@@ -21,7 +21,7 @@ def plot_residuals(
     usable = np.isfinite(x) & np.isfinite(y)
     x, y = x[usable], y[usable]
     ax = one_axes(ax)
-    remark = counted(len(x) / len(model.beta), "row")
+    remark = counted(len(x) / (len(model.family.classes) if model.family.by_class else 1), "row")
     if len(x) <= _MOST_POINTS:
         ax.scatter(x, y, s=14, color=COLOURS[0], alpha=0.7 if len(x) < 300 else 0.35, linewidths=0)
     else:
@@ -33,7 +33,7 @@ def plot_residuals(
         ax.plot(*_binned_means(x, y), "o-", color=COLOURS[1], markersize=3.5, linewidth=1.5)
         remark += "; orange: means in bins"
     add_title(ax, f"Residuals of {literal(model.response, 40)}", remark)
-    ax.set_xlabel("Fitted probability" if model.family.categorical else "Fitted value")
+    ax.set_xlabel("Fitted probability" if model.family.classes else "Fitted value")
     ax.set_ylabel("Observed − fitted")
     return finished(ax)
 

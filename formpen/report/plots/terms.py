@@ -30,18 +30,15 @@ def find_effect(model: Model, name: str) -> Effect:
     raise FormpenError(f"the model has no term {name!r}.", hint=hint)
 
 
-def lone_factor(effect: Effect) -> Factor | None:
-    first, *others = effect.variables
-    return first if isinstance(first, Factor) and not others else None
-
-
 def has_order(effect: Effect) -> bool:
     """Whether the term is a factor whose levels stand in an order that means something."""
-    factor = lone_factor(effect)
+    factor = effect.factor
     if factor is None:
         return False
     declared = any(term.parts[0].coding.settings.get("levels") for term in effect.terms)
-    return factor.ordered or declared or evident_order(factor.answers) == factor.answers
+    # Many numbered levels with no stated order are identifiers.
+    is_evident = factor.width <= 12 and evident_order(factor.answers) == factor.answers
+    return factor.ordered or declared or is_evident
 
 
 def ordinary_changes(model: Model) -> np.ndarray:
@@ -53,7 +50,7 @@ def ordinary_changes(model: Model) -> np.ndarray:
         changes[effect.start : effect.stop] = math.prod(
             deviations[starts[(index,)]]
             for index, variable in zip(effect.indices, effect.variables, strict=True)
-            if not isinstance(variable, Factor) and variable.width == 1 and not variable.indicator
+            if not isinstance(variable, Factor) and not (variable.is_smooth or variable.indicator)
         )
     return changes
 
@@ -66,4 +63,6 @@ def class_names(model: Model) -> list[str]:
 def scale_name(model: Model) -> str:
     """The units of the linear predictor."""
     link = model.family.link_name
+    if model.family.by_class:
+        return "log-odds of a higher class" if model.family.has_thresholds else "class score"
     return {"identity": str(model.response), "logit": "log-odds", "log": "log mean"}.get(link, link)

@@ -13,9 +13,9 @@ from formpen.report.plots.canvas import COLOURS, FAINT, add_legend, literal
 from formpen.report.plots.path_axis import PathAxis
 from formpen.report.plots.terms import class_names
 
-# Beyond this many, smaller lines only lie under those already drawn.
+# More lines than this in a bundle only lie on top of each other.
 _MOST_LINES = 1000
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
 def draw_traces(
@@ -40,7 +40,7 @@ def draw_traces(
         dashes = _DASHES[k % len(_DASHES)]
         for members, colour in bundles:
             lines = np.flatnonzero(members)
-            lines = lines[np.argsort(-sizes[lines])[:_MOST_LINES]]
+            lines = _thinned(lines[np.argsort(-sizes[lines])])
             points = np.stack(np.broadcast_arrays(axis.places, values[:, k, lines].T), axis=-1)
             width = 0.7 if colour == FAINT or len(lines) > 20 else 1.1 if len(lines) > 1 else 1.6
             ax.add_collection(LineCollection(list(points), color=colour, lw=width, ls=dashes))
@@ -53,6 +53,13 @@ def draw_traces(
     axis.draw(ax)
     ax.autoscale_view()
     add_legend(ax, handles, labels)
+
+
+def _thinned(largest_first: np.ndarray) -> np.ndarray:
+    """The largest, and a sample of the rest: leaving those out would show a false gap at 0."""
+    half = _MOST_LINES // 2
+    rest = largest_first[half:]
+    return np.append(largest_first[:half], rest[:: len(rest) // half + 1])
 
 
 def _colours(sizes: np.ndarray, owners: np.ndarray, count: int, ordered: bool) -> dict[int, Any]:
