@@ -69,7 +69,14 @@ class _FormulaEstimator(BaseEstimator):
                 spec.response.span,
                 "Transform y beforehand, or use TransformedTargetRegressor.",
             )
-        family = self._family(spec.family, target)
+        if "trials" in spec.family_settings:
+            raise FormulaError(
+                "with trials=, y is a count and the prediction a share, "
+                "so scikit-learn could not score one against the other.",
+                hint="Use formpen.fit, or give FormulaClassifier a row for each outcome "
+                "with its count as sample_weight.",
+            )
+        family = self._family(spec.family, response)
         table, named = _as_table(X)
         frame = Frame(table)
         if len(frame) != len(target):
@@ -85,7 +92,7 @@ class _FormulaEstimator(BaseEstimator):
             name = spec.response.name
         self.fit_ = formpen.fit(
             formula,
-            _with_response(table, hidden, name, response),
+            _with_response(table, hidden, name, response, family),
             family=family,
             # scikit-learn matches rows by position, never by index.
             weights=None if sample_weight is None else np.asarray(sample_weight),
@@ -98,7 +105,7 @@ class _FormulaEstimator(BaseEstimator):
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
-    def _family(self, stated: str | None, target: np.ndarray) -> str | None:
+    def _family(self, stated: str | None, response: Any) -> str | None:
         raise NotImplementedError
 
     def _predict(self, X: Any) -> Any:
@@ -133,12 +140,13 @@ class FormulaRegressor(RegressorMixin, _FormulaEstimator):
         """The fitted mean of each row; NaN where an input is missing."""
         return self._predict(X).to_numpy(copy=True)
 
-    def _family(self, stated: str | None, target: np.ndarray) -> str | None:
+    def _family(self, stated: str | None, response: Any) -> str | None:
         if stated and FAMILIES[stated]().has_classes:
             raise FormulaError(f"a {stated} response has classes.", hint="Use FormulaClassifier.")
         # Left unstated where it can be, so that counts with an offset still ask for a family.
-        has_classes = target.dtype.kind not in "fiu" or np.isin(target[target == target], (0, 1))
-        return stated or ("gaussian" if np.all(has_classes) else None)
+        is_number = response.dtype.kind in "fiu"
+        has_classes = not is_number or np.isin(response[response == response], (0, 1)).all()
+        return stated or ("gaussian" if has_classes else None)
 
 
 class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
@@ -156,8 +164,15 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         classes, codes = np.unique(target, return_inverse=True)
         # As text, since formpen would read classes such as 1 and 2 as a numeric response.
         response = pd.Categorical.from_codes(codes, _labels(classes))
-        if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) and y.dtype.ordered:
-            response = response.set_categories(_labels(y.dtype.categories), ordered=True)
+        dtype = getattr(y, "dtype", None)
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            response = response.set_categories(_labels(dtype.categories), ordered=True)
+        elif _is_polars(y) and type(dtype).__name__ == "Enum":
+            # As in formpen.fit, an Enum gives ordinal() its order but does not ask for it.
+            stated = read(self.formula).filled(self.params).specify(self.family).family
+            response = response.set_categories(
+                _labels(y.dtype.categories), ordered=stated == "ordinal"
+            )
         self._fit(X, y, target, target if target.dtype == bool else response, sample_weight)
         self.classes_ = classes
         return self
@@ -182,10 +197,12 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
             )
         return self.classes_[chances.argmax(axis=1)]
 
-    def _family(self, stated: str | None, target: np.ndarray) -> str | None:
+    def _family(self, stated: str | None, response: Any) -> str | None:
         if stated and not FAMILIES[stated]().has_classes:
             raise FormulaError(f"a {stated} response has no classes.", hint="Use FormulaRegressor.")
-        return stated
+        # Stated here, since a Polars table has no way to say that classes are ordered.
+        is_ordinal = getattr(response, "ordered", False) and len(set(response.codes)) > 2
+        return stated or ("ordinal" if is_ordinal else None)
 
 
 def _labels(classes: Any) -> list[str]:
@@ -242,12 +259,15 @@ def _same_values(column: pd.Series, values: pd.Series) -> bool:
     )
 
 
-def _with_response(table: Any, hidden: set[str], name: str, response: Any) -> Any:
+def _with_response(
+    table: Any, hidden: set[str], name: str, response: Any, family: str | None
+) -> Any:
     if _is_polars(table):
         import polars
 
-        labelled = isinstance(response, pd.Categorical)
-        kind = polars.Enum(list(response.categories)) if labelled else None
+        # ordinal() would take an Enum's order for a declared one, even if it is only sorted.
+        listed = isinstance(response, pd.Categorical) and (response.ordered or family != "ordinal")
+        kind = polars.Enum(list(response.categories)) if listed else None
         return table.drop(hidden).with_columns(polars.Series(name, response.tolist(), kind))
     table = table.loc[:, [str(column) not in hidden for column in table.columns]].copy(deep=False)
     table[name] = response

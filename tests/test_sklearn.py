@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -116,13 +115,44 @@ def test_event_and_declared_order_leave_the_columns_sorted(X, y):
         assert_allclose(model.predict_proba(X), expected, atol=1e-7)
 
 
-def test_a_column_per_class_is_put_in_order(X, monkeypatch):
-    chances = pd.DataFrame({"10": [0.2], "2": [0.7], "3": [0.1]})
-    fit = SimpleNamespace(predict=lambda data, unseen: chances)
-    monkeypatch.setattr(formpen, "fit", lambda *args, **options: fit, raising=False)
-    model = FormulaClassifier().fit(X, np.resize([3, 10, 2], ROWS))
-    assert_allclose(model.predict_proba(X[:1]), [[0.7, 0.1, 0.2]])
-    assert model.predict(X[:1]).tolist() == [2]
+@pytest.fixture
+def thirds(y):
+    return pd.qcut(y, 3, labels=["low", "mid", "high"])
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize("classes", [(3, 10, 2), (0.0, -1.0, 1.0), ("low", "mid", "high")])
+def test_three_classes_match_logistic_regression(X, thirds, classes, table):
+    numbers, labels = table(X[["a", "b"]]), np.array(classes)[thirds.cat.codes]
+    model = FormulaClassifier("~ raw(.) | ridge(λ=0.5)").fit(numbers, labels)
+    reference = LogisticRegression(C=1, tol=1e-10).fit(numbers, labels)
+    assert_array_equal(model.classes_, reference.classes_, strict=True)
+    assert_allclose(model.predict_proba(numbers), reference.predict_proba(numbers), atol=1e-5)
+    assert_array_equal(model.predict(numbers), reference.predict(numbers))
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize(
+    ("response", "passed"),
+    [
+        ("", lambda y: y),
+        ("ordinal(y, levels=[low, mid, high])", lambda y: y.astype(str)),
+        ("ordinal(y)", lambda y: pl.Series(y.tolist(), dtype=pl.Enum(list(y.cat.categories)))),
+        ("ordinal(y)", lambda y: np.array([2, 10, -1])[(y.cat.codes + 2) % 3]),
+    ],
+)
+def test_ordinal_classes_keep_their_order(X, thirds, response, passed, table):
+    model = FormulaClassifier(f"{response} ~ a").fit(table(X), passed(thirds))
+    expected = formpen.fit("y ~ a", X.assign(y=thirds)).predict(X)
+    names = dict(zip(passed(thirds), thirds, strict=True))
+    assert model.fit_.family == "ordinal"
+    assert_allclose(model.predict_proba(table(X)), expected[[names[c] for c in model.classes_]])
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
+def test_sorted_labels_are_not_an_order(X, thirds, table):
+    with pytest.raises(formpen.DataError, match="need an order"):
+        FormulaClassifier("ordinal(y) ~ a").fit(table(X), thirds.astype(str))
 
 
 def test_pipeline_and_cross_val_score(X, y):
@@ -165,6 +195,8 @@ def test_unseen_levels_and_missing_inputs(X, y):
         (FormulaRegressor("log(y) ~ a"), "TransformedTargetRegressor"),
         (FormulaRegressor("binomial(y) ~ a"), "Use FormulaClassifier"),
         (FormulaClassifier("poisson(y) ~ a"), "Use FormulaRegressor"),
+        (FormulaClassifier("binomial(y, trials=b) ~ a"), "Use formpen.fit"),
+        (FormulaRegressor("binomial(y, trials=b) ~ a"), "Use formpen.fit"),
     ],
 )
 def test_unsuitable_responses(X, y, model, message):
