@@ -29,6 +29,7 @@ class Learner:
         self._numbers: dict[str, int] = {}
         self._smooth: dict[int, SmoothCoding] = {}
         self._dotted: list[bool] = []
+        self._suspects: list[guards.Suspect] = []
         self._factors: dict[str, list[tuple[Atom, Coding | None]]] = {}
         self._uses: list[list[tuple[Atom, bool, Coding | None]]] = []
         read = functools.cache(read_coding)
@@ -74,6 +75,7 @@ class Learner:
             *self._numerics(keep, cases),
             *self._learn_factors(keep, cases, weights),
         ]
+        guards.refuse(self._suspects)
         factors = {key: len(self._numbers) + i for i, key in enumerate(self._factors)}
         coder, indices = Coder(variables, self._terms, intercept), (self._numbers, factors)
         coded = [
@@ -98,7 +100,7 @@ class Learner:
             for i in np.flatnonzero(whole).tolist():
                 node = nodes[which[i]]
                 if self._dotted[which[i]] and isinstance(node, tree.Name):
-                    guards.check_dotted_integers(node, values[i])
+                    self._suspects += guards.dotted_integers(node, values[i])
             small = whole & (sample[:, 0] >= 0) & (sample[:, -1] <= _LARGEST_CODE)
             if small.any():
                 kept = values[small] if keep is None else values[small][:, keep]
@@ -127,7 +129,7 @@ class Learner:
                 self._frame, node, found, keep, cases, weights, declared, needs_order
             )
             if not any(coding for _, coding in uses) and not found.declared:
-                guards.check_bare_factor(self._frame, factor, found)
+                self._suspects += guards.bare_factor(self._frame, factor, found)
             yield factor
 
 

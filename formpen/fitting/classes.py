@@ -1,5 +1,6 @@
 """The classes of a categorical response, in the order that its family gives a meaning to."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from formpen.coding import guards, levels
 from formpen.coding.frame import Frame
 from formpen.coding.values import Labelled
 from formpen.coding.variables import learn_factor
-from formpen.errors import DataError, FormulaError, listing
+from formpen.errors import DataError, FormulaError, counted, listing
 from formpen.families import Family
 from formpen.syntax import tree
 from formpen.syntax.options import Numeral
+
+# Given rows that missing values have cost, says how to regain them.
+GapsAdvice = Callable[[np.ndarray], str]
 
 
 def choose_classes(
@@ -22,6 +26,7 @@ def choose_classes(
     found: Labelled,
     keep: np.ndarray | None,
     is_stated: bool,
+    gaps_advice: GapsAdvice,
 ) -> list[Any]:
     """A class with no rows is left out: its probability would be 0."""
     declared = family.settings.get("levels")
@@ -32,10 +37,16 @@ def choose_classes(
             present, key={label: i for i, label in enumerate(found.labels)}.__getitem__
         )
     if len(present) < 2:
-        problem = f"{node} has one class only, {present[0]!r}, so there is nothing to tell apart."
-        raise DataError(problem, node.span)
+        others = np.append(levels.match(found.labels, present) < 0, False)[found.codes]
+        lost = bool(others.any())
+        left = f" in the {counted(factor.rows.sum(), 'row')} left of {len(frame):,}" * lost
+        raise DataError(
+            f"{node} has one class only{left}, {present[0]!r}, so there is nothing to tell apart.",
+            node.span,
+            gaps_advice(others),
+        )
     if not is_stated and not found.declared:
-        guards.check_numbers_as_text(frame, factor, found, "multinomial")
+        guards.refuse(guards.numbers_as_text(frame, factor, found, "multinomial"))
     if len(present) > limits.CLASSES:
         raise DataError(
             f"{node} has {len(present):,} classes, and the limit is {limits.CLASSES}.",

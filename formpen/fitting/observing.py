@@ -1,5 +1,6 @@
 """From a formula and a frame to a sample: choose the rows, then learn from them."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from formpen.collector import collector_paused
 from formpen.errors import DataError, FormulaError, counted, listing
 from formpen.families import Family, Gaussian
 from formpen.fitting.assignment import assign, named_terms
+from formpen.fitting.classes import GapsAdvice
 from formpen.fitting.request import Request
 from formpen.fitting.response import Response
 from formpen.fitting.sample import Sample
@@ -30,6 +32,8 @@ from formpen.penalties.constraints import Constraint
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 from formpen.syntax.terms import Expansion, Term
+
+_MOST_NAMED = 40
 
 
 def observe_fit(formula: Formula, request: Request) -> Sample:
@@ -65,21 +69,23 @@ def observe(spec: Specification, request: Request) -> Sample:
         "count": read_amounts(frame, counts, "counts"),
     }
 
-    gaps = [*learner.missing(), *((node, np.isnan(values)) for node, values in offsets)]
+    predictor_gaps = list(learner.missing())
+    gaps = [*predictor_gaps, *((node, np.isnan(values)) for node, values in offsets)]
     gaps += [
         (n, read_labels(frame, n).codes < 0)
         for n in vars(spec.rule).values()
         if isinstance(n, tree.Name)
     ]
     causes = list(response.gaps()) if response else []
+    advice = functools.partial(_gaps_advice, predictor_gaps, [rows for _, rows in causes])
     causes += [(f"{label_of_variable(node)} missing", rows) for node, rows in gaps]
     for name, values in amounts.items():
         if values is not None:
             causes += [(f"{name} missing", np.isnan(values)), (f"{name} 0", values == 0)]
-    keep, dropped = _choose_rows(frame, causes + request.excluded)
+    keep, dropped = _choose_rows(frame, causes + request.excluded, advice)
 
     row_weights, cases = (v if v is None or keep is None else v[keep] for v in amounts.values())
-    family = response.learn(keep, bool(offsets)) if response else Gaussian()
+    family = response.learn(keep, bool(offsets), advice) if response else Gaussian()
     count = len(frame) if keep is None else int(keep.sum())
     y = response.values(family, keep) if response else np.zeros(count)
     if response and response.trials is not None:
@@ -198,8 +204,31 @@ def _check_names(spec: Specification, expansion: Expansion, frame: Frame) -> Non
                 )
 
 
+def _gaps_advice(
+    gaps: list[tuple[tree.Node, np.ndarray]], response_gaps: list[np.ndarray], wanted: np.ndarray
+) -> str:
+    """Names the emptiest variables, enough of them to regain most of the wanted rows."""
+    complete = ~np.any([np.zeros_like(wanted), *response_gaps], axis=0)
+    wanted = wanted & complete
+    half, emptiest = wanted.sum() / 2, []
+    for node, rows in sorted(gaps, key=lambda gap: np.count_nonzero(gap[1] & wanted)):
+        if np.count_nonzero(complete & ~rows & wanted) > half:
+            complete &= ~rows
+        else:
+            emptiest.append(str(node))
+    if not emptiest or not half:
+        return ""
+    named = emptiest[::-1][:_MOST_NAMED]
+    more = f" and {len(emptiest) - len(named):,} more" * (len(emptiest) > len(named))
+    return (
+        f"Remove the emptiest variables with - {' - '.join(named)}{more}, which leaves "
+        f"{counted(complete.sum(), 'row')}; or keep a factor's missing answers with "
+        "dummy(f, missing=level)."
+    )
+
+
 def _choose_rows(
-    frame: Frame, causes: Iterable[tuple[str, np.ndarray]]
+    frame: Frame, causes: Iterable[tuple[str, np.ndarray]], advice: GapsAdvice
 ) -> tuple[np.ndarray | None, dict[str, int]]:
     """A row that is left out is counted under its first cause."""
     keep, dropped, worst = np.ones(len(frame), bool), {}, {}
@@ -216,7 +245,6 @@ def _choose_rows(
         raise DataError(
             f"no rows are left of {len(frame):,}: "
             f"{listing(f'{cause} in {count:,}' for cause, count in ranked)}.",
-            hint="Remove the emptiest variables with - name, or keep a factor's missing answers "
-            "with dummy(f, missing=level)." * ranked[0][0].endswith("missing"),
+            hint=advice(np.ones(len(frame), bool)),
         )
     return keep if dropped else None, dropped

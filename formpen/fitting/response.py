@@ -9,7 +9,7 @@ from formpen.coding.frame import Frame
 from formpen.coding.values import Labelled, holds_numbers, read_labels, read_numbers, require_finite
 from formpen.errors import DataError, FormulaError, listing
 from formpen.families import FAMILIES, Family
-from formpen.fitting.classes import choose_classes
+from formpen.fitting.classes import GapsAdvice, choose_classes
 from formpen.syntax import tree
 
 
@@ -33,13 +33,13 @@ class Response:
             yield f"{self._trials_node} missing", np.isnan(self.trials)
             yield "no trials", (self.trials == 0) & (self._numbers == 0)
 
-    def learn(self, keep: np.ndarray | None, has_offset: bool) -> Family:
+    def learn(self, keep: np.ndarray | None, has_offset: bool, gaps_advice: GapsAdvice) -> Family:
         if self._numbers is not None:
             require_finite(self.frame, self.node, self._numbers, keep)
         family = self._stated or FAMILIES[self._infer(keep, has_offset)]()
         if family.has_classes:
             family.classes = choose_classes(
-                family, self.frame, self.node, self._labels(), keep, bool(self._stated)
+                family, self.frame, self.node, self._labels(), keep, bool(self._stated), gaps_advice
             )
         return family
 

@@ -19,9 +19,8 @@ class Cells:
         self._statistic = "t" if family.has_dispersion else "z"
         self._estimates = ["Estimate"]
         if len(model.beta) > 1:
-            titles = [
-                f"[{shorten(str(family.classes[k]), 9 if len(sets) > 4 else 13)}]" for k in sets
-            ]
+            room = 9 if len(sets) > 4 else 13 if len(sets) == 4 else 16
+            titles = [f"[{shorten(str(family.classes[k]), room)}]" for k in sets]
             self._estimates = [
                 title + "'" * titles[:i].count(title) for i, title in enumerate(titles)
             ]
@@ -43,11 +42,12 @@ class Cells:
 
     def of(self, at: int, is_effect: bool = True) -> dict[str, str]:
         values, first = self._model.beta[self._sets, at], self._sets[0]
+        if not is_effect and len(self._model.beta) > 1:
+            # Equally common classes have intercepts of 0, which centring leaves as rounding.
+            values = np.where(np.abs(values) < 1e-12, 0.0, values)
         cells = dict(zip(self._estimates, map(number, values), strict=True))
         if self._ratio and is_effect:
-            # More digits, where three would show a real effect as 1.00.
-            digits = 3 if not 0 < abs(values[0]) < 0.01 else 5
-            cells[self._ratio] = number(np.exp(values[0]), digits) if values[0] < 700 else "inf"
+            cells[self._ratio] = _ratio(values[0])
         if self._tests:
             cells |= self._tested(*(column[first, at] for column in self._tests.values()))
         if spread := self._model.resampled:
@@ -79,3 +79,15 @@ class Cells:
             "p": p_value(p),
             "": stars(p),
         }
+
+
+def _ratio(effect: float) -> str:
+    """With more digits, where three would show a real effect as 1.00."""
+    if effect >= 700:
+        return "inf"
+    if not 0 < abs(effect) < 0.01:
+        return number(np.exp(effect), 3)
+    decimals = max(4, -int(np.floor(np.log10(abs(effect)))))
+    if decimals > 7:
+        return f"1{effect:+.0e}"
+    return f"{np.exp(effect):.{decimals}f}"

@@ -1,6 +1,7 @@
 """The sentences above and below a summary's table."""
 
 import itertools
+import re
 
 from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Dummy, FactorCoding
@@ -11,6 +12,8 @@ from formpen.model import Model
 from formpen.report.figures import number, shorten
 
 _LONGEST_FORMULA = 340
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d")
+_FEW_DATES = 10
 
 
 def heading(model: Model, full: bool) -> list[str]:
@@ -87,7 +90,9 @@ def _choice(model: Model) -> list[str]:
         return [f"{line} as given · {curve.method} had its {lowest}"]
     at = best if model.lam == curve.lam[best] else simple
     error = f"{curve.measure} {number(curve.mean[at], 3 if curve.freedom is None else 5)}"
-    error += f" ± {number(curve.se[at], 2)}" if curve.se[at] > 0 else ""
+    # Folds that agree exactly differ by rounding, which is no standard error.
+    if curve.se[at] > 1e-9 * abs(curve.mean[at]):
+        error += f" ± {number(curve.se[at], 2)}"
     if curve.freedom is not None:
         error += f" with {number(curve.freedom[at], 3)} effective degrees of freedom"
     if at != best:
@@ -125,7 +130,17 @@ def notes(model: Model, with_dropped: bool = True) -> list[str]:
             f"A few small integers, used as a number: {listing(codes, 4)}. "
             "For category codes, write dummy() or bdiff()."
         )
+    dates = [f.label for f in model.design.structure.layout.factors if _holds_dates(f)]
+    if dates:
+        found.append(
+            f"Dates as text, with an effect for each: {listing(dates, 4)}. "
+            "For a trend, add a numeric column, such as the days since the first."
+        )
     return found
+
+
+def _holds_dates(factor: Factor) -> bool:
+    return len(factor.answers) > _FEW_DATES and all(map(_DATE.match, factor.answers))
 
 
 def footer(model: Model, full: bool) -> list[str]:

@@ -71,7 +71,8 @@ class Summary:
                 else ["summary(full=True) shows all."] * bool(omitted or sentences)
             )
         if hidden := sum(map(len, self._pages[len(pages) :])):
-            omitted = [f"{hidden:,} more of the classes, and all terms: summary(full=True)."]
+            classes = "class" if hidden == 1 else "classes"
+            omitted = [f"{hidden:,} more {classes} not shown; summary(full=True) shows all."]
         return tables, omitted
 
 
