@@ -78,4 +78,5 @@ def read(text: "str | Formula") -> Formula:
             f"the formula must be text, not {type(text).__name__}.",
             hint='It comes first, as in formpen.fit("y ~ x", data).',
         )
-    return Formula(*parse_text(text))
+    # A penalty alone, as in fit.update("| ridge"), leaves the rest open.
+    return Formula(*parse_text(f"~ . {text}" if text.lstrip().startswith("|") else text))

@@ -1,13 +1,17 @@
 """R's `update`: a formula whose dots stand for the parts of an earlier one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
+from formpen.coding.codings import CODINGS
 from formpen.errors import FormulaError
 from formpen.families import FAMILIES
+from formpen.fitting.specification import SHARED_OPTIONS
 from formpen.formula import Formula
 from formpen.penalties.kinds import PENALTIES
-from formpen.syntax import tree
+from formpen.syntax import terms, tree
+from formpen.syntax.arithmetic import columns_in
 
 _SPLITTING = ("folds", "seed", "by", "repeats")
 
@@ -15,14 +19,65 @@ _SPLITTING = ("folds", "seed", "by", "repeats")
 def updated(old: Formula, change: Formula) -> Formula:
     """A side that is left out is kept, the penalty included."""
     assert old.response is not None
-    penalty = old.penalty
+    right_side = _substitute(change.terms, old.terms)
+    penalty = old.penalty and _without_removed(old.penalty, right_side)
     if change.penalty is not None:
-        penalty = _with_earlier_folds(_substitute(change.penalty, old.penalty), old.penalty)
-    return Formula(
-        _response(change.response or tree.Dot(), old.response),
-        _substitute(change.terms, old.terms),
-        penalty,
-    )
+        penalty = _with_earlier_folds(_substitute(change.penalty, penalty), old.penalty)
+    return Formula(_response(change.response or tree.Dot(), old.response), right_side, penalty)
+
+
+def _without_removed(penalty: tree.Node, right_side: tree.Node) -> tree.Node | None:
+    """The penalty, less the terms that are gone, and less its parts that named only those."""
+    gone = _absent(_named(penalty), right_side)
+    kept: list[tree.Node] = []
+    orphaned: list[tree.Option] = []
+    for part in _summands(penalty):
+        if isinstance(part, tree.Call) and part.arguments:
+            part = _narrowed(part, gone)
+            if not part.arguments:
+                orphaned += [option for option in part.options if option.name in SHARED_OPTIONS]
+                continue
+        kept.append(part)
+    # The penalties share λ and its grid, so those outlive the part they were written in.
+    for at, part in enumerate(kept):
+        if orphaned and getattr(part, "name", "") in set(PENALTIES) - {"free"}:
+            heir = part if isinstance(part, tree.Call) else tree.Call(str(part), span=part.span)
+            kept[at], orphaned = replace(heir, options=(*orphaned, *heir.options)), []
+    return tree.joined("+", kept, penalty.span) if kept else None
+
+
+def _summands(penalty: tree.Node) -> Sequence[tree.Node]:
+    return penalty.children() if isinstance(penalty, tree.Operation) else [penalty]
+
+
+def _named(penalty: tree.Node) -> list[terms.Term]:
+    calls = [part for part in _summands(penalty) if isinstance(part, tree.Call)]
+    return [term for call in calls for a in call.arguments for term in terms.select(a, CODINGS, [])]
+
+
+def _absent(named: list[terms.Term], right_side: tree.Node) -> set[frozenset[str]]:
+    # There is no data here, so wildcards choose among the named columns. A pattern stands in
+    # for its other matches, since cols() refuses to match nothing.
+    columns = [n.name for term in named for atom in term.atoms for n in columns_in(atom.variable)]
+    parts = (part for node in right_side.walk() if terms.is_wildcard(node) for part in node.walk())
+    patterns = [part.text for part in parts if isinstance(part, tree.String)]
+    try:
+        present = terms.expand(right_side, CODINGS, [*columns, *patterns]).terms if named else []
+    except FormulaError:
+        # The fit, which has the data, says what is wrong, if anything is.
+        return set()
+    return {term.variables for term in named} - {term.variables for term in present}
+
+
+def _narrowed(call: tree.Call, gone: set[frozenset[str]]) -> tree.Call:
+    arguments: list[tree.Node] = []
+    for argument in call.arguments:
+        named = terms.select(argument, CODINGS, [])
+        lost = [term for term in named if term.variables in gone]
+        if len(lost) < len(named) or any(map(terms.is_wildcard, argument.walk())):
+            products = [tree.joined(":", [atom.variable for atom in term.atoms]) for term in lost]
+            arguments.append(tree.joined("-", [argument, *products]))
+    return replace(call, arguments=tuple(arguments))
 
 
 def _response(node: tree.Node, old: tree.Node) -> tree.Node:
@@ -67,7 +122,7 @@ def _with_earlier_folds(new: tree.Node, old: tree.Node | None) -> tree.Node:
             return new
         splitting = tuple(option for option in earlier.options if option.name in _SPLITTING)
         earlier = tree.Call("cv", earlier.arguments, splitting + call.options)
-    parts = list(new.children() if isinstance(new, tree.Operation) else [new])
+    parts = list(_summands(new))
     able = [
         i for i, part in enumerate(parts) if getattr(part, "name", "") in set(PENALTIES) - {"free"}
     ]

@@ -76,6 +76,13 @@ def test_predict_reads_numeric_levels_as_numbers(predict):
     assert found.isna().tolist() == [False, False, True]
 
 
+def test_predict_names_terms_by_their_class(predict):
+    found = table(
+        predict("x\n1\n", "--type", "terms", formula="multinomial(dose) ~ x | ridge(λ=1)")
+    )
+    assert list(found) == ["0.5: Intercept", "0.5: x", "1.5: Intercept", "1.5: x"]
+
+
 def test_predict_names_the_cause_and_the_flag(predict):
     assert "--unseen average" in predict("x,site\n1,east\n", status=1)
     assert "'lost' (line 3)" in predict("x,site\n1,7\nlost,7\n", status=1)

@@ -95,6 +95,11 @@ def test_history_outlasts_the_shell_and_ctrl_c_does_not_end_it(data, capsys, mon
         ("y ~ x | lasso(lam", ["λ="]),
         ("y ~ x | lasso(lambda=cv(fo", ["folds="]),
         ("binomial(y, ev", ["event="]),
+        ("y ~ x | lasso(λ=a", ["aic"]),
+        ("y ~ x | lasso(ad", ["adaptive="]),
+        ("y ~ x | inc", ["increasing("]),
+        ("y ~ x | bounds(x, lo", ["lower="]),
+        ("binomial(y, link=p", ["probit"]),
         ("plot resid", ["residuals"]),
     ],
 )

@@ -29,6 +29,18 @@ def frame():
             "y ~ a + b | ridge(λ=cv(4, seed=3))",
         ),
         ("y ~ . | lasso(λ=cv(folds=fold))", ". ~ . | ridge(λ=1)", "y ~ . - fold | ridge(λ=1)"),
+        ("y ~ a + b | lasso(λ=1)", "| ridge(λ=2)", "y ~ a + b | ridge(λ=2)"),
+        ("y ~ a + b | free(a) + lasso(λ=1)", ". ~ . - a", "y ~ b | lasso(λ=1)"),
+        ("y ~ a + b | lasso(a, λ=9) + ridge", ". ~ . - a", "y ~ b | ridge(λ=9)"),
+        ("y ~ . | free(a) + lasso(λ=1)", ". ~ . - a", "y ~ . - a | lasso(λ=1)"),
+        ("y ~ a * b | ridge(a * b, λ=9)", ". ~ . - a:b", "y ~ a + b | ridge(λ=9)"),
+        ("y ~ a + b | increasing(a)", ". ~ b + c", "y ~ b + c"),
+        (
+            "y ~ std(. - a) + . | free(a) + lasso(λ=9)",
+            "~ . - b",
+            "y ~ c + t + fold + a | free(a) + lasso(λ=9)",
+        ),
+        ('y ~ a + cols("f*") | free(a) + ridge(λ=9)', "~ . - a", "y ~ fold | ridge(λ=9)"),
         ("y ~ . - fold", "t ~ .", "t ~ a + b + c"),
     ],
 )

@@ -61,7 +61,12 @@ def _named(formulas: Any) -> Iterator[tuple[str, str | Formula]]:
     else:
         given = [("", formulas)]
     for name, formula in given:
-        found = alternatives(formula) if isinstance(formula, str) else {str(read(formula)): formula}
+        if not isinstance(formula, str | Formula):
+            raise FormulaError(
+                f"a formula must be text, not {type(formula).__name__}.",
+                hint='The formulas come first, as in formpen.compare(["y ~ a", "y ~ b"], data).',
+            )
+        found = alternatives(formula) if isinstance(formula, str) else {str(formula): formula}
         for choice, text in found.items():
             if name:
                 yield f"{name}: {choice}" if len(found) > 1 else name, text

@@ -6,7 +6,7 @@ from typing import Any
 
 from formpen import limits
 from formpen.coding.codings import CODINGS, read_coding
-from formpen.errors import FormulaError, listing, nearest
+from formpen.errors import FormulaError, Span, listing, nearest
 from formpen.families import FAMILIES, Family
 from formpen.penalties.constraints import CONSTRAINTS, read_constraint
 from formpen.penalties.kinds import PENALTIES, Penalty
@@ -73,12 +73,18 @@ class Specification:
 
     def expand(self, available: Sequence[str], reserved: Iterable[str] = ()) -> terms.Expansion:
         """The terms; wildcards leave out `reserved` and the columns that have another role."""
+        options.check_ranges(self._calls)
         taken = {*reserved, *(name.name for name in self.other_columns)}
         expansion = terms.expand(self.right_side, CODINGS, [n for n in available if n not in taken])
+        levels: dict[Span | None, int] = {}
         for call in self._calls:
             if call.name in CODINGS and not any(isinstance(a, tree.Param) for a in call.arguments):
                 settings = tuple(filter(options.numeral, call.arguments))
-                read_coding(tree.Call(call.name, settings, call.options, span=call.span))
+                coding = read_coding(tree.Call(call.name, settings, call.options, span=call.span))
+                if "levels" in coding.settings:
+                    levels[call.span] = len(coding.settings["levels"])
+        if levels:
+            _check_declared_levels(expansion.terms, levels)
         for call in [p.call for p in self.penalties] + [c.call for c in self.constraints]:
             for argument in call.arguments:
                 terms.select(argument, CODINGS, [])
@@ -104,6 +110,17 @@ class Specification:
         settings = [*self.family_settings.values(), *vars(self.rule).values()]
         nodes = [self.response, *settings, *(c for c in self._calls if c.name == "offset")]
         return [name for node in nodes if isinstance(node, tree.Node) for name in columns_in(node)]
+
+
+def _check_declared_levels(expanded: Sequence[terms.Term], levels: dict[Span | None, int]) -> None:
+    """One list of levels may serve thousands of columns, and each would be matched against it."""
+    atoms = (atom for term in expanded for atom in term.atoms)
+    counts = {atom.key: levels.get(atom.coding.span, 0) for atom in atoms if atom.coding}
+    if (total := sum(counts.values())) > limits.COLUMNS:
+        raise FormulaError(
+            f"levels= declares {total:,} levels in all, and the limit is {limits.COLUMNS:,}.",
+            max(levels, key=levels.__getitem__),
+        )
 
 
 def _penalty_calls(node: tree.Node | None) -> list[tree.Call]:
@@ -132,12 +149,31 @@ def _penalty_calls(node: tree.Node | None) -> list[tree.Call]:
     return calls
 
 
+def _refuse_foreign_options(call: tree.Call) -> None:
+    """scikit-learn's alpha is λ here and its l1_ratio is α; glmnet's alpha is α."""
+    mixes = "α" in PENALTIES[call.name].readers
+    for option in call.options:
+        value = str(option.value)[:20]
+        if option.name == "α" and not mixes:
+            hint = (
+                f"For the penalty's strength, write {call.name}(λ={value}); "
+                "for a mix of lasso and ridge, enet(α=0.5)."
+            )
+        elif option.name == "l1_ratio":
+            name = call.name if mixes else "enet"
+            hint = f"The lasso's share is α, or alpha: {name}(α={value}). The strength is λ=."
+        else:
+            continue
+        raise FormulaError(f"{call.name}() has no option {option.name!r}.", option.span, hint)
+
+
 def _read_penalty(call: tree.Call, shared: dict[str, Any]) -> Penalty:
     kind = PENALTIES[call.name]
     for argument in call.arguments:
         if options.numeral(argument):
             hint = f"Write {call.name}(λ={argument}), or {call.name}(lambda={argument})."
             raise FormulaError(f"{call.name}() takes terms; λ goes by name.", argument.span, hint)
+    _refuse_foreign_options(call)
     settings = options.read_options(call, {**SHARED_OPTIONS, **kind.readers, **COMMON_OPTIONS})
     for option in call.options:
         if option.name in shared:

@@ -1,6 +1,7 @@
 """A design as JSON values, and back."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -118,13 +119,18 @@ def _variable(record: Any) -> Variable:
             knots, fields.to_position(record["degree"], limits.DEGREE + 1)
         )
         low, high = to_numbers(record["extent"], 2).tolist()
+        if not (low < high and math.isfinite(low + high)):
+            raise ValueError(f"the range of {node} is impossible")
         to_numbers(basis.evaluate(np.array([low, high])), basis.width, 2)
         return Smooth(
             node, basis=basis, written=checked(record["written"], str), extent=(low, high)
         )
     if "levels" not in record:
         indicator, like_codes = flags("indicator", "like_codes")
-        return Numeric(node, to_number(record["shift"]), indicator, like_codes)
+        shift, (variance,) = to_number(record["shift"]), to_numbers(record["variance"], 1)
+        if variance and not np.isfinite(shift / np.sqrt(variance)):
+            raise ValueError(f"the spread of {node} is impossible")
+        return Numeric(node, shift, indicator, like_codes)
     levels = fields.to_labels(record["levels"])
     rows, weights = (to_numbers(record[name], len(levels)) for name in ("rows", "weights"))
     if not weights.sum() > 0 or min(rows.min(), weights.min()) < 0:

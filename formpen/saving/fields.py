@@ -22,12 +22,12 @@ def checked(value: Any, kind: type[Kind]) -> Kind:
 
 def from_numbers(values: Any) -> Any:
     """JSON has no infinity or NaN, so those are written as text."""
-    array = np.asarray(values, float) + 0.0
+    array = np.asarray(np.asarray(values, float) + 0.0)
     if np.isfinite(array).all():
         return array.tolist()
-    return np.where(
-        np.isfinite(array), array.astype(object), array.astype(str).astype(object)
-    ).tolist()
+    values = array.astype(object)
+    values[~np.isfinite(array)] = array[~np.isfinite(array)].astype(str).tolist()
+    return values.tolist()
 
 
 def to_numbers(value: Any, *shape: int, finite: bool = True) -> np.ndarray:

@@ -89,25 +89,28 @@ class _BlasLimit:
     """The limit is the whole process's, so the first fit in sets it and the last out lifts it."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._users: set[object] = set()
         self._limit: Any = None
 
     @contextlib.contextmanager
     def single_threaded(self) -> Iterator[None]:
         with self._lock:
-            if not self._users:
+            if self._limit is None:
                 self._limit = _controller().limit(limits=1, user_api="blas")
-            self._users += 1
+            self._users.add(user := object())
         try:
             yield
         finally:
             with self._lock:
-                self._users -= 1
-                if not self._users:
+                self._users.discard(user)
+                if not self._users and self._limit is not None:
                     self._limit.restore_original_limits()
+                    self._limit = None
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        """Other threads' fits never end in the child, so its own next fit lifts their limit."""
+        self._lock, self._users = threading.Lock(), set()
 
 
 _controller = functools.cache(threadpoolctl.ThreadpoolController)

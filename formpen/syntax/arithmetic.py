@@ -49,10 +49,12 @@ def columns_in(node: tree.Node) -> list[tree.Name]:
 def unknown_function(call: tree.Call, known: Iterable[str]) -> FormulaError:
     names = [*known, *FUNCTIONS]
     hint = _FOREIGN_FUNCTIONS.get(call.name) or nearest(call.name, names)
+    # A coding or a family is a function too, but only in its own part of the formula.
+    place = "" if call.name in _FOREIGN_FUNCTIONS else " in this part of a formula"
     return FormulaError(
-        f"{call.name}() cannot stand here.",
+        f"there is no function {call.name[:60]}(){place}.",
         call.name_span,
-        hint or f"What can: {listing(names, 40)}.",
+        hint or f"The functions here are {listing(names, 40)}.",
     )
 
 

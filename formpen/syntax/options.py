@@ -1,7 +1,7 @@
 """Reads the options of a call. A reader turns a node into a value, or says what was expected."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from formpen import limits
@@ -138,7 +138,22 @@ def numbers(node: tree.Node) -> tuple[float, ...]:
     items = labels(node)
     if not all(isinstance(item, Numeral) and math.isfinite(float(item)) for item in items):
         raise Expected("a list of numbers")
+    if any(abs(float(item)) > 1e100 for item in items):
+        raise Expected("numbers between -1e100 and 1e100")
     return tuple(map(float, items))
+
+
+def check_ranges(calls: Iterable[tree.Call]) -> None:
+    """Many ranges that are each within the limit would still take minutes to write out."""
+    total = 0.0
+    nodes = (node for call in calls for option in call.options for node in option.walk())
+    for node in filter(_is_range, nodes):
+        first, last = (float(numeral(end) or 0) for end in node.children())
+        # One that is too long by itself gets its own message when it is read.
+        total += length if (length := abs(last - first)) < limits.RANGE_LENGTH else 0
+        if total > limits.ALL_RANGES_LENGTH:
+            problem = f"the ranges hold more than {limits.ALL_RANGES_LENGTH:,} items in all."
+            raise FormulaError(problem, node.span)
 
 
 def _text(node: tree.Node) -> str | None:

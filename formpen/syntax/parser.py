@@ -14,6 +14,8 @@ from formpen.syntax import tree
 Parts = tuple[tree.Node | None, tree.Node, tree.Node | None]
 
 _OPTION_ALIASES = {"lambda": "λ", "alpha": "α"}
+# More than any rule of the grammar holds while it waits for its last part.
+_PARTS_PER_LEVEL = 8
 _ESCAPE = re.compile(r"""\\([\\`"'])""")
 _CHARACTER_HINTS = {
     "\"'`": "A quotation is not closed.",
@@ -33,12 +35,18 @@ def parse_text(text: str) -> Parts:
             f"{limits.FORMULA_CHARACTERS:,}.",
             hint='Select many columns with . or cols("gene_*").',
         )
+    reader, token = _parser().parse_interactive(text), None
+    unfinished = reader.parser_state.state_stack
     try:
-        parsed = _parser().parse(text)
+        for token in reader.iter_parse():  # noqa: B007
+            # Refused while reading, since a megabyte of brackets takes seconds to read to its end.
+            if len(unfinished) > _PARTS_PER_LEVEL * limits.NESTING:
+                raise _nesting_error()
+        parsed = reader.feed_eof(token)
     except lark.UnexpectedCharacters as error:
         raise _character_error(text, error.pos_in_stream or 0) from None
     except lark.UnexpectedToken as error:
-        raise _token_error(text, error.token, error.accepts) from None
+        raise _token_error(text, error.token, reader.accepts()) from None
     response, terms, *penalty = parsed.children
     build = _Builder(text)
     return (
@@ -65,7 +73,7 @@ class _Builder:
     def node(self, branch: Any, depth: int) -> tree.Node:
         kind, parts = branch.data, branch.children
         if depth > limits.NESTING:
-            raise FormulaError(f"the formula is nested more than {limits.NESTING} deep.")
+            raise _nesting_error()
         if kind == "brackets":
             return self.node(parts[0], depth + 1)
         if len(parts) == 1:
@@ -107,6 +115,10 @@ class _Builder:
         while isinstance(last, lark.Tree):
             last = last.children[-1]
         return Span(self.text, first.start_pos, last.end_pos)
+
+
+def _nesting_error() -> FormulaError:
+    return FormulaError(f"the formula is nested more than {limits.NESTING} deep.")
 
 
 def _character_error(text: str, position: int) -> FormulaError:

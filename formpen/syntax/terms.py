@@ -92,10 +92,18 @@ class _Algebra:
         self.ranks_met: set[int] = set()
         self.result = Expansion()
         self.removing = False
+        # Repeats add no term, but they take as long to make, so they count towards the limits.
+        self.products = self.matched = 0
+        self.offsets: dict[tree.Node, None] = {}
 
     def run(self, node: tree.Node) -> Expansion:
         self.result.terms = list(self.summand(node).values())
+        self.result.offsets = list(self.offsets)
         return self.result
+
+    def count_products(self, count: int, node: tree.Node) -> None:
+        self.products += count
+        _check_count(self.products, node)
 
     def summand(self, node: tree.Node) -> _Terms:
         """Terms at a place where 0, 1 and offsets may stand too."""
@@ -106,8 +114,9 @@ class _Algebra:
             if len(node.arguments) != 1 or node.options:
                 raise FormulaError("offset() takes one expression.", node.span)
             offset = as_variable(node.arguments[0])
-            others = [known for known in self.result.offsets if known != offset]
-            self.result.offsets = others if self.removing else [*others, offset]
+            self.offsets.pop(offset, None)
+            if not self.removing:
+                self.offsets[offset] = None
             return {}
         return self.terms(node)
 
@@ -143,7 +152,7 @@ class _Algebra:
         for operator, operand in node.steps():
             right = self.terms(operand)
             outer = [_product(left.values())] if operator == "/" and left else list(left.values())
-            _check_count(len(outer) * len(right), node)
+            self.count_products(len(outer) * len(right), node)
             products = _keyed(_product((a, b)) for a in outer for b in right.values())
             left = {":": {}, "/": left, "*": left | right}[operator]
             left = left | {key: term for key, term in products.items() if key not in left}
@@ -151,22 +160,25 @@ class _Algebra:
 
     def sum(self, steps: list[tuple[str, tree.Node]]) -> _Terms:
         total: _Terms = {}
-        for operator, operand in steps:
-            if operator == "-":
-                self.remove(total, operand)
-                continue
-            for key, term in self.summand(operand).items():
-                known = total.setdefault(key, term)
-                if known.block and term.block and known.block != term.block:
-                    raise FormulaError("a term cannot be in two blocks.", operand.span)
-                if known is not term and (term.block or known.atoms[0].from_wildcard):
-                    total[key] = Term(term.atoms, term.block or known.block)
-            _check_count(len(total), operand)
+        for operator, run in itertools.groupby(steps, lambda step: step[0]):
+            apply = self.remove if operator == "-" else self.add
+            apply(total, [operand for _, operand in run])
         return total
 
-    def remove(self, total: _Terms, node: tree.Node) -> None:
+    def add(self, total: _Terms, nodes: Sequence[tree.Node]) -> None:
+        for node in nodes:
+            for key, term in self.summand(node).items():
+                known = total.setdefault(key, term)
+                if known.block and term.block and known.block != term.block:
+                    raise FormulaError("a term cannot be in two blocks.", node.span)
+                if known is not term and (term.block or known.atoms[0].from_wildcard):
+                    total[key] = Term(term.atoms, term.block or known.block)
+            _check_count(len(total), node)
+
+    def remove(self, total: _Terms, nodes: Sequence[tree.Node]) -> None:
+        """Takes many at once, since each call goes through all the terms."""
         self.removing = not self.removing
-        unwanted = list(self.summand(node).values())
+        unwanted = [term for node in nodes for term in self.summand(node).values()]
         self.removing = not self.removing
         self.result.removed += unwanted
         if not unwanted:
@@ -187,8 +199,8 @@ class _Algebra:
             hint = f"Write I({node}). Among terms, (a + b)^2 means a + b + a:b."
             raise FormulaError("'^' is a power only inside I().", node.span, hint)
         sizes = range(1, int(min(degree, len(terms))) + 1)
-        for count in itertools.accumulate(math.comb(len(terms), size) for size in sizes):
-            _check_count(count, node)
+        for size in sizes:
+            self.count_products(math.comb(len(terms), size), node)
         subsets = (subset for size in sizes for subset in itertools.combinations(terms, size))
         return _keyed(map(_product, subsets))
 
@@ -218,8 +230,7 @@ class _Algebra:
                 hint = "Separate variables by commas, and remove them with -."
                 raise FormulaError("a selection of columns is not arithmetic.", node.span, hint)
             chosen = _main_effects(self.matches(node.operands[0], coding))
-            for unwanted in node.operands[1:]:
-                self.remove(chosen, unwanted)
+            self.remove(chosen, node.operands[1:])
             return [term.atoms[0] for term in chosen.values()]
         if isinstance(node, tree.Param):
             return []
@@ -233,6 +244,9 @@ class _Algebra:
             self.ranks_met.add(rank)
             if rank > self.rank:
                 return []
+        # Twice the limit leaves room for selections to overlap, as in . - cols("old_*").
+        self.matched += len(names)
+        _check_count(self.matched // 2, node)
         atoms = []
         for name in names:
             variable = tree.Name(name, span=node.span)

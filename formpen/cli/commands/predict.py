@@ -58,6 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
     data = table.read([*kinds, *keep], {name: [] for name in keep} | kinds)
     predicted = fit.predict(data, type=arguments.type, unseen=arguments.unseen)
     result = predicted.to_frame("prediction") if predicted.ndim == 1 else predicted
+    if result.columns.nlevels > 1:
+        result.columns = [f"{label}: {term}" for label, term in result.columns]
     if table.gaps and not keep:
         _warn(
             f"lines that hold no data have no row in the output: {listing(table.gaps, 5)}. "

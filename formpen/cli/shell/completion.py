@@ -11,7 +11,9 @@ from formpen.cli.commands.fit import PLOT_KINDS
 from formpen.coding.codings import CODINGS
 from formpen.errors import printable
 from formpen.families import FAMILIES
-from formpen.fitting.specification import SHARED_OPTIONS
+from formpen.families.links import LINKS
+from formpen.fitting.specification import COMMON_OPTIONS, SHARED_OPTIONS
+from formpen.penalties.constraints import CONSTRAINTS
 from formpen.penalties.kinds import PENALTIES
 from formpen.selection.metrics import METRICS
 from formpen.selection.rules import CrossValidation, Holdout
@@ -24,7 +26,11 @@ _BRACKET = re.compile(r"([\w.]*)\(|[)|]")
 _OPTION = re.compile(r"(\w+)\s*=\s*$")
 _RULES = {"cv": CrossValidation, "holdout": Holdout}
 _VALUES = {
-    "λ": _RULES,
+    "λ": (*_RULES, "aic", "bic"),
+    "α": ("cv",),
+    "link": LINKS,
+    "size": ("columns",),
+    **dict.fromkeys(("adaptive", "scale", "center", "refit"), ("true", "false")),
     "ref": ("none", "first", "last", "frequent"),
     "rule": ("min", "1se"),
     "metric": METRICS,
@@ -32,6 +38,7 @@ _VALUES = {
     "missing": ("level", "drop"),
 }
 _IN_LATIN = {"λ": "lambda", "α": "alpha"}
+_IN_GREEK = {latin: greek for greek, latin in _IN_LATIN.items()}
 
 # The text to insert, and what it is.
 _Choice = tuple[str, str]
@@ -62,7 +69,7 @@ class FormulaCompleter(Completer):
     def _choices_after(self, before: str) -> list[_Choice]:
         calls, after_bar = _open_calls(before)
         if option := _OPTION.search(before):
-            name = "λ" if option[1] == "lambda" else option[1]
+            name = _IN_GREEK.get(option[1], option[1])
             return _choices(_VALUES[name], "value") if name in _VALUES else self._columns
         functions = _choices(FUNCTIONS, "function", "(")
         if calls and calls[-1]:
@@ -71,7 +78,7 @@ class FormulaCompleter(Completer):
                 return options
             return options + self._columns if after_bar else self._columns + options + functions
         if after_bar:
-            return _choices(PENALTIES, "penalty")
+            return _choices(PENALTIES, "penalty") + _choices(CONSTRAINTS, "constraint", "(")
         if "~" not in before:
             commands = [] if before.strip() else self._commands
             return self._columns + commands + _choices(FAMILIES, "family", "(") + functions
@@ -105,10 +112,10 @@ def _open_calls(text: str) -> tuple[list[str], bool]:
 
 def _options_of(call: str) -> Iterable[str]:
     if call in PENALTIES:
-        return dict.fromkeys([*SHARED_OPTIONS, *PENALTIES[call].readers, "weight"])
+        return dict.fromkeys([*SHARED_OPTIONS, *PENALTIES[call].readers, *COMMON_OPTIONS])
     if call in _RULES:
         return [field.name for field in fields(_RULES[call])]
-    kind = CODINGS.get(call) or FAMILIES.get(call)
+    kind = CODINGS.get(call) or FAMILIES.get(call) or CONSTRAINTS.get(call)
     return kind.readers if kind else ()
 
 
