@@ -112,8 +112,10 @@ def random_case(seed: int) -> Case:
     signal *= random.choice(
         [0.3, 1, 1, 6 if family in ("binomial", "multinomial", "ordinal") else 2]
     )
-    shift = random.normal(0, 0.5, rows)
-    data = pd.DataFrame(columns | {"shift": shift, "y": _response(random, family, signal)})
+    data = pd.DataFrame(
+        columns | {"shift": random.normal(0, 0.5, rows), "y": _response(random, family, signal)}
+    )
+    data["shift"] *= data["y"].std() if family == "gaussian" else 1
     data["w"], data["n"] = np.exp(random.normal(0, 1, rows)), random.integers(1, 4, rows)
     arguments = [{}, {}, {"weights": "w"}, {"counts": "n"}][random.integers(4)]
     link = str(random.choice(["logit", "logit", "probit", "cloglog"]))

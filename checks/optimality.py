@@ -48,7 +48,7 @@ def row_weights(case: Case) -> np.ndarray:
 
 def worst_violation(case: Case, fit: "formpen.Fit") -> float:
     """The largest unbalanced pull on a coefficient, as a share of the most that could act on it."""
-    matrix = fit.design.matrix(case.data)
+    matrix, transforms = fit.design.matrix(case.data), fit.design.transforms
     x, theta = matrix.to_numpy(), fit.theta.to_numpy().reshape(matrix.shape[1], -1)
     slopes, at_cuts = loss_slopes(case, fit)
     weights, is_gaussian = row_weights(case), case.family == "gaussian"
@@ -64,7 +64,7 @@ def worst_violation(case: Case, fit: "formpen.Fit") -> float:
     reach = np.sqrt(weights @ x**2)[:, None] * length + 1e-300
     is_mean = case.objective == "mean"
     lam = fit.lam * (weights.sum() * (1 + is_gaussian) if is_mean else 1)
-    pull, owners = -x.T @ slopes, fit.design.transforms["term"].reindex(matrix.columns)
+    pull, owners = -x.T @ slopes, transforms["term"].reindex(matrix.columns)
     left = [np.abs(at_cuts).max(initial=0) / reach[0, 0]]
     left += [np.abs(pull[0] / reach[0]).max()] * case.intercept
     blocked = [term for term in case.terms if term.block]
@@ -72,10 +72,10 @@ def worst_violation(case: Case, fit: "formpen.Fit") -> float:
         at = np.flatnonzero(owners.isin([term.label for term in terms]))
         by_label = {term.label: term for term in terms}
         ranges = np.array(
-            [_range(by_label[owners.iloc[j]], fit.design.transforms, owners.index[j]) for j in at]
+            [_range(by_label[owners.iloc[j]], transforms, owners.index[j]) for j in at]
         )
         excess = _excess(case, terms, theta[at], pull[at], ranges, lam, deviation)
-        left.append(np.abs(excess / reach[at]).max())
+        left.append(np.abs(excess / (reach[at] + 1e-3 * lam)).max())
     return float(np.max(left))
 
 

@@ -95,18 +95,9 @@ def _check_invariance(case: Case, fit: "formpen.Fit", seed: int) -> None:
     case.data = changed
     other = _fit(case, fit.lam, "kind")
     case.data = original
-    chances = case.family in ("binomial", "multinomial", "ordinal")
-    before, after = (
-        pd.DataFrame(f.predict(type="response" if chances else "link")) for f in (fit, other)
-    )
-    scale = original["y"].std() if case.family == "gaussian" else 1.0
-    gap = (
-        (before - after)
-        .abs()
-        .div(np.maximum(before.abs() * (case.family != "gaussian"), scale))
-        .max()
-        .max()
-    )
+    before, after = pd.DataFrame(fit.predict()), pd.DataFrame(other.predict())
+    scale = original["y"].std() if case.family == "gaussian" else np.maximum(before, 1.0)
+    gap = ((before - after).abs() / scale).max().max()
     assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
 
 

@@ -1,7 +1,6 @@
 """`Bootstrap`: how often a fit selects each term, and how its estimates spread, over resamples."""
 
 import numbers
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +9,11 @@ import pandas as pd
 
 from formpen import limits, prediction
 from formpen.coding.values import read_labels
-from formpen.coding.variables import Factor
+from formpen.draws import Draws
 from formpen.errors import DataError, FormpenError, counted
 from formpen.fitting.resampling import resampled_fits
 from formpen.fitting.training import Training
-from formpen.model import Model, Resampled
+from formpen.model import Model
 from formpen.report.summary import Summary
 from formpen.report.table import coefficient_table
 from formpen.syntax import tree
@@ -73,86 +72,16 @@ def bootstrap(
         raise FormpenError(
             "a refit's terms were chosen on these rows.", hint="Resample the penalized fit instead."
         )
-    sample, structure, effects = training.sample, model.design.structure, model.units.effects
+    sample = training.sample
     clusters = getattr(sample.spec.rule, "by", None) if by is None else tree.Name(str(by))
     if clusters and (read_labels(sample.frame, clusters).codes[sample.kept] < 0).any():
         raise DataError(
             f"{clusters} is missing in some of the fitted rows, so they have no cluster."
         )
-    draws, selected = (
-        np.full((times, *model.beta.shape), np.nan),
-        np.zeros((times, len(structure.terms))),
-    )
-    curves = {
-        e.start: np.empty((times, len(model.beta), len(e.grid))) for e in effects if e.is_curve
-    }
-    places, troubled = {name: at for at, name in enumerate(model.units.names)}, 0
-    for k, (fitted, aliased) in enumerate(
-        resampled_fits(training, model, times, seed, clusters, progress)
-    ):
-        draws[k] = 0
-        listed = [(i, places[name]) for i, name in enumerate(fitted.units.names) if name in places]
-        same = fitted.units.names == model.units.names
-        source, target = (
-            (slice(None), slice(None)) if same else map(list, zip(*listed, strict=True))
-        )
-        draws[k][:, target] = fitted.beta[:, source]
-        selected[k] = structure.selected(fitted.theta).any(axis=0)
-        troubled += fitted.separated or not fitted.converged
-        for effect in effects if aliased or curves else ():
-            if any(term.start <= j < term.stop for term in effect.terms for j in aliased):
-                # A level with no rows in this resample leaves its unpenalized term undetermined.
-                draws[k][:, [0, *range(effect.start, effect.stop)]] = np.nan
-            if effect.is_curve:
-                curves[effect.start][k] = fitted.curve_of(effect, effect.grid)
+    draws = Draws(model, times)
+    for fitted, aliased in resampled_fits(training, model, times, seed, clusters, progress):
+        draws.add(fitted, aliased)
     units = f"the clusters of {clusters}" if clusters else "the rows"
-    description = f"{counted(times, 'resample')} of {units} (seed {seed})"
-    notes = [f"{counted(troubled, 'resample')} had separation or did not converge."] * bool(
-        troubled
-    )
-    resampled = _summarized(model, draws, selected, curves, description, level)
-    return Bootstrap(
-        replace(model, resampled=resampled, inference=None, notes=model.notes + notes), draws
-    )
-
-
-def _summarized(
-    model: Model,
-    draws: np.ndarray,
-    selected: np.ndarray,
-    curves: dict[int, np.ndarray],
-    description: str,
-    level: float,
-) -> Resampled:
-    effects, shares = model.units.effects, [(1 - level) / 2, (1 + level) / 2]
-    known = ~np.isnan(draws)
-    with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", RuntimeWarning
-        )  # A coefficient may be unknown in every draw.
-        lower, upper = (np.quantile if known.all() else np.nanquantile)(draws, shares, axis=0)
-    steps = np.full(model.beta.shape, np.nan)
-    for effect in effects:
-        if effect.is_stepped and isinstance(factor := effect.variables[0], Factor):
-            levels = draws[..., effect.start : effect.start + len(factor.answers)]
-            steps[:, effect.start + 1 : effect.start + len(factor.answers)] = (
-                np.diff(levels) != 0
-            ).mean(axis=0)
-    positions = {id(term): i for i, term in enumerate(model.design.structure.terms)}
-    by_effect = [
-        selected[:, [positions[id(term)] for term in effect.terms]].any(axis=1).mean()
-        if effect.terms
-        else np.nan
-        for effect in effects
-    ]
-    bands = {start: np.quantile(values, shares, axis=0) for start, values in curves.items()}
-    return Resampled(
-        description,
-        level,
-        lower,
-        upper,
-        (draws != 0).mean(axis=0),
-        steps,
-        np.array(by_effect),
-        bands,
-    )
+    spread = draws.spread(f"{counted(times, 'resample')} of {units} (seed {seed})", level)
+    notes = model.notes + draws.notes()
+    return Bootstrap(replace(model, resampled=spread, inference=None, notes=notes), draws.beta)

@@ -41,6 +41,8 @@ class Resampled:
     step_selected: np.ndarray
     # How often each of the effects had a term that was selected.
     effect_selected: np.ndarray
+    # (2, cut-points) for an ordinal model.
+    threshold_range: np.ndarray
     # For each smooth effect, by its start: (2, sets, points) of its curve on its grid.
     bands: dict[int, np.ndarray]
 
@@ -68,6 +70,7 @@ class Model:
     # Whether some unpenalized coefficient has no finite optimum.
     separated: bool = False
     notes: list[str] = field(default_factory=list)
+    is_weighted: bool = False
     # The columns that hold weights or counts.
     weighted_by: list[str] = field(default_factory=list)
     curve: Curve | None = None

@@ -69,14 +69,13 @@ def intervals(
     """Wald intervals on the link scale, carried to the response scale."""
     family, inference = model.family, model.inference
     if inference is None:
-        hint = "Use fit.bootstrap() for the spread of its estimates, or fit.refit()."
-        raise FormpenError(
-            "a penalized fit has no intervals: its estimates are biased on purpose.", hint=hint
-        )
-    if family.by_class or kind not in ("response", "link"):
-        raise FormpenError(
-            'intervals are for type="response" or "link", with one value for each row.'
-        )
+        cause = "a penalty" if model.lam else "a constraint that binds"
+        hint = "Use fit.bootstrap() for the spread of its estimates."
+        raise FormpenError(f"a fit with {cause} has no intervals: they would be wrong.", hint=hint)
+    if family.by_class:
+        raise FormpenError(f"there are no intervals for a {family.name} response.")
+    if kind not in ("response", "link"):
+        raise FormpenError('intervals are for type="response" or "link".')
     if interval == "prediction" and not family.quadratic:
         raise FormpenError(
             "prediction intervals need a Gaussian response.", hint='Use interval="confidence".'
@@ -88,6 +87,13 @@ def intervals(
     for start in range(0, len(inference.root), _ROOTS_AT_ONCE):
         variance += (new.times(inference.root[start : start + _ROOTS_AT_ONCE]) ** 2).sum(axis=0)
     if interval == "prediction":
+        if model.is_weighted and model.weighted_by[:1] not in (
+            [name] for name in frame.names if name
+        ):
+            raise DataError(
+                "a weighted fit's prediction interval depends on each new row's weight.",
+                hint="Fit with weights= naming a column, and give the new rows that column.",
+            )
         weights = _weights(model, frame, model.weighted_by[:1])
         variance += np.divide(1, weights, out=np.full(len(frame), np.inf), where=weights != 0)
     upper = (1 + level) / 2
@@ -96,9 +102,7 @@ def intervals(
         if family.has_dispersion
         else special.ndtri(upper)
     )
-    values = eta + np.array([[0], [-1], [1]]) * np.nan_to_num(multiple) * np.sqrt(
-        variance * inference.dispersion
-    )
+    values = eta + np.array([[0], [-1], [1]]) * multiple * np.sqrt(variance * inference.dispersion)
     values[0] = eta
     with np.errstate(over="ignore"):
         values = values if kind == "link" else family.mean(values)

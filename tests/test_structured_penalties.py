@@ -111,6 +111,7 @@ def test_a_constraint_alone_is_isotonic_regression():
     [
         "y ~ dummy(site) | increasing(site)",
         "y ~ x1 * grade | increasing(grade)",
+        "y ~ x1 + I(x1^2) | increasing(x1)",
         "y ~ grade | bounds(grade, lower=0)",
         "y ~ ns(x1, df=3) | increasing(x1)",
         "y ~ x1 | bounds(x1, lower=2, upper=1)",

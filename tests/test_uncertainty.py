@@ -73,3 +73,33 @@ def test_the_same_seed_gives_the_same_draws(data, formula):
     assert first.draws.equals(second.draws)
     assert not first.draws.equals(other.draws)
     assert max(map(len, str(first).splitlines())) <= 88
+
+
+def test_a_level_that_is_not_drawn_is_unknown_rather_than_selected(data):
+    data.loc[0, "site"] = "rare"
+    boot = formpen.fit("y ~ x1 + site", data).bootstrap(n=30)
+    missed = boot.draws["site[rare]"].isna().sum()
+    assert missed > 0
+    assert f"{missed} resamples lacked" in str(boot)
+    assert boot.table.loc["site[east]", "selected"] == 0
+
+
+def test_cut_points_get_ranges(data):
+    table = formpen.fit("grade ~ y | ridge(λ=1)", data).bootstrap(n=40).table.loc[["A|B", "C|D"]]
+    assert ((table["lower"] < table["estimate"]) & (table["estimate"] < table["upper"])).all()
+
+
+def test_a_binding_constraint_leaves_no_standard_errors(data):
+    loose, tight = (formpen.fit(f"y ~ x1 | bounds(x1, upper={top})", data) for top in (9, 0.01))
+    pd.testing.assert_frame_equal(loose.table(), formpen.fit("y ~ x1", data).table())
+    assert "std_error" not in tight.table()
+
+
+def test_prediction_intervals_need_the_weights_of_a_weighted_fit(data):
+    by_name, by_array = (formpen.fit("y ~ x1", data, weights=w) for w in ("w", data["w"]))
+    theirs = sm.WLS(data["y"], sm.add_constant(data["x1"]), data["w"]).fit().get_prediction()
+    ours = by_name.predict(data, interval="prediction")[["lower", "upper"]]
+    np.testing.assert_allclose(ours, theirs.conf_int(obs=True))
+    for fit, rows in ((by_array, data), (by_name, data[["x1"]])):
+        with pytest.raises(formpen.DataError, match="weight"):
+            fit.predict(rows, interval="prediction")

@@ -4,7 +4,7 @@ import numpy as np
 
 from formpen.families.base import Family, x_log_x
 from formpen.families.links import LINKS, Link
-from formpen.syntax import options
+from formpen.syntax import options, tree
 from formpen.syntax.arithmetic import as_variable
 
 
@@ -14,7 +14,7 @@ class Binomial(Family):
     name = "binomial"
     readers: ClassVar = {
         "event": options.label,
-        "trials": as_variable,
+        "trials": lambda node: node if isinstance(node, tree.Number) else as_variable(node),
         "link": options.word(*LINKS),
     }
     domain = "a count from 0 to the number of trials"

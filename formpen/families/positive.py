@@ -1,5 +1,6 @@
 """Families with a log link, whose variance is a power of the mean."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from formpen.syntax import options
 
 
 class LogLink(Family):
+    readers: ClassVar[Mapping[str, options.Reader]] = {"link": options.word("log")}
     domain = "0 or more"
 
     @property
@@ -84,10 +86,11 @@ class Gamma(LogLink):
 class Tweedie(LogLink):
     name = "tweedie"
     readers: ClassVar = {
+        **LogLink.readers,
         "power": options.number(
             "a number from 1.001 to 1.999 (1 is poisson, and 2 is gamma)",
             lambda p: 1.001 <= p <= 1.999,
-        )
+        ),
     }
     has_dispersion = True
     loss_name = "deviance/2"

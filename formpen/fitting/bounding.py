@@ -13,6 +13,7 @@ from formpen.linear_map import LinearMap
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.weights import LOWER, NORM, UPPER, PenaltyWeights
 from formpen.stacking import Stacking
+from formpen.syntax.arithmetic import columns_in
 
 
 def bounded(
@@ -31,15 +32,26 @@ def bounded(
         for array in (weights.columns, weights.groups)
     )
     in_norm = np.repeat(weights.groups[0, NORM] > 0, np.diff(weights.edges))
-    interactions = [set(term.own_block) for term in structure.terms if len(term.parts) > 1]
+    inputs = [
+        {name.name for part in term.parts for name in columns_in(part.variable.node)}
+        for term in structure.terms
+    ]
     for term, constraint in constraints:
         if stacking.sets > 1:
             raise _no_meaning(
                 term, constraint, "a multinomial effect is only relative to other classes"
             )
-        if any(set(term.own_block) < variables for variables in interactions):
+        mine = inputs[structure.terms.index(term)]
+        if other := next(
+            (
+                t
+                for t, names in zip(structure.terms, inputs, strict=True)
+                if t is not term and mine <= names
+            ),
+            None,
+        ):
             raise _no_meaning(
-                term, constraint, "it is part of an interaction, so its effect varies"
+                term, constraint, f"{other} changes with it too, so it is only part of the effect"
             )
         for column, gain in _gains(term, constraint, structure, transform):
             at = stacking.positions[0, column]
@@ -80,7 +92,7 @@ def _gains(
     elif own.stop - own.start == 1 and not any(p.variable.is_smooth for p in term.parts):
         return [(term.start, _entries(transform, term.start, own)[:, 0])]
     wanted = (
-        "one column, or the steps of bdiff() or fdiff()"
+        "a plain number, or to the steps of bdiff() or fdiff()"
         if constraint.on_steps
         else "one coefficient"
     )

@@ -31,11 +31,16 @@ def conclude(
     sample, family, problem = setup.sample, setup.sample.family, setup.problem.first_lane()
     path, solver_lam = Path(problem, workers, setup.moments), (lam or 0.0) * setup.lam_scale
     null_loss = path.null_loss()
+    has_free_terms = not (problem.penalty.penalized | problem.penalty.fixed)[
+        problem.intercepts :
+    ].all()
+    alone = path.runaway() if lam and has_free_terms and not family.quadratic else 0 * problem.start
     if start is None or not lam:
         path.approach(solver_lam)
     else:
         path.theta = start[None].copy()
     solved, moved = path.finish(solver_lam)
+    moved = alone if lam else moved
     centred = setup.identification.centre_classes(solved[None], setup.stacking)
     raw = path.newton.rows.to_raw(centred)[0]
     raw[:, 0] += setup.response_shift
@@ -55,16 +60,20 @@ def conclude(
         null_deviance=2 * max(null_loss, 0.0),
         converged=path.newton.converged and folds_converged,
         notes=design_notes(setup),
+        is_weighted=sample.weights is not None,
         mix=setup.mix if sample.tunes_mix and lam else None,
         fused=[i for i, penalty in enumerate(sample.penalties) if isinstance(penalty, Fused)],
     )
     (model.theta,), (cuts,) = reported(model, setup, solved[None])
     model.thresholds = cuts if family.has_thresholds else None
-    if infers and not lam:
+    binds = (problem.penalty.at_bound(solved) & ~problem.penalty.fixed).any()
+    if binds and not lam:
+        model.notes.append(
+            "A constraint binds, so there are no standard errors: the usual ones would be wrong."
+        )
+    elif infers and not lam:
         model.inference = _inference(model, replace(setup, problem=problem), solved, workers)
-    runaway = setup.stacking.by_set(moved * (moved > _RUNAWAY) * ~problem.penalty.penalized).max(
-        axis=0
-    )
+    runaway = setup.stacking.by_set(moved * (moved > _RUNAWAY)).max(axis=0)
     model.separated = bool(runaway.any()) and not family.quadratic
     if model.separated:
         model.notes.append(separation_note(model, runaway))
@@ -89,12 +98,7 @@ def reported(
 
 def _inference(model: Model, setup: Setup, solved: np.ndarray, workers: Workers) -> Inference:
     problem, family = setup.problem, model.family
-    at_bound = problem.penalty.at_bound(solved)
-    if (at_bound & ~problem.penalty.fixed).any():
-        model.notes.append(
-            "Standard errors take the constraints that bind as fixed, so they are optimistic."
-        )
-    columns = np.flatnonzero(~at_bound)
+    columns = np.flatnonzero(~problem.penalty.fixed)
     matrix = information(problem, solved, columns, family.expecting(), workers)
     if problem.penalty.bounded[columns].any():
         independent = independent_columns(matrix)

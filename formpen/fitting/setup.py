@@ -104,10 +104,11 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
     rows, spread = structure.training_rows(
         sample.reading, order, weights, split.cases, split.edges, split.held_out
     )
-    scale, shift = 1.0, 0.0
+    scale, noise, shift = 1.0, 1.0, 0.0
     if family.quadratic:
         scale = _deviation(y, weights) or 1.0
         y, offset = y if offset is None else y - offset, None
+        noise = scale if sample.offset is None else _deviation(y, weights) or 1.0
         if structure.intercept:
             shift = like.response_shift if like else float(np.median(y[:: len(y) // 15 + 1]))
             y = y - shift
@@ -119,7 +120,7 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
         Groups.of(structure, sample.penalties, stacking),
     )
     units, start = (
-        _units(sample, transform, spread)[stacking.columns] / scale,
+        _units(sample, transform, spread)[stacking.columns] / noise,
         np.zeros(stacking.size),
     )
     if structure.intercept and not like:

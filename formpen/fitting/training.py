@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from formpen.errors import DataError
 from formpen.fitting.conclusion import conclude, reported
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
@@ -13,6 +14,7 @@ from formpen.formula import Formula
 from formpen.model import Model
 from formpen.selection.folds import Split
 from formpen.selection.rules import Fixed, Validation
+from formpen.solver.curvature import TooLarge
 from formpen.solver.workers import Workers, working
 
 
@@ -27,6 +29,15 @@ class Training:
         self.tuning: Tuning | None = None
 
     def fit(self) -> Model:
+        try:
+            return self._fit()
+        except TooLarge as error:
+            widest = max(self.sample.structure.terms, key=lambda term: term.width)
+            name = ":".join(str(part.variable.node) for part in widest.parts)
+            hint = f"Use fewer folds or terms. The widest has {widest.width:,} columns. Remove it with - {name}."
+            raise DataError(str(error), hint=hint) from None
+
+    def _fit(self) -> Model:
         sample, rule = self.sample, self.sample.spec.rule
         sample.require_every_kind()
         with working(self.request.n_jobs) as workers:
@@ -85,7 +96,7 @@ class Training:
                 tuning.curve,
                 reported(model, self.setup, tuning.thetas)[0],
             )
-            model.notes[:0] = tuning.notes
+            model.notes[:0] = tuning.notes + tuning.curve.caveats()
         return model
 
     def linear_predictors(self, model: Model) -> np.ndarray:

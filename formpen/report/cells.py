@@ -58,7 +58,7 @@ class Cells:
             step = spread.step_selected[first, at]
             if not np.isnan(step):
                 cells["Step kept"] = f"{step:.0%}"
-            elif is_effect and self._model.lam and spread.selected[first, at]:
+            elif is_effect and self._model.lam and spread.selected[first, at] > 0:
                 cells["Kept"] = f"{spread.selected[first, at]:.0%}"
         return cells
 
@@ -66,6 +66,9 @@ class Cells:
         model = self._model
         assert model.thresholds is not None
         cells = {"Estimate": number(model.thresholds[at])}
+        if model.resampled:
+            ends = model.resampled.threshold_range[:, at]
+            cells |= {name: number(end, 3) for name, end in zip(self._range, ends, strict=True)}
         if model.inference:
             found = wald(model, model.thresholds, model.inference.threshold_errors)
             cells |= self._tested(found["std_error"][at], found["statistic"][at], np.nan)

@@ -82,6 +82,8 @@ def _choice(model: Model) -> list[str]:
     if model.lam is None:
         return []
     line = f"λ = {number(model.lam, 3)}" + ("" if model.mix is None else f", α = {model.mix:g}")
+    if curve and len(curve.lam) == 1:
+        line = line.replace(", α", " as given · α")
     if curve is None:
         return [line]
     best, simple = curve.best, curve.within_one_se

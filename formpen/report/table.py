@@ -56,6 +56,8 @@ def _threshold_table(model: Model) -> pd.DataFrame:
     tested = (
         wald(model, model.thresholds, model.inference.threshold_errors) if model.inference else {}
     )
+    if model.resampled:
+        tested = dict(zip(("lower", "upper"), model.resampled.threshold_range, strict=True))
     return pd.DataFrame(table | tested, index=names)
 
 

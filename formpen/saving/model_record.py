@@ -28,6 +28,7 @@ def record_of(model: Model) -> dict[str, Any]:
         "coefficients": dict(zip(model.units.names, from_numbers(beta), strict=True)),
         "rows": model.rows,
         "dropped": [list(cause) for cause in model.dropped.items()],
+        "is_weighted": model.is_weighted,
         "weighted_by": model.weighted_by,
         "deviance": from_numbers(model.deviance),
         "null_deviance": from_numbers(model.null_deviance),
@@ -69,6 +70,7 @@ def model_from(record: dict[str, Any]) -> Model:
         converged=checked(record["converged"], bool),
         separated=checked(record["separated"], bool),
         notes=to_texts(record["notes"]),
+        is_weighted=checked(record["is_weighted"], bool),
         weighted_by=to_texts(record["weighted_by"]),
         thresholds=to_numbers(record["thresholds"], family.predictors)
         if family.has_thresholds

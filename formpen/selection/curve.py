@@ -46,6 +46,18 @@ class Curve:
         last, before = self.badness[-1], self.badness[-2]
         return self.best == len(self.lam) - 1 and bool(before - last > 1e-6 * abs(last))
 
+    def caveats(self) -> list[str]:
+        if (
+            self.freedom is None
+            or self.best == 0
+            or np.isfinite(self.badness[self.best + 1 :][:1]).all()
+        ):
+            return []
+        return [
+            f"{self.method} still fell when half the degrees of freedom were used; "
+            "λ=cv is safer with so many columns."
+        ]
+
     def table(self) -> pd.DataFrame:
         columns = {"lam": self.lam, "mean": self.mean, "se": self.se, "terms": self.terms}
         return pd.DataFrame(columns if self.freedom is None else columns | {"df": self.freedom})

@@ -58,7 +58,9 @@ def metric_for(name: str, family: Family) -> Metric:
         )
     if METRICS[name].needs_classes and not family.classes:
         hint = "Use deviance, mse or mae."
-        raise FormulaError(f"metric={name} needs classes, not a {family.name} response.", hint=hint)
+        raise FormulaError(
+            f"metric={name} needs a class in each row, and this response is a number.", hint=hint
+        )
     if METRICS[name].by_row is None and family.by_class:
         raise FormulaError(
             f"metric={name} needs a binomial response.", hint="Use deviance or error."

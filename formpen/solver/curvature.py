@@ -1,6 +1,5 @@
 """The loss's second derivative in each lane, in whichever of three forms suits the data."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +19,10 @@ _SMALL_COST = 3e6
 Weigher = Callable[[slice], np.ndarray]
 
 
+class TooLarge(DataError):
+    """The curvature would not fit in memory."""
+
+
 class Curvature:
     """Holds the arrays that `kernels.quadratic.Quadratic` describes, a row for each lane."""
 
@@ -35,6 +38,8 @@ class Curvature:
         self.diagonal, self.position, self.value = np.zeros(shape), _NO_POSITIONS, np.zeros(0)
         self.factor, self.roots = _NO_FACTOR, np.zeros((0, 0, 0, 0))
         self.state_size = shape[1]
+        # By lane, curvature that every row gets besides its own, relative to that at the start.
+        self.damping = np.zeros(problem.lanes)
 
     def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
         """Takes the curvature at θ; `separately` insists on each lane's own."""
@@ -49,9 +54,21 @@ class Curvature:
         rows = self.rows
         predict = rows.predictor(rows.to_raw(theta))
 
+        extra = self.damping if len(theta) > 1 else self.damping.max(keepdims=True)
+        if extra.any():
+            start = rows.predictor(rows.to_raw(rows.problem.start[None]))(
+                some := slice(0, min(len(rows.problem.y), 1000))
+            )
+            extra = (
+                extra * np.abs(rows.problem.family.curvature(start, rows.problem.y[some])).mean()
+            )
+
         def weights(chunk: slice) -> np.ndarray:
             bend = rows.problem.family.curvature(predict(chunk), rows.problem.y[chunk])
-            return rows.weigh(chunk, bend.reshape(len(theta), rows.predictors, rows.predictors, -1))
+            bend = bend.reshape(len(theta), rows.predictors, rows.predictors, -1)
+            if self.damping.any():
+                bend += extra[:, None, None, None] * np.eye(rows.predictors)[:, :, None]
+            return rows.weigh(chunk, bend)
 
         return weights
 
@@ -142,17 +159,23 @@ class SparseGram(Gram):
         from scipy import sparse
 
         height, count = self.rows.problem.transform.height, self.rows.predictors
-        grams = [sparse.csr_array((height, height)) for _ in range(lanes)]
-        for chunk in even_slices(part, ((part.stop - part.start) >> 18) + 1):
+        grams: list[Any] = [None] * lanes
+        for chunk in even_slices(part, ((part.stop - part.start) * count**2 >> 18) + 1):
             z = self.rows.problem.rows.sliced(chunk).as_sparse()
-            transposed = z.T.tocsr()
+            size, per_row = z.shape[0], z.indptr[1]
+            # W·Z for all predictors at once: row (a, i) has weight[a, b, i] · Z[i] in each block b.
+            columns = z.indices.reshape(size, 1, per_row) + z.shape[1] * np.arange(count)[:, None]
+            pattern = (
+                np.tile(columns.ravel(), count),
+                np.arange(count * size + 1) * count * per_row,
+            )
+            transposed = sparse.block_diag([z.T] * count, "csr") if count > 1 else z.T.tocsr()
             for lane, weights in enumerate(weigher(chunk)):
-                blocks = np.empty((count, count), object)
-                for a, b in itertools.combinations_with_replacement(range(count), 2):
-                    weighted = z.copy()
-                    weighted.data *= np.repeat(weights[a, b], z.indptr[1])
-                    blocks[a, b] = blocks[b, a] = transposed @ weighted
-                grams[lane] += blocks[0, 0] if count == 1 else sparse.block_array(blocks)
+                values = weights.swapaxes(1, 2)[..., None] * z.data.reshape(size, 1, per_row)
+                product = transposed @ sparse.csr_array(
+                    (values.ravel(), *pattern), (count * size, height)
+                )
+                grams[lane] = product if chunk.start == part.start else grams[lane] + product
         return grams
 
     def store(self, grams: Any) -> None:
@@ -223,7 +246,12 @@ def choose_curvature(rows: Rows, stored: bool = False) -> Curvature:
     # A column that draws on a numeric column or a constant meets every other column.
     full = len(np.unique(transform.columns[transform.rows % z.width < len(z.dense)]))
     full = max(full, len(z.dense) * rows.predictors)
-    entries = min(size**2, 2 * full * size + count * (len(z.strips) * rows.predictors) ** 2)
+    levels = np.diff([*z.strips[:, 2], z.width])
+    # Two factors meet in at most as many cells as there are rows, and one meets itself in few.
+    sizes, times = np.unique(levels, return_counts=True)
+    met = times @ np.minimum(np.outer(sizes, sizes), count) @ times
+    met -= (np.minimum(levels**2, count) - levels).sum()
+    entries = min(size**2, 2 * full * size + int(met) * rows.predictors**2)
     is_sparse = size > 400 and entries < size**2 / 4
     gram_cells = 3 * problem.lanes * (entries if is_sparse else size**2)
     factor_cells = count * rows.predictors * max(transform.width, z.width)
@@ -231,9 +259,8 @@ def choose_curvature(rows: Rows, stored: bool = False) -> Curvature:
     factored = not stored and (wide or gram_cells > max(2e8, 3 * factor_cells))
     cells = (factor_cells if factored else gram_cells) + 8 * problem.lanes * size
     if cells > limits.CELLS:
-        raise DataError(
+        raise TooLarge(
             f"{transform.width:,} coefficients in {problem.lanes:,} fits at once need {cells:,.0f} "
-            f"numbers, and the limit is {limits.CELLS:,}.",
-            hint="Use fewer folds, levels or interactions.",
+            f"numbers, and the limit is {limits.CELLS:,}."
         )
     return Factored(rows) if factored else SparseGram(rows) if is_sparse else DenseGram(rows)

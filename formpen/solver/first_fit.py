@@ -31,7 +31,7 @@ def ridge_by_gcv(problem: Problem, cases: np.ndarray, workers: Workers) -> np.nd
     ratios = lams[:, None] / halving
     freedom = np.array([(s / (s + ratios * (1 - s))).sum(axis=1) for s in spectra])
     # From almost full shrinkage to almost none; GCV cannot judge a fit that all but interpolates.
-    least, most = np.array([[np.sum(s > 1 - 1e-7), np.sum(s > 1e-7)] for s in spectra]).T[
+    least, most = np.array([[np.sum(s > 1 - 1e-5), np.sum(s > 1e-5)] for s in spectra]).T[
         :, :, None
     ]
     shares = (freedom - least) / np.maximum(most - least, 1)

@@ -18,7 +18,7 @@ from formpen.penalties.weights import (
 from formpen.solver.curvature import Curvature, Factored, Gram
 
 # Where the penalty is flat, it counts as this share of H, so that aliased columns count once.
-_FLAT = 1e-9
+_FLAT = 1e-7
 
 
 class Face(NamedTuple):

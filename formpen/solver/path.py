@@ -14,6 +14,8 @@ from formpen.solver.workers import Workers
 
 # Relative excess of the objective: on the reported path, in folds, and in a final fit.
 _PATH, _FOLD, _FINAL = 3e-8, 1e-6, 1e-14
+# From here on, only a coefficient with no finite optimum still moves.
+_NEAR = 1e-9
 
 
 class Path:
@@ -72,6 +74,14 @@ class Path:
         change = newton.evaluate(self.theta + direction).gradient[0] - gradient[0]
         return top * ROUNDING, max(float(change @ direction / (2 * square @ direction**2)), 0.0)
 
+    def runaway(self) -> np.ndarray:
+        """Like `finish`, for the free terms alone: beside a penalty, only they can run away."""
+        free = self.problem.penalty.pinned()
+        start = free.clip(self.problem.start[None])
+        near = self.newton.solve(start, Goal(0.0, free, np.full(1, _NEAR), True))
+        far = self.newton.solve(near, Goal(0.0, free, np.full(1, _FINAL), True))
+        return np.abs(far - near)[0] * self.problem.units
+
     def advance(self, lam: float) -> np.ndarray:
         """Each lane's θ at the next λ."""
         start = self._extrapolate(lam)
@@ -106,23 +116,26 @@ class Path:
         """The solution at one λ, reached in stages where a jump would let in too many columns."""
         if lam > 0 and self.problem.transform.width > min(100, len(self.problem.y)):
             top = self.ends()[0]
-            if top > lam:
-                for stage in np.geomspace(top, lam, int(min(3 * np.log(top / lam), 60)) + 2)[1:-1]:
+            # Far down, every column that will enter has done so.
+            last = max(lam, 1e-8 * top)
+            for stage in (
+                np.geomspace(top, last, int(3 * np.log(top / last)) + 2)[1:-1] if top > lam else ()
+            ):
+                if self.newton.converged:
                     self.advance(stage)
         return self.advance(lam)
 
     def finish(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
-        """Lane 0's θ to full precision, and how far each coefficient moved in the last stage.
-
-        Only a coefficient with no finite optimum is still moving by then.
-        """
+        """Lane 0's θ to full precision, and how far each coefficient moved in the last stage."""
         ones, newton = np.ones(self.problem.lanes), self.newton
         ties = lam > 0 and self.penalty is not self.problem.penalty
         near = self.theta
         if ties or not self.problem.family.quadratic:
             near = newton.solve(
-                near, Goal(lam, self.penalty, ones * (1e-13 if ties else 1e-9), True)
+                near, Goal(lam, self.penalty, ones * (1e-13 if ties else _NEAR), True)
             )
+        # Only the last solve decides whether this fit has converged.
+        newton.converged = True
         self.theta = newton.solve(near, Goal(lam, self.problem.penalty, ones * _FINAL, True))
         return self.theta[0] + 0.0, np.abs(self.theta[0] - near[0]) * self.problem.units
 

@@ -43,6 +43,8 @@ class Face(NamedTuple):
     matrix: np.ndarray
     # Changes in the objective below this are not to be trusted.
     rounding: float
+    # A share of the diagonal added to the curvature, so that noise cannot drive long steps.
+    damping: float
 
 
 @inner
@@ -86,7 +88,7 @@ def find_face(
             stiffness = 2.0 * penalty.lam * penalty.square[j] + weight / radius
             slope = model.gradient[j] + read_slope(model, j, state)
             kinks = math.copysign(absolute, value) + pairs * (2 * rank + 1 - start - stop)
-            face.stiffness[size - 1] += stiffness
+            face.stiffness[size - 1] += stiffness + face.damping * model.diagonal[j]
             face.slope[size - 1] += slope
             face.descent[size - 1] -= slope + stiffness * value + kinks
             face.scale[size - 1] += max(model.diagonal[j] + stiffness - bend * bend, 0.0)

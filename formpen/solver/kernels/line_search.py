@@ -64,10 +64,14 @@ def search_line(
             move_member(model, face, k, target[k] - theta[j])
             while j >= 0:
                 trial[j], j = target[k], face.fused[j]
-        gain = 0.0
+        gain = curvature = rounding = 0.0
         for k in range(size):
             change = target[k] - theta[face.member[k]]
-            gain -= change * (face.slope[k] + member_slope(model, face, k) / 2.0)
+            gain -= change * face.slope[k]
+            curvature += change * member_slope(model, face, k)
+            rounding += 1e-14 * face.scale[k] * change * change
+        # Along a flat direction, rounding can pass for negative curvature and an endless descent.
+        gain -= max(curvature, rounding) / 2.0
         for group in groups:
             gain += group_value(penalty, group, theta) - group_value(penalty, group, trial)
         # A tiny step's gain is lost in the rounding of the penalty, and it cannot go wrong.

@@ -20,7 +20,7 @@ from formpen.solver.kernels.quadratic import (
 )
 
 FLOAT_ROWS, INTEGER_ROWS = 17, 5
-_ROUNDS = 300
+_ROUNDS = 50
 # Up to this size, factoring a face is as quick as iterating.
 _DIRECT_SIZE = 48
 # A group within this share of its threshold may enter during the step.
@@ -37,8 +37,10 @@ def _choose_groups(
         wanted, up, down = not model.factored, 0.0, 0.0
         for j in range(np.uint64(penalty.edges[group]), np.uint64(penalty.edges[group + 1])):
             wanted |= theta[j] != 0.0
-            up += max(-model.gradient[j] - lam * penalty.absolute[j], 0.0) ** 2
-            down += max(model.gradient[j] - lam * penalty.absolute[j], 0.0) ** 2
+            if abs(model.gradient[j]) > lam * penalty.absolute[j]:
+                excess = (abs(model.gradient[j]) - lam * penalty.absolute[j]) ** 2
+                up += excess * (model.gradient[j] < 0.0 < penalty.upper[j])
+                down += excess * (model.gradient[j] > 0.0 > penalty.lower[j])
         pull = max(up, down) if penalty.signed[group] != 0.0 else up + down
         chosen[count] = group
         count += wanted | (pull > (lam * penalty.norm[group]) ** 2)
@@ -138,7 +140,7 @@ def _sweep(
 
 def _build_kernels(sources: int) -> tuple[Any, Any]:
     @kernel(
-        "void(i8[::1], f8[::1], f8[::1], f8[::1], b1, i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
+        "void(i8[::1], f8[::1], f8[::1], f8[::1], f8[::1], b1, i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
         "i8[:, ::1], i8[:, ::1], u4[::1], f8[::1], f4[:, ::1], f8[:, ::1], "
         "f4[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[:, :, :, ::1], "
         "f8[::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], "
@@ -149,6 +151,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         lam: np.ndarray,
         tolerance: np.ndarray,
         loss: np.ndarray,
+        damping: np.ndarray,
         direct: bool,
         edges: np.ndarray,
         column_weights: np.ndarray,
@@ -237,10 +240,11 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 states[1],
                 matrix,
                 1e-14 * (loss[lane] + before),
+                damping[lane] + model.factored * (1e-11 if direct else 1e-7),
             )
             negligible = 0.0 if direct else enough / (10 + len(theta))
             total, reached, inside = 0.0, False, False
-            for _ in range(_ROUNDS):
+            for attempt in range(_ROUNDS):
                 fall, gain = _sweep(
                     model, penalty, groups, theta, state, floats, caution, negligible
                 )
@@ -248,7 +252,8 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 reached = inside and gain <= 0.1 * enough and not direct
                 if reached:
                     break
-                for _ in range(4):
+                # If sweeps keep undoing the steps' work, go on from edge to edge for longer.
+                for _ in range(4 + attempt):
                     size = find_face(model, penalty, groups, face, theta, state)
                     fits = size * size <= len(matrix)
                     solved = not (
@@ -260,8 +265,9 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                     gain, total = gain + fall, total + fall
                     if inside:
                         break
-                reached = inside and not gain > enough
-                if reached:
+                reached = inside and gain <= enough
+                # A model that promises far more than the whole loss no longer describes it.
+                if reached or not total < 1e3 * (loss[lane] + before):
                     break
             after = moved = 0.0
             for group in groups:

@@ -1,0 +1,90 @@
+"""A quadratic model of the loss, which spares readings of the rows while it can be trusted.
+
+It has the loss and gradient of the last reading, and the curvature of the last refresh. Each
+reading also measures how far off it was. For squared error it is exact.
+"""
+
+import numpy as np
+
+from formpen.solver.curvature import Gram, choose_curvature
+from formpen.solver.moments import Moments
+from formpen.solver.rows import Rows
+from formpen.solver.steps import Point
+
+# How far coefficients may move, in units of the linear predictor, and the model still hold.
+TRUSTED_MOVE = 0.5
+
+
+class LossModel:
+    def __init__(self, rows: Rows, known: Moments | None) -> None:
+        self.rows, self.curvature, problem = rows, choose_curvature(rows), rows.problem
+        # The squared relative error of the curvature along the last step.
+        self.misfit = np.ones(problem.lanes)
+        self.moments: Moments | None = None
+        self._fresh_misfit: float | None = None
+        self._reading: Point | None = None
+        self._refreshed_at: np.ndarray | None = None
+        # On small data, measuring the model costs as much as the readings that it would spare.
+        self._is_measured = rows.large and isinstance(self.curvature, Gram)
+        if problem.family.quadratic and isinstance(self.curvature, Gram):
+            self.moments = known or Moments.of(self.curvature)
+            self._reading = self.moments.install(self.curvature)
+        elif problem.family.quadratic:
+            self.refresh(np.zeros((problem.lanes, problem.transform.width)))
+
+    @property
+    def can_predict(self) -> bool:
+        return self._reading is not None and self._refreshed_at is not None
+
+    def predict(self, theta: np.ndarray) -> tuple[Point, np.ndarray]:
+        """The model's point at θ, and the part of its loss that rests on the curvature."""
+        assert self._reading is not None
+        assert isinstance(self.curvature, Gram)
+        origin, loss, gradient = self._reading
+        step = theta - origin
+        change = self.curvature.multiply(step)
+        bend = np.einsum("ij,ij->i", change, step) / 2
+        return Point(
+            theta, loss + np.einsum("ij,ij->i", gradient, step) + bend, gradient + change
+        ), bend
+
+    def holds_at(self, theta: np.ndarray, bend: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """By lane. A rare level can move out of the model while the objective hardly changes."""
+        assert self._reading is not None
+        moved = (np.abs(theta - self._reading.theta) * self.rows.problem.units).max(axis=1)
+        return (self.misfit * bend <= allowed) & (moved <= TRUSTED_MOVE)
+
+    def read(self, theta: np.ndarray, rough: bool = False, folds: Point | None = None) -> Point:
+        """Given `folds` to stand for the other lanes, only lane 0, which needs more, is read."""
+        read, last = slice(1 if folds else None), self._reading
+        fresh = Point(theta[read], *self.rows.loss_and_gradient(theta[read], rough))
+        point = folds._replace(theta=theta).with_first(fresh) if folds else fresh
+        if self.moments or not self._is_measured or not np.isfinite(point.loss).all():
+            return point
+        if last and self.can_predict:
+            weights = (theta != 0) / np.maximum(self.curvature.diagonal, 1e-200)
+            miss, change = (
+                np.einsum("ij,ij,ij->i", gap, gap, weights)
+                for gap in (
+                    point.gradient - self.predict(theta)[0].gradient,
+                    point.gradient - last.gradient,
+                )
+            )
+            misfit = np.where(change > 0, np.maximum(2 * miss / change, 1e-4), self.misfit)
+            self.misfit[read] = misfit[read]
+            self._fresh_misfit = self._fresh_misfit or misfit[0]
+        self._reading = last.with_first(fresh) if last and folds else point
+        return point
+
+    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
+        self.curvature.refresh(theta, separately)
+        self._refreshed_at, self._fresh_misfit = theta, None
+
+    def is_stale(self, theta: np.ndarray, exact: bool) -> bool:
+        if self._refreshed_at is None or self.curvature.cheap:
+            return True
+        bearable = 0.01 * min(max(self.curvature.cost, 1), 5)
+        if self._fresh_misfit and self.misfit[0] > max(4 * self._fresh_misfit, bearable):
+            return True
+        drift = (np.abs(theta[0] - self._refreshed_at[0]) * self.rows.problem.units).max()
+        return bool(drift > (0.01 if exact else TRUSTED_MOVE))

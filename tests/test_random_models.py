@@ -1,0 +1,26 @@
+"""A seeded sample of the search for wrong answers, and the cases in which it found some."""
+
+import pytest
+
+import formpen
+from checks import optimality, random_models
+from checks.generation import random_case
+
+# Flat directions and saturated rows in wide multinomial data; a nearly singular lasso;
+# separation by a free term beside a penalty; a saved dispersion that is not a number.
+FOUND = [3, 184, 287, 1900, 2028]
+
+
+@pytest.mark.parametrize("seed", [*range(10, 110), *FOUND])
+def test_random_model(seed):
+    kind, violation = random_models.check(seed)
+    assert violation < random_models.VIOLATION
+    assert kind.startswith("separated") or seed != 1900
+
+
+def test_the_oracle_notices_a_fit_at_a_slightly_wrong_lambda(monkeypatch):
+    case = random_case(287)
+    fit = formpen.fit(case.formula(3e10), case.data, **case.arguments)
+    assert optimality.worst_violation(case, fit) < random_models.VIOLATION
+    monkeypatch.setattr(formpen.Fit, "lam", 3.003e10)
+    assert optimality.worst_violation(case, fit) > random_models.VIOLATION
