@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from formpen.errors import FormulaError
-from formpen.fitting.specification import Specification
+from formpen.specification import Specification
 from formpen.syntax import braces, tree
 from formpen.syntax import params as parameters
 from formpen.syntax.parser import parse_text

@@ -28,8 +28,8 @@ from formpen.selection.curve import Curve
 from formpen.updating import updated
 
 if TYPE_CHECKING:
-    from formpen.bootstrapping import Bootstrap
     from formpen.fitting.training import Training
+    from formpen.uncertainty.bootstrap import Bootstrap
 
 _TYPES = ("response", "link", "class", "terms")
 
@@ -201,7 +201,7 @@ class Fit:
     ) -> "Bootstrap":
         """How the fit at this λ varies over `n` resamples of the rows, or of the clusters `by`."""
         training = self._data("bootstrap()")
-        from formpen.bootstrapping import bootstrap
+        from formpen.uncertainty.bootstrap import bootstrap
 
         return bootstrap(training, self._model, n, by, seed, _level(level), progress)
 
@@ -312,7 +312,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 
 def _warned(model: Model, depth: int) -> Model:
-    if model.separated or not model.converged:
+    if not model.converged:
         warnings.warn(model.notes[-1], FormpenWarning, stacklevel=depth)
     return model
 

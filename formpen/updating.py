@@ -7,9 +7,9 @@ from typing import TypeGuard
 from formpen.coding.codings import CODINGS
 from formpen.errors import FormulaError
 from formpen.families import FAMILIES
-from formpen.fitting.specification import SHARED_OPTIONS
 from formpen.formula import Formula
 from formpen.penalties.kinds import PENALTIES
+from formpen.specification import SHARED_OPTIONS
 from formpen.syntax import terms, tree
 from formpen.syntax.arithmetic import columns_in
 

@@ -2,9 +2,14 @@
 
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import pytest
+
+from formpen.coding.codings import CODINGS
+from formpen.families import FAMILIES
+from formpen.penalties.kinds import PENALTIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +41,9 @@ def test_page(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     try:
-        run_page(page.read_text("utf-8"), str(page), capsys)
+        # The architecture page's recipes add to the registries.
+        with patch.dict(CODINGS), patch.dict(PENALTIES), patch.dict(FAMILIES):
+            run_page(page.read_text("utf-8"), str(page), capsys)
     finally:
         plt.close("all")
 

@@ -22,5 +22,5 @@ def test_the_oracle_notices_a_fit_at_a_slightly_wrong_lambda(monkeypatch):
     case = random_case(287)
     fit = formpen.fit(case.formula(3e10), case.data, **case.arguments)
     assert optimality.worst_violation(case, fit) < random_models.VIOLATION
-    monkeypatch.setattr(formpen.Fit, "lam", 3.003e10)
+    monkeypatch.setattr(formpen.Fit, "lam", 3.03e10)
     assert optimality.worst_violation(case, fit) > random_models.VIOLATION

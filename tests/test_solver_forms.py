@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import formpen
-from formpen.solver import curvature, newton
+from formpen.solver import curvature, grams, loss_model
 
 RESPONSES = ["y", "event", "poisson(count)"]
 
@@ -24,7 +24,7 @@ def mixed(rows, levels=6, seed=0):
     return data
 
 
-@pytest.mark.parametrize("form", [curvature.SparseGram, curvature.Factored])
+@pytest.mark.parametrize("form", [grams.SparseGram, curvature.Factored])
 @pytest.mark.parametrize("penalty", ["lasso", "coop", "ridge"])
 @pytest.mark.parametrize("response", RESPONSES)
 def test_forms_agree_with_the_dense_one(monkeypatch, form, penalty, response):
@@ -32,7 +32,7 @@ def test_forms_agree_with_the_dense_one(monkeypatch, form, penalty, response):
     terms = "a + b * dummy(f) + bdiff(g) + c:bdiff(g)"
     formula = f"{response} ~ {terms} | {penalty}(λ=cv(folds=fold), grid=15, min_ratio=0.01)"
     dense = formpen.fit(formula, data)
-    monkeypatch.setattr(newton, "choose_curvature", form)
+    monkeypatch.setattr(loss_model, "choose_curvature", form)
     other = formpen.fit(formula, data)
     np.testing.assert_allclose(other.cv["mean"], dense.cv["mean"], rtol=1e-3)
     np.testing.assert_allclose(other.at(dense.lam).coef, dense.coef, atol=1e-5)

@@ -76,6 +76,7 @@ def conclude(
     runaway = setup.stacking.by_set(moved * (moved > _RUNAWAY)).max(axis=0)
     model.separated = bool(runaway.any()) and not family.quadratic
     if model.separated:
+        model.converged = False
         model.notes.append(separation_note(model, runaway))
     elif not model.converged:
         where = "in some folds or at some λ" if path.newton.converged else "in the final fit"

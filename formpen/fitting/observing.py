@@ -26,9 +26,9 @@ from formpen.fitting.classes import GapsAdvice
 from formpen.fitting.request import Request
 from formpen.fitting.response import Response
 from formpen.fitting.sample import Sample
-from formpen.fitting.specification import Specification
 from formpen.formula import Formula
 from formpen.penalties.constraints import Constraint
+from formpen.specification import Specification
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 from formpen.syntax.terms import Expansion, Term

@@ -10,10 +10,10 @@ from formpen.coding.frame import Frame
 from formpen.coding.reading import Reading
 from formpen.errors import DataError
 from formpen.families import Family
-from formpen.fitting.specification import Specification
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import Penalty
 from formpen.selection.folds import Split
+from formpen.specification import Specification
 
 
 @dataclass

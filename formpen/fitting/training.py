@@ -14,7 +14,7 @@ from formpen.formula import Formula
 from formpen.model import Model
 from formpen.selection.folds import Split
 from formpen.selection.rules import Fixed, Validation
-from formpen.solver.curvature import TooLarge
+from formpen.solver.forms import TooLarge
 from formpen.solver.workers import Workers, working
 
 
@@ -34,7 +34,8 @@ class Training:
         except TooLarge as error:
             widest = max(self.sample.structure.terms, key=lambda term: term.width)
             name = ":".join(str(part.variable.node) for part in widest.parts)
-            hint = f"Use fewer folds or terms. The widest has {widest.width:,} columns. Remove it with - {name}."
+            size = f"The widest has {widest.width:,} columns."
+            hint = f"Use fewer folds or terms. {size} Remove it with - {name}."
             raise DataError(str(error), hint=hint) from None
 
     def _fit(self) -> Model:

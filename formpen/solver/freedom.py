@@ -15,7 +15,8 @@ from formpen.penalties.weights import (
     UPPER,
     PenaltyWeights,
 )
-from formpen.solver.curvature import Curvature, Factored, Gram
+from formpen.solver.curvature import Curvature, Factored
+from formpen.solver.grams import Gram
 
 # Where the penalty is flat, it counts as this share of H, so that aliased columns count once.
 _FLAT = 1e-7

@@ -6,7 +6,8 @@ import numpy as np
 
 from formpen.families.base import Family
 from formpen.linear_map import LinearMap
-from formpen.solver.curvature import Gram, choose_curvature
+from formpen.solver.forms import choose_curvature
+from formpen.solver.grams import Gram
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.workers import Workers

@@ -6,7 +6,8 @@ reading also measures how far off it was. For squared error it is exact.
 
 import numpy as np
 
-from formpen.solver.curvature import Gram, choose_curvature
+from formpen.solver.forms import choose_curvature
+from formpen.solver.grams import Gram
 from formpen.solver.moments import Moments
 from formpen.solver.rows import Rows
 from formpen.solver.steps import Point

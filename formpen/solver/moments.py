@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from formpen.folding import training_sums
-from formpen.solver.curvature import Gram
+from formpen.solver.grams import Gram
 from formpen.solver.steps import Point
 
 

@@ -119,12 +119,11 @@ class Newton:
         return np.clip(2 * self._model.misfit, 1e-3, _CONTRACTION)
 
     def _scale(self, point: Point, goal: Goal) -> np.ndarray:
-        """The loss, but no less than can be told from 0. With no penalty it may fall that far."""
+        """The loss, with a floor: where classes are separated, it falls towards 0 without end."""
         if self._first_loss is None:
             self._first_loss = np.abs(point.loss)
-        floor = (1e-6 if goal.lam else 1e-10) * self._first_loss + 1e-6 * np.abs(
-            self.rows.saturated
-        )
+        share = 1e-6 if goal.lam or self.problem.family.quadratic else 1e-2
+        floor = share * self._first_loss + 1e-6 * np.abs(self.rows.saturated)
         return np.maximum(point.loss, 0) + floor + 1e-300
 
     def _accept(self, start: Point, step: Step) -> np.ndarray:

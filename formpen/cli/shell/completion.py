@@ -12,11 +12,11 @@ from formpen.coding.codings import CODINGS
 from formpen.errors import printable
 from formpen.families import FAMILIES
 from formpen.families.links import LINKS
-from formpen.fitting.specification import COMMON_OPTIONS, SHARED_OPTIONS
 from formpen.penalties.constraints import CONSTRAINTS
 from formpen.penalties.kinds import PENALTIES
 from formpen.selection.metrics import METRICS
 from formpen.selection.rules import CrossValidation, Holdout
+from formpen.specification import COMMON_OPTIONS, SHARED_OPTIONS
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import FUNCTIONS
 

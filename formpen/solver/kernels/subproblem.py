@@ -4,143 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from formpen.solver.kernels.compiling import SOURCES, inner, kernel
+from formpen.solver.kernels.compiling import SOURCES, kernel
 from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face
 from formpen.solver.kernels.line_search import search_line
-from formpen.solver.kernels.proximal import Penalty, group_value, lane_penalty, prox
+from formpen.solver.kernels.proximal import group_value, lane_penalty, prox
 from formpen.solver.kernels.quadratic import (
     Quadratic,
-    add_column,
-    add_product,
-    add_scaled,
     clear,
     dot,
-    read_slope,
-    set_scaled,
 )
+from formpen.solver.kernels.sweep import sweep
+from formpen.solver.kernels.working_set import build_factor, choose_groups
 
 FLOAT_ROWS, INTEGER_ROWS = 17, 5
 _ROUNDS = 50
 # Up to this size, factoring a face is as quick as iterating.
 _DIRECT_SIZE = 48
-# A group within this share of its threshold may enter during the step.
-_NEARLY_IN = 0.93
-
-
-@inner
-def _choose_groups(
-    model: Quadratic, penalty: Penalty, theta: np.ndarray, chosen: np.ndarray
-) -> int:
-    """The working set: all groups, or for a factored model those that are in or nearly in."""
-    lam, count = _NEARLY_IN * penalty.lam, 0
-    for group in range(len(penalty.norm)):
-        wanted, up, down = not model.factored, 0.0, 0.0
-        for j in range(np.uint64(penalty.edges[group]), np.uint64(penalty.edges[group + 1])):
-            wanted |= theta[j] != 0.0
-            if abs(model.gradient[j]) > lam * penalty.absolute[j]:
-                excess = (abs(model.gradient[j]) - lam * penalty.absolute[j]) ** 2
-                up += excess * (model.gradient[j] < 0.0 < penalty.upper[j])
-                down += excess * (model.gradient[j] > 0.0 > penalty.lower[j])
-        pull = max(up, down) if penalty.signed[group] != 0.0 else up + down
-        chosen[count] = group
-        count += wanted | (pull > (lam * penalty.norm[group]) ** 2)
-    return count
-
-
-@inner
-def _build_factor(
-    model: Quadratic,
-    penalty: Penalty,
-    groups: np.ndarray,
-    z: np.ndarray,
-    starts: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    root: np.ndarray,
-    coded: np.ndarray,
-    column: np.ndarray,
-) -> None:
-    """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
-    (width, count), predictors, used = z.shape, len(root), 0
-    for group in groups:
-        for j in range(penalty.edges[group], penalty.edges[group + 1]):
-            clear(coded, len(coded))
-            for k in range(starts[j], starts[j + 1]):
-                add_scaled(coded[rows[k] // width * count :], values[k], z[rows[k] % width], count)
-            clear(column, len(column))
-            for a in range(predictors):
-                for b in range(predictors):
-                    add_product(column[b * count :], coded[a * count :], root[a, b], count)
-            model.diagonal[j] = dot(column, column, len(column))
-            model.begin[j], model.size[j] = used, np.sqrt(model.diagonal[j])
-            set_scaled(model.factor[used], 1.0 / max(model.size[j], 1e-300), column)
-            used += 1
-
-
-@inner
-def _sweep(
-    model: Quadratic,
-    penalty: Penalty,
-    groups: np.ndarray,
-    theta: np.ndarray,
-    state: np.ndarray,
-    scratch: np.ndarray,
-    caution: np.ndarray,
-    negligible: float,
-) -> tuple[float, float]:
-    """A proximal step on each group; returns the least that it gained, and that it points to.
-
-    A group's metric is its diagonal times `caution`, which grows until it bounds the curvature.
-    """
-    pull, metric, out, slope = scratch[0], scratch[1], scratch[2], scratch[3]
-    gain = within_reach = 0.0
-    for group in groups:
-        start, stop = penalty.edges[group], penalty.edges[group + 1]
-        least = 0.0
-        for j in range(start, stop):
-            slope[j] = read_slope(model, j, state)
-            if penalty.pairs[group] > 0.0:
-                least = max(least, model.diagonal[j], 1e-300)
-        while True:
-            for j in range(start, stop):
-                metric[j] = caution[group] * max(model.diagonal[j], least)
-                pull[j] = metric[j] * theta[j] - model.gradient[j] - slope[j]
-            prox(penalty, group, pull, metric, out)
-            bound, unused, same_face = 0.0, 0.0, least == 0.0
-            for j in range(start, stop):
-                bound += metric[j] * (out[j] - theta[j]) ** 2
-                if least > 0.0:
-                    # A rare level's step is short for its own curvature; count what it could gain.
-                    unused += (least * (out[j] - theta[j])) ** 2 / max(
-                        model.diagonal[j], least / 1e6
-                    )
-                same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
-            curvature = bound
-            if same_face and bound <= negligible * (stop - start):
-                break
-            for j in range(start, stop):
-                add_column(model, j, out[j] - theta[j], state)
-            if stop - start > 1 and bound > 0.0 and caution[group] < stop - start:
-                curvature = 0.0
-                for j in range(start, stop):
-                    curvature += (out[j] - theta[j]) * (read_slope(model, j, state) - slope[j])
-                if curvature > 1.05 * bound:
-                    caution[group] = min(caution[group] * curvature / bound, stop - start)
-            if not curvature > 1.8 * bound:
-                break
-            for j in range(start, stop):
-                add_column(model, j, theta[j] - out[j], state)
-        gain += bound - curvature / 2.0
-        within_reach += unused
-        if not same_face or bound > negligible * (stop - start):
-            for j in range(start, stop):
-                theta[j] = out[j]
-    return gain, gain + within_reach
 
 
 def _build_kernels(sources: int) -> tuple[Any, Any]:
+    """Each kernel mentions `sources`, so that it is compiled anew when any callee changes."""
+
     @kernel(
-        "void(i8[::1], f8[::1], f8[::1], f8[::1], f8[::1], b1, i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
+        "void(i8[::1], f8[::1], f8[::1], f8[::1], f8[::1], b1, "
+        "i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
         "i8[:, ::1], i8[:, ::1], u4[::1], f8[::1], f4[:, ::1], f8[:, ::1], "
         "f4[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[:, :, :, ::1], "
         "f8[::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], "
@@ -204,9 +91,9 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 gradient[lane],
             )
             theta, state, caution = result[lane], states[0], floats[4]
-            groups = integers[0, : _choose_groups(model, penalty, theta, integers[0])]
+            groups = integers[0, : choose_groups(model, penalty, theta, integers[0])]
             if model.factored:
-                _build_factor(
+                build_factor(
                     model,
                     penalty,
                     groups,
@@ -245,7 +132,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             negligible = 0.0 if direct else enough / (10 + len(theta))
             total, reached, inside = 0.0, False, False
             for attempt in range(_ROUNDS):
-                fall, gain = _sweep(
+                fall, gain = sweep(
                     model, penalty, groups, theta, state, floats, caution, negligible
                 )
                 total += fall

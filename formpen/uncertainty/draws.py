@@ -36,7 +36,7 @@ class Draws:
                     self.beta[k, :, self._places[name]] = values
         self._selected[k] = fitted.design.structure.selected(fitted.theta).any(axis=0)
         self._thresholds[k] = () if fitted.thresholds is None else fitted.thresholds
-        self._troubled += fitted.separated or not fitted.converged
+        self._troubled += not fitted.converged
         for effect in self._effects if aliased or self._curves else ():
             if any(term.start <= j < term.stop for term in effect.terms for j in aliased):
                 self.beta[k][:, [0, *range(effect.start, effect.stop)]] = self._thresholds[k] = (

@@ -9,14 +9,14 @@ import pandas as pd
 
 from formpen import limits, prediction
 from formpen.coding.values import read_labels
-from formpen.draws import Draws
 from formpen.errors import DataError, FormpenError, counted
-from formpen.fitting.resampling import resampled_fits
 from formpen.fitting.training import Training
 from formpen.model import Model
 from formpen.report.summary import Summary
 from formpen.report.table import coefficient_table
 from formpen.syntax import tree
+from formpen.uncertainty.draws import Draws
+from formpen.uncertainty.resampling import resampled_fits
 
 
 class Bootstrap:

@@ -1,0 +1,40 @@
+"""Which form of the curvature suits the shape of the data."""
+
+import numpy as np
+
+from formpen import limits
+from formpen.errors import DataError
+from formpen.solver.curvature import Curvature, Factored
+from formpen.solver.grams import DenseGram, SparseGram
+from formpen.solver.rows import Rows
+
+
+class TooLarge(DataError):
+    """The curvature would not fit in memory."""
+
+
+def choose_curvature(rows: Rows, stored: bool = False) -> Curvature:
+    """The form with the fewest numbers to go through; with `stored`, one that holds H itself."""
+    problem, z, transform = rows.problem, rows.problem.rows, rows.problem.transform
+    count, size = len(problem.y), max(transform.width, transform.height)
+    # A column that draws on a numeric column or a constant meets every other column.
+    full = len(np.unique(transform.columns[transform.rows % z.width < len(z.dense)]))
+    full = max(full, len(z.dense) * rows.predictors)
+    levels = np.diff([*z.strips[:, 2], z.width])
+    # Two factors meet in at most as many cells as there are rows, and one meets itself in few.
+    sizes, times = np.unique(levels, return_counts=True)
+    met = times @ np.minimum(np.outer(sizes, sizes), count) @ times
+    met -= (np.minimum(levels**2, count) - levels).sum()
+    entries = min(size**2, 2 * full * size + int(met) * rows.predictors**2)
+    is_sparse = size > 400 and entries < size**2 / 4
+    gram_cells = 3 * problem.lanes * (entries if is_sparse else size**2)
+    factor_cells = count * rows.predictors * max(transform.width, z.width)
+    wide = entries > 0.7 * factor_cells and size > 150
+    factored = not stored and (wide or gram_cells > max(2e8, 3 * factor_cells))
+    cells = (factor_cells if factored else gram_cells) + 8 * problem.lanes * size
+    if cells > limits.CELLS:
+        raise TooLarge(
+            f"{transform.width:,} coefficients in {problem.lanes:,} fits at once need {cells:,.0f} "
+            f"numbers, and the limit is {limits.CELLS:,}."
+        )
+    return Factored(rows) if factored else SparseGram(rows) if is_sparse else DenseGram(rows)

@@ -1,0 +1,72 @@
+"""Proximal steps on one group at a time, which bring coefficients in and out of the model."""
+
+import numpy as np
+
+from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.proximal import Penalty, prox
+from formpen.solver.kernels.quadratic import (
+    Quadratic,
+    add_column,
+    read_slope,
+)
+
+
+@inner
+def sweep(
+    model: Quadratic,
+    penalty: Penalty,
+    groups: np.ndarray,
+    theta: np.ndarray,
+    state: np.ndarray,
+    scratch: np.ndarray,
+    caution: np.ndarray,
+    negligible: float,
+) -> tuple[float, float]:
+    """A proximal step on each group; returns the least that it gained, and that it points to.
+
+    A group's metric is its diagonal times `caution`, which grows until it bounds the curvature.
+    """
+    pull, metric, out, slope = scratch[0], scratch[1], scratch[2], scratch[3]
+    gain = within_reach = 0.0
+    for group in groups:
+        start, stop = penalty.edges[group], penalty.edges[group + 1]
+        least = 0.0
+        for j in range(start, stop):
+            slope[j] = read_slope(model, j, state)
+            if penalty.pairs[group] > 0.0:
+                least = max(least, model.diagonal[j], 1e-300)
+        while True:
+            for j in range(start, stop):
+                metric[j] = caution[group] * max(model.diagonal[j], least)
+                pull[j] = metric[j] * theta[j] - model.gradient[j] - slope[j]
+            prox(penalty, group, pull, metric, out)
+            bound, unused, same_face = 0.0, 0.0, least == 0.0
+            for j in range(start, stop):
+                bound += metric[j] * (out[j] - theta[j]) ** 2
+                if least > 0.0:
+                    # A rare level's step is short for its own curvature; count what it could gain.
+                    unused += (least * (out[j] - theta[j])) ** 2 / max(
+                        model.diagonal[j], least / 1e6
+                    )
+                same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
+            curvature = bound
+            if same_face and bound <= negligible * (stop - start):
+                break
+            for j in range(start, stop):
+                add_column(model, j, out[j] - theta[j], state)
+            if stop - start > 1 and bound > 0.0 and caution[group] < stop - start:
+                curvature = 0.0
+                for j in range(start, stop):
+                    curvature += (out[j] - theta[j]) * (read_slope(model, j, state) - slope[j])
+                if curvature > 1.05 * bound:
+                    caution[group] = min(caution[group] * curvature / bound, stop - start)
+            if not curvature > 1.8 * bound:
+                break
+            for j in range(start, stop):
+                add_column(model, j, theta[j] - out[j], state)
+        gain += bound - curvature / 2.0
+        within_reach += unused
+        if not same_face or bound > negligible * (stop - start):
+            for j in range(start, stop):
+                theta[j] = out[j]
+    return gain, gain + within_reach

@@ -1,0 +1,65 @@
+"""The groups that a step may move, and for wide data their columns of the factor F."""
+
+import numpy as np
+
+from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.proximal import Penalty
+from formpen.solver.kernels.quadratic import (
+    Quadratic,
+    add_product,
+    add_scaled,
+    clear,
+    dot,
+    set_scaled,
+)
+
+# A group within this share of its threshold may enter during the step.
+_NEARLY_IN = 0.93
+
+
+@inner
+def choose_groups(model: Quadratic, penalty: Penalty, theta: np.ndarray, chosen: np.ndarray) -> int:
+    """The working set: all groups, or for a factored model those that are in or nearly in."""
+    lam, count = _NEARLY_IN * penalty.lam, 0
+    for group in range(len(penalty.norm)):
+        wanted, up, down = not model.factored, 0.0, 0.0
+        for j in range(np.uint64(penalty.edges[group]), np.uint64(penalty.edges[group + 1])):
+            wanted |= theta[j] != 0.0
+            if abs(model.gradient[j]) > lam * penalty.absolute[j]:
+                excess = (abs(model.gradient[j]) - lam * penalty.absolute[j]) ** 2
+                up += excess * (model.gradient[j] < 0.0 < penalty.upper[j])
+                down += excess * (model.gradient[j] > 0.0 > penalty.lower[j])
+        pull = max(up, down) if penalty.signed[group] != 0.0 else up + down
+        chosen[count] = group
+        count += wanted | (pull > (lam * penalty.norm[group]) ** 2)
+    return count
+
+
+@inner
+def build_factor(
+    model: Quadratic,
+    penalty: Penalty,
+    groups: np.ndarray,
+    z: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    root: np.ndarray,
+    coded: np.ndarray,
+    column: np.ndarray,
+) -> None:
+    """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
+    (width, count), predictors, used = z.shape, len(root), 0
+    for group in groups:
+        for j in range(penalty.edges[group], penalty.edges[group + 1]):
+            clear(coded, len(coded))
+            for k in range(starts[j], starts[j + 1]):
+                add_scaled(coded[rows[k] // width * count :], values[k], z[rows[k] % width], count)
+            clear(column, len(column))
+            for a in range(predictors):
+                for b in range(predictors):
+                    add_product(column[b * count :], coded[a * count :], root[a, b], count)
+            model.diagonal[j] = dot(column, column, len(column))
+            model.begin[j], model.size[j] = used, np.sqrt(model.diagonal[j])
+            set_scaled(model.factor[used], 1.0 / max(model.size[j], 1e-300), column)
+            used += 1

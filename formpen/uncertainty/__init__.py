@@ -1,0 +1,1 @@
+"""The bootstrap: resampled fits, and their spread."""
