@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import signal
 import tempfile
 import warnings
 from collections import Counter
@@ -10,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import threadpoolctl
 
 import formpen
 from checks.generation import Case, random_case
 from checks.optimality import row_weights, worst_violation
 
 VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
+_PATIENCE = 30
 
 
 def check(seed: int) -> tuple[str, float]:
@@ -102,11 +105,21 @@ def _check_invariance(case: Case, fit: "formpen.Fit", seed: int) -> None:
 
 
 def _outcome(seed: int) -> tuple[str, float]:
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(_PATIENCE)
     try:
-        return check(seed)
+        # Each core has a process, and more threads would only compete.
+        with threadpoolctl.threadpool_limits(1):
+            return check(seed)
     except Exception as error:
         print(f"seed {seed}: {type(error).__name__}: {str(error)[:150]}", flush=True)
         return "FAILED", 0.0
+    finally:
+        signal.alarm(0)
+
+
+def _give_up(*_: object) -> None:
+    raise TimeoutError(f"no answer in {_PATIENCE} s")
 
 
 def main() -> None:

@@ -130,7 +130,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 damping[lane] + model.factored * (1e-11 if direct else 1e-7),
             )
             negligible = 0.0 if direct else enough / (10 + len(theta))
-            total, reached, inside = 0.0, False, False
+            total, reached, inside, factors = 0.0, False, False, direct
             for attempt in range(_ROUNDS):
                 fall, gain = sweep(
                     model, penalty, groups, theta, state, floats, caution, negligible
@@ -143,10 +143,11 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 for _ in range(4 + attempt):
                     size = find_face(model, penalty, groups, face, theta, state)
                     fits = size * size <= len(matrix)
-                    solved = not (
-                        fits and (direct or size <= _DIRECT_SIZE)
-                    ) and conjugate_gradients(model, face, size, enough, size if fits else 2000)
-                    if fits and not solved:
+                    if not (fits and (factors or size <= _DIRECT_SIZE)):
+                        most = 20 + size // 2 if fits else 2000
+                        # Where iterating fails once, it will on the faces that follow.
+                        factors = not conjugate_gradients(model, face, size, enough, most)
+                    if fits and (factors or size <= _DIRECT_SIZE):
                         cholesky(model, face, size)
                     fall, inside = search_line(model, penalty, groups, face, size, theta, state)
                     gain, total = gain + fall, total + fall
