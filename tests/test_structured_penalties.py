@@ -54,8 +54,9 @@ def test_fused_finds_the_sets_among_200_uneven_levels():
     fit = formpen.fit("y ~ dummy(f) | fused(λ=6)", data)
     problem = Problem(fit.design.matrix(data), data["y"], "gaussian", [Group(200, "pairs", 200)])
     assert_optimal(fit, problem, 6)
-    exact = np.sort(problem.solve(6)[1:])
-    assert fit.theta.iloc[1:].nunique() == 1 + np.count_nonzero(np.diff(exact) > 1e-6)
+    # cvxpy only comes close to merging, so a gap between these sizes could be either.
+    gaps = np.diff(np.sort(problem.solve(6)[1:]))
+    assert np.sum(gaps > 1e-4) < fit.theta.iloc[1:].nunique() <= 1 + np.sum(gaps > 1e-6)
 
 
 def test_merged_levels_are_shown_as_sets_and_kept_by_the_refit():
