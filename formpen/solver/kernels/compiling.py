@@ -14,10 +14,9 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from formpen.collector import collector_paused
 
-# Sums may be reordered, but infinities and NaN keep their meaning. Without the runtime
-# (_nrt) there is no counting of references, which would cost more than the small loops.
+# Without the runtime (_nrt) there is no counting of references, which would cost more than the
+# small loops.
 _OPTIONS = {
-    "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "no_rewrites": True,
@@ -30,14 +29,21 @@ SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.
 _VECTORIZED: set[Callable[..., Any]] = set()
 
 
+def _options(function: Callable[..., Any]) -> dict[str, Any]:
+    """Only long sums may be reordered. Elsewhere that would let the process that compiles round
+    otherwise than those that load the cache, and now and then choose a neighbouring λ.
+    """
+    return _OPTIONS | ({"fastmath": {"reassoc", "contract"}} if function in _VECTORIZED else {})
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, **_options(function))(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """An inner function so small that passing its arguments would cost more than its work."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_options(function))(function)
 
 
 def long_loops(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,7 +56,7 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
     """Compiles at once and for one signature, so that no later process compiles again."""
 
     def build(function: Callable[..., Any]) -> Any:
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(nogil=True, **_options(function))(function)
         if numba.config.DISABLE_JIT:
             return dispatcher
         with contextlib.suppress(RuntimeError):  # No folder can be written to.
