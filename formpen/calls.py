@@ -48,7 +48,8 @@ def design(
 ) -> Design:
     """The coding that `fit` would learn from these data."""
     request = Request(Frame(data), weights=weights, counts=counts)
-    sample = observe(read(formula).filled(params).specify(), request)
+    with collector_paused():
+        sample = observe(read(formula).filled(params).specify(), request)
     _, spread = sample.structure.training_rows(
         sample.reading, sample.positions, sample.total_weights, sample.cases, [0, len(sample.y)], 0
     )

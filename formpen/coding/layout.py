@@ -89,7 +89,7 @@ class Layout:
                 at = i - len(self.numerics)
                 found = reading.labelled[at].codes
                 table = (levels[at] * stride).astype(np.int32)
-                part = table[found if order is None else found[order]]
+                part = table.take(found if order is None else found.take(order))
                 out[:] = part if i == block[0] else out + part
         cells = {block: position for position, block in enumerate(self._cells)}
         strips = []

@@ -140,7 +140,7 @@ def _column_labels(column: pd.Series, node: tree.Node) -> Labelled:
         codes, values, ordered = column.array.codes, column.dtype.categories, column.dtype.ordered
     else:
         try:
-            codes, values = pd.factorize(column)
+            codes, values = _factorize(column)
         except (TypeError, NotImplementedError):
             problem = f"{node} holds lists or other objects, not numbers or labels."
             raise DataError(problem, node.span, f"Remove it with - {node}.") from None
@@ -153,6 +153,19 @@ def _column_labels(column: pd.Series, node: tree.Node) -> Labelled:
     declared = bool(ordered or column.attrs.get("declared_order"))
     listed = isinstance(column.dtype, pd.CategoricalDtype) and not from_arrow
     return Labelled(codes, distinct, bool(ordered), declared, declared or listed)
+
+
+def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
+    """A file's text comes as a few objects many times over, whose addresses are quicker to hash."""
+    if len(column) > 5000 and isinstance(column.array, pd.arrays.NumpyExtensionArray):
+        objects = np.asarray(column.array)
+        if objects.dtype == object and len(set(map(id, objects[:500]))) < 250:
+            same, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp), size_hint=500)
+            examples = np.empty(len(addresses), np.intp)
+            examples[same] = np.arange(len(same))
+            codes, values = pd.factorize(objects[examples])
+            return codes.take(same), values
+    return pd.factorize(column, size_hint=500)
 
 
 def _evaluate(frame: Frame, node: tree.Node) -> np.ndarray:

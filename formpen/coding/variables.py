@@ -128,8 +128,9 @@ def learn_factor(
     """`cases` and `weights` are those of the kept rows; None stands for ones."""
     codes = (found.codes if keep is None else found.codes[keep]) + np.intp(1)
     bins = len(found.labels) + 1
-    rows = np.roll(np.bincount(codes, cases, bins), -1).astype(float)
-    weight = rows if weights is None else np.roll(np.bincount(codes, weights, bins), -1)
+    missing_last = np.arange(1, bins + 1) % bins
+    rows = np.bincount(codes, cases, bins)[missing_last].astype(float)
+    weight = rows if weights is None else np.bincount(codes, weights, bins)[missing_last]
     present = [label for label, count in zip(found.labels, rows.tolist(), strict=False) if count]
     inferred = False
     if declared is not None:

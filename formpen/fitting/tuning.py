@@ -18,8 +18,8 @@ from formpen.solver.moments import Moments
 from formpen.solver.path import Path
 from formpen.solver.workers import Workers
 
-# Fits are judged this many λ at a time.
-_STRIDE = 10
+# Fits are judged this many λ at a time; more, if they are small and the walk cannot end early.
+_STRIDE, _SMALL_CELLS = 10, 1 << 15
 # Ties go to the earlier, sparser mix.
 _MIXES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.0)
 
@@ -71,10 +71,12 @@ def _walk(judge: Judge, trials: list[Trial], paths: list[Path], step: Callable[[
         grid = make_grid(*ends, spec.grid, spec.min_ratio, is_wide)
     thetas: list[np.ndarray] = []
     scores = np.zeros((3, 0))
+    affordable = _SMALL_CELLS // paths[0].theta.size if spec.min_ratio else 0
+    stride = max(_STRIDE, affordable)
     while True:
         done = len(thetas)
         lams = grid[
-            done : min(done + _STRIDE, spec.grid if done < spec.grid else len(grid))
+            done : min(done + stride, spec.grid if done < spec.grid else len(grid))
         ].tolist()
         judged = []
         for trial, path in zip(trials, paths, strict=True):

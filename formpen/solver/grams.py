@@ -19,7 +19,7 @@ class Gram(Curvature):
         z, problem = rows.problem.rows, rows.problem
         per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
         cost = len(problem.y) * per_row * rows.predictors**2
-        self.large = cost > _SMALL_COST / 3
+        self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
         self._shared = cost * problem.lanes > _SMALL_COST and problem.lanes > 1
         self.cost = 3 * cost * (1 if self._shared else problem.lanes) / rows.cost
 
@@ -126,7 +126,13 @@ class SparseGram(Gram):
 
         self._matrices = self.rows.workers.map(code, range(len(grams)))
         self.value = np.concatenate([matrix.data for matrix in self._matrices])
-        self.position = np.concatenate([m.indices.astype(np.uint32) for m in self._matrices])
+        positions = np.concatenate([matrix.indices for matrix in self._matrices], dtype=np.int32)
+        self.position, stop = positions.view(np.uint32), 0
+        # With one copy for scipy and the kernels, far more of it stays in the cache.
+        for matrix in self._matrices:
+            own = slice(stop, stop := stop + matrix.nnz)
+            matrix.data, matrix.indices = self.value[own], positions[own]
+            matrix.indptr = matrix.indptr.astype(np.int32)
         self.diagonal = np.maximum([matrix.diagonal() for matrix in self._matrices], 0)
         self.length[:] = [np.diff(matrix.indptr) for matrix in self._matrices]
         self.begin[:] = self.length.cumsum().reshape(self.length.shape) - self.length

@@ -27,7 +27,7 @@ class Newton:
         # The loss at the last solution.
         self.loss = np.zeros(problem.lanes)
         self._failures, self._least_damping = np.zeros(problem.lanes), np.zeros(problem.lanes)
-        self._first_loss: np.ndarray | None = None
+        self._floors: list[np.ndarray] = []
 
     def evaluate(self, theta: np.ndarray) -> Point:
         """The loss and its gradient, exact up to rounding."""
@@ -44,9 +44,8 @@ class Newton:
             allowed = goal.tolerance * scale
             if model.moments or (holds := model.holds_at(theta, bend, allowed)).all():
                 step = self._stepper.step(lanes, point, scale, goal)
-                bend += 4 * step.gain
                 if step.reached.all() and (
-                    model.moments or model.holds_at(step.theta, bend, allowed).all()
+                    model.moments or model.holds_at(step.theta, bend + 4 * step.gain, allowed).all()
                 ):
                     return self._accept(point, step)
                 theta = step.theta
@@ -120,11 +119,11 @@ class Newton:
 
     def _scale(self, point: Point, goal: Goal) -> np.ndarray:
         """The loss, with a floor: where classes are separated, it falls towards 0 without end."""
-        if self._first_loss is None:
-            self._first_loss = np.abs(point.loss)
-        share = 1e-6 if goal.lam or self.problem.family.quadratic else 1e-2
-        floor = share * self._first_loss + 1e-6 * np.abs(self.rows.saturated)
-        return np.maximum(point.loss, 0) + floor + 1e-300
+        if not self._floors:
+            least = 1e-6 * np.abs(self.rows.saturated) + 1e-300
+            self._floors = [share * np.abs(point.loss) + least for share in (1e-6, 1e-2)]
+        may_separate = not (goal.lam or self.problem.family.quadratic)
+        return np.maximum(point.loss, 0) + self._floors[may_separate]
 
     def _accept(self, start: Point, step: Step) -> np.ndarray:
         self.loss = start.loss - step.gain - (step.penalty_after - step.penalty_before)

@@ -97,19 +97,22 @@ class Path:
         if len(lams) < 2 or not lams[-2] > lams[-1] > lam >= lams[-1] ** 2 / lams[-2] * 0.99:
             return self.theta
         # On wide data, most coefficients are 0 in every lane.
-        is_wide = self.theta.shape[1] > 1000
-        moving = np.flatnonzero(self.theta.any(axis=0)) if is_wide else slice(None)
-        recent = np.array([theta[:, moving] for _, theta in self._visited])
+        size = self.theta.shape[1]
+        is_sparse = size > 1000 and np.count_nonzero(self.theta[0]) < size / 8
+        moving = np.flatnonzero(self.theta.any(axis=0)) if is_sparse else slice(None)
+        recent = [theta.take(moving, 1) if is_sparse else theta for _, theta in self._visited]
         order = 2
-        if len(lams) == 4 and self.theta.shape[1] > 50:
+        if len(lams) == 4 and size > 50:
             weights = [[0, *_lagrange(lams[1:3], lams[3]), -1], [*_lagrange(lams[:3], lams[3]), -1]]
             diagonal = self.newton.curvature.diagonal[0, moving]
-            line, parabola = (weights @ recent[:, 0]) ** 2 @ diagonal
+            line, parabola = (weights @ np.array([theta[0] for theta in recent])) ** 2 @ diagonal
             order += bool(parabola < line / 2)
-        ahead = np.einsum("k,kij->ij", _lagrange(lams[-order:], lam), recent[-order:])
-        start = np.zeros(self.theta.shape)
+        ahead = sum(map(np.multiply, _lagrange(lams[-order:], lam), recent[-order:]))
         # A coefficient is not carried past 0.
-        start[:, moving] = ahead * (ahead * recent[-1] > 0)
+        start = ahead = ahead * (ahead * recent[-1] > 0)
+        if is_sparse:
+            start = np.zeros(self.theta.shape)
+            start[:, moving] = ahead
         return self.penalty.clip(start)
 
     def approach(self, lam: float) -> np.ndarray:

@@ -39,7 +39,9 @@ class Rows:
         self._weighted = bool(problem.weights.min() != 1 or problem.weights.max() != 1)
         cost_per_row = len(z.dense) / 4 + 3 * len(z.strips) + 10
         self.cost = len(problem.y) * problem.lanes * self.predictors * cost_per_row
-        self.large = self.cost > _WORTH_SHARING
+        # For squared error, tall data are read so seldom that starting a thread counts too.
+        is_seldom = problem.family.quadratic and z.width < len(problem.y)
+        self.large = self.cost > _WORTH_SHARING * (40 if is_seldom else 1)
         everything, pieces = slice(0, len(problem.y)), workers.count if self.large else 1
         self._all_chunks = {
             lanes: self.chunks(everything, lanes * self.predictors, pieces)

@@ -86,7 +86,7 @@ class Stepper:
             self._scratch[worker] = (
                 np.empty((subproblem.FLOAT_ROWS, 2 * width + 2)),
                 np.empty((subproblem.INTEGER_ROWS, width + 1), np.int64),
-                np.empty((2, self._curvature.state_size)),
+                np.empty((3, self._curvature.state_size)),
                 np.empty(min(width, _LARGEST_DIRECT_FACE) ** 2),
             )
         return self._scratch[worker]

@@ -40,6 +40,8 @@ class Face(NamedTuple):
     trial: np.ndarray
     part_sums: np.ndarray
     state: np.ndarray
+    # The state of the whole step, which conjugate gradients sum up on their way.
+    step_state: np.ndarray
     matrix: np.ndarray
     # Changes in the objective below this are not to be trusted.
     rounding: float
@@ -113,15 +115,21 @@ def member_slope(model: Quadratic, face: Face, k: int) -> float:
 
 
 @inner
-def _multiply(model: Quadratic, face: Face, size: int, vector: np.ndarray, out: np.ndarray) -> None:
-    """The curvature of loss and penalty on the face, times a vector."""
-    clear(face.state, len(face.state))
+def _sum_by_part(face: Face, size: int, left: np.ndarray, right: np.ndarray) -> None:
     for k in range(size):
         face.part_sums[face.part[k]] = 0.0
     for k in range(size):
+        face.part_sums[face.part[k]] += left[k] * right[k]
+
+
+@inner
+def _multiply(model: Quadratic, face: Face, size: int, vector: np.ndarray, out: np.ndarray) -> None:
+    """The curvature of loss and penalty on the face, times a vector."""
+    clear(face.state, len(face.state))
+    _sum_by_part(face, size, face.bend, vector)
+    for k in range(size):
         if vector[k] != 0.0:
             move_member(model, face, k, vector[k])
-            face.part_sums[face.part[k]] += face.bend[k] * vector[k]
     for k in range(size):
         bent = face.stiffness[k] * vector[k] - face.bend[k] * face.part_sums[face.part[k]]
         out[k] = member_slope(model, face, k) + bent
@@ -131,22 +139,32 @@ def _multiply(model: Quadratic, face: Face, size: int, vector: np.ndarray, out: 
 def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, most: int) -> bool:
     """Sets the Newton step to within `enough` of its gain, and says whether that succeeded."""
     residual, direction, product = face.vectors[0], face.vectors[1], face.vectors[2]
+    # A small group is stiff in every direction but its own, so the preconditioner is the loss's
+    # diagonal plus the penalty's whole curvature. Its inverse is diag(give) + lean·leanᵀ.
+    give, lean, part, sums = face.vectors[3], face.vectors[4], face.part, face.part_sums
     for k in range(size):
-        face.step[k] = direction[k] = 0.0
-        residual[k] = face.descent[k]
+        face.step[k] = direction[k] = sums[part[k]] = 0.0
+        residual[k], give[k] = face.descent[k], 1.0 / (face.scale[k] + face.bend[k] ** 2)
+    for k in range(size):
+        sums[part[k]] += face.bend[k] ** 2 * give[k]
+    for k in range(size):
+        lean[k] = face.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], _SINGULAR))
+    clear(face.step_state, len(face.state))
     previous, gain, recent = 1.0, 0.0, 0.0
     for iteration in range(most):
-        current = 0.0
+        _sum_by_part(face, size, lean, residual)
         for k in range(size):
-            current += residual[k] * residual[k] / face.scale[k]
+            product[k] = give[k] * residual[k] + lean[k] * sums[part[k]]
+        current = dot(product, residual, size)
         for k in range(size):
-            direction[k] = residual[k] / face.scale[k] + current / previous * direction[k]
+            direction[k] = product[k] + current / previous * direction[k]
         _multiply(model, face, size, direction, product)
         curvature = dot(direction, product, size)
         if not curvature > 0.0:
             return current == 0.0
         length = current / curvature
         add_scaled(face.step, length, direction, size)
+        add_scaled(face.step_state, length, face.state, len(face.state))
         add_scaled(residual, -length, product, size)
         previous, gain = current, gain + length * current / 2.0
         # The gains of the last few iterations estimate what is left.

@@ -16,10 +16,14 @@ def search_line(
     groups: np.ndarray,
     face: Face,
     size: int,
+    iterated: bool,
     theta: np.ndarray,
     state: np.ndarray,
 ) -> tuple[float, bool]:
-    """Takes as much of the step as pays; returns the gain, and whether it ended inside the face."""
+    """Takes as much of the step as pays; returns the gain, and whether it ended inside the face.
+
+    An `iterated` step, from conjugate gradients, comes with its state.
+    """
     low, high, target, trial = face.vectors[0], face.vectors[1], face.vectors[2], face.trial
     edge = np.inf
     for k in range(size):
@@ -55,13 +59,17 @@ def search_line(
             target[k] = min(max(target[k], low[k]), high[k])
             face.part_sums[face.part[k]] += face.bend[k] * target[k]
         clear(face.state, len(face.state))
+        # From the state of the whole step, only the members that are stopped need moving.
+        known = 1.0 if iterated and attempt == 0 else 0.0
+        if known:
+            add_scaled(face.state, 1.0, face.step_state, len(state))
         inside = length == 1.0 and edge >= 1.0
         for k in range(size):
             # A norm's kink is at the origin: a part that would pass it stops there.
             if face.part_sums[face.part[k]] < 0.0:
                 target[k], inside = 0.0, False
             j = face.member[k]
-            move_member(model, face, k, target[k] - theta[j])
+            move_member(model, face, k, target[k] - (theta[j] + known * face.step[k]))
             while j >= 0:
                 trial[j], j = target[k], face.fused[j]
         gain = curvature = rounding = 0.0

@@ -16,7 +16,7 @@ from formpen.solver.kernels.quadratic import (
 from formpen.solver.kernels.sweep import sweep
 from formpen.solver.kernels.working_set import build_factor, choose_groups
 
-FLOAT_ROWS, INTEGER_ROWS = 17, 5
+FLOAT_ROWS, INTEGER_ROWS = 18, 5
 _ROUNDS = 50
 # Up to this size, factoring a face is as quick as iterating.
 _DIRECT_SIZE = 48
@@ -77,7 +77,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 column_weights[mine],
                 group_weights[mine],
                 integers[3],
-                floats[14:],
+                floats[14:17],
             )
             model = Quadratic(
                 len(z) > 0,
@@ -90,7 +90,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 diagonal[lane],
                 gradient[lane],
             )
-            theta, state, caution = result[lane], states[0], floats[4]
+            theta, state, caution = result[lane], states[0], floats[17]
             groups = integers[0, : choose_groups(model, penalty, theta, integers[0])]
             if model.factored:
                 build_factor(
@@ -121,10 +121,11 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 floats[8],
                 floats[9],
                 floats[10],
-                floats[:3],
+                floats[:5],
                 floats[11],
                 floats[12],
                 states[1],
+                states[2],
                 matrix,
                 1e-14 * (loss[lane] + before),
                 damping[lane] + model.factored * (1e-11 if direct else 1e-7),
@@ -147,9 +148,12 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                         most = 20 + size // 2 if fits else 2000
                         # Where iterating fails once, it will on the faces that follow.
                         factors = not conjugate_gradients(model, face, size, enough, most)
-                    if fits and (factors or size <= _DIRECT_SIZE):
+                    iterated = not (fits and (factors or size <= _DIRECT_SIZE))
+                    if not iterated:
                         cholesky(model, face, size)
-                    fall, inside = search_line(model, penalty, groups, face, size, theta, state)
+                    fall, inside = search_line(
+                        model, penalty, groups, face, size, iterated, theta, state
+                    )
                     gain, total = gain + fall, total + fall
                     if inside:
                         break
