@@ -16,6 +16,7 @@ from formpen.solver.workers import Workers
 _PATH, _FOLD, _FINAL = 3e-8, 1e-6, 1e-14
 # From here on, only a coefficient with no finite optimum still moves.
 _NEAR = 1e-9
+_STAGES = 150
 
 
 class Path:
@@ -99,7 +100,7 @@ class Path:
         # On wide data, most coefficients are 0 in every lane.
         size = self.theta.shape[1]
         is_sparse = size > 1000 and np.count_nonzero(self.theta[0]) < size / 8
-        moving = np.flatnonzero(self.theta.any(axis=0)) if is_sparse else slice(None)
+        moving = np.flatnonzero(self.theta.any(axis=0)) if is_sparse else np.arange(size)
         recent = [theta.take(moving, 1) if is_sparse else theta for _, theta in self._visited]
         order = 2
         if len(lams) == 4 and size > 50:
@@ -118,13 +119,11 @@ class Path:
     def approach(self, lam: float) -> np.ndarray:
         """The solution at one λ, reached in stages where a jump would let in too many columns."""
         if lam > 0 and self.problem.transform.width > min(100, len(self.problem.y)):
-            top = self.ends()[0]
-            # Far down, every column that will enter has done so.
-            last = max(lam, 1e-8 * top)
-            for stage in (
-                np.geomspace(top, last, int(3 * np.log(top / last)) + 2)[1:-1] if top > lam else ()
-            ):
-                if self.newton.converged:
+            top, first_loss = self.ends()[0], self.newton.loss
+            stages = min(int(3 * np.log(top / lam)) + 2, _STAGES) if top > lam else 0
+            for stage in np.geomspace(max(top, lam), lam, stages)[1:-1]:
+                # Once the rows are fitted exactly, every column that will enter has done so.
+                if self.newton.converged and (self.newton.loss > 1e-10 * first_loss).any():
                     self.advance(stage)
         return self.advance(lam)
 
