@@ -9,6 +9,8 @@ from formpen.solver.rows import Rows
 _NO_POSITIONS = np.zeros(0, np.uint32)
 _NO_STORAGE = np.zeros((0, 0), np.float32)
 _NO_FACTOR = (_NO_STORAGE, np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 0)))
+# Beyond this linear predictor, a probability is 0 or 1 but for its last digits.
+_FAR = 30
 
 # For a chunk, its (lanes, predictors, predictors, rows) second derivatives times the weights.
 Weigher = Callable[[slice], np.ndarray]
@@ -36,6 +38,10 @@ class Curvature:
         """Takes the curvature at θ; `separately` insists on each lane's own."""
         raise NotImplementedError
 
+    def sharpen(self) -> bool:
+        """Asks for less rounding in later refreshes; returns whether that changes anything."""
+        return False
+
     def storage(self, worker: int) -> np.ndarray:
         """Room for the columns of F."""
         return _NO_STORAGE
@@ -44,21 +50,19 @@ class Curvature:
         """The curvature at θ in the first `len(θ)` lanes."""
         rows = self.rows
         predict = rows.predictor(rows.to_raw(theta))
-
         extra = self.damping if len(theta) > 1 else self.damping.max(keepdims=True)
         if extra.any():
-            start = rows.predictor(rows.to_raw(rows.problem.start[None]))(
-                some := slice(0, min(len(rows.problem.y), 1000))
-            )
-            extra = (
-                extra * np.abs(rows.problem.family.curvature(start, rows.problem.y[some])).mean()
-            )
+            problem, some = rows.problem, slice(0, min(len(rows.problem.y), 1000))
+            start = rows.predictor(rows.to_raw(problem.start[None]))(some)
+            extra = extra * np.abs(problem.family.curvature(start, problem.y[some])).mean()
 
         def weights(chunk: slice) -> np.ndarray:
-            bend = rows.problem.family.curvature(predict(chunk), rows.problem.y[chunk])
+            bend = rows.problem.family.curvature(eta := predict(chunk), rows.problem.y[chunk])
             bend = bend.reshape(len(theta), rows.predictors, rows.predictors, -1)
             if self.damping.any():
-                bend += extra[:, None, None, None] * np.eye(rows.predictors)[:, :, None]
+                # A row that is far out may move in proportion.
+                by_row = extra[:, None] / (1 + (np.abs(eta).max(axis=1) / _FAR) ** 2)
+                bend += by_row[:, None, None] * np.eye(rows.predictors)[:, :, None]
             return rows.weigh(chunk, bend)
 
         return weights

@@ -9,6 +9,8 @@ from formpen.solver.curvature import Curvature, Weigher
 from formpen.solver.rows import Rows, even_slices
 
 _SMALL_COST = 3e6
+# Multiplications for a refresh from the coded rows.
+_MOST_SHARP_COST = 5e8
 
 
 class Gram(Curvature):
@@ -60,6 +62,30 @@ class Gram(Curvature):
 
 
 class DenseGram(Gram):
+    _is_sharp = False
+
+    def sharpen(self) -> bool:
+        problem = self.rows.problem
+        cost = len(problem.y) * problem.lanes * self.rows.predictors * self.state_size**2
+        was_sharp, self._is_sharp = self._is_sharp, cost < _MOST_SHARP_COST
+        return self._is_sharp and not was_sharp
+
+    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
+        if not self._is_sharp:
+            return super().refresh(theta, separately)
+        # Where the rows with curvature lie close together far from Z's origin, T cancels digits
+        # of ZᵀWZ. Applied to the rows first, it cancels half as many.
+        problem, size, weigher = self.rows.problem, self.state_size, self._weigher(theta)
+        maps = [problem.transform.as_sparse(lane).T.toarray() for lane in range(len(theta))]
+        matrices = np.zeros((len(theta), size, size))
+        for chunk in self.rows.chunks(slice(0, len(problem.y)), size):
+            z = problem.rows.sliced(chunk)
+            for matrix, t, weights in zip(matrices, maps, weigher(chunk), strict=True):
+                x = z.times(t.reshape(-1, z.width)).reshape(size, self.rows.predictors, -1)
+                weighted = np.einsum("abn,jbn->jan", weights, x)
+                matrix += x.reshape(size, -1) @ weighted.reshape(size, -1).T
+        return self._hold(matrices)
+
     def cross(self, weigher: Weigher, lanes: int, part: slice) -> np.ndarray:
         count, width = self.rows.predictors, self.rows.problem.rows.width
         a, b = np.tril_indices(count) if count > 1 else np.zeros((2, 1), int)
@@ -77,7 +103,10 @@ class DenseGram(Gram):
 
     def store(self, grams: Any) -> None:
         half = np.ascontiguousarray(self.rows.to_coded(np.asarray(grams)).swapaxes(1, 2))
-        self._matrices = self.rows.to_coded(half)
+        self._hold(self.rows.to_coded(half))
+
+    def _hold(self, matrices: np.ndarray) -> None:
+        self._matrices = matrices
         self.value = self._matrices.reshape(-1)
         self.diagonal = np.maximum(np.einsum("lii->li", self._matrices), 0, order="C")
         self.length[:] = self.state_size

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formpen.solver.damping import Damper
 from formpen.solver.loss_model import TRUSTED_MOVE, LossModel
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
@@ -14,6 +15,8 @@ _STEPS = 200
 _CONTRACTION = 0.02
 # Gains below this share of the objective that no longer shrink are rounding.
 _NOISE = 1e-10
+# The most by which a step is divided after its first failure, its second, and so on.
+_CUTS = (3, 5, 10, 30)
 
 
 class Newton:
@@ -23,10 +26,10 @@ class Newton:
         self._model = LossModel(self.rows, known)
         self.curvature, self.moments = self._model.curvature, self._model.moments
         self._stepper = Stepper(self.curvature)
+        self._damper = Damper(self.curvature)
         self.converged = True
         # The loss at the last solution.
         self.loss = np.zeros(problem.lanes)
-        self._failures, self._least_damping = np.zeros(problem.lanes), np.zeros(problem.lanes)
         self._floors: list[np.ndarray] = []
 
     def evaluate(self, theta: np.ndarray) -> Point:
@@ -36,7 +39,7 @@ class Newton:
     def solve(
         self, theta: np.ndarray, goal: Goal, fallback: np.ndarray | None = None
     ) -> np.ndarray:
-        """From (lanes, coded) θ to the goal; `fallback` replaces a start that overflows."""
+        """From (lanes, coded) θ to the goal; `fallback` replaces a start that is far worse."""
         model, lanes, folds = self._model, np.arange(len(theta)), None
         if not goal.exact and (model.moments or model.can_predict):
             point, bend = model.predict(theta)
@@ -52,8 +55,8 @@ class Newton:
             elif holds[1:].all():
                 folds = point
         point = model.read(theta, goal.rough, folds)
-        if fallback is not None and not np.isfinite(point.loss).all():
-            point = model.read(fallback)
+        if fallback is not None and not (is_fair := point.loss <= 2 * self.loss + 1e-300).all():
+            point = model.read(np.where(is_fair[:, None], theta, fallback))
         return self._iterate(lanes, point, goal)
 
     def _iterate(self, lanes: np.ndarray, point: Point, goal: Goal) -> np.ndarray:
@@ -73,9 +76,7 @@ class Newton:
             done = ((left <= goal.tolerance * objective) & (step.reached > 0)) | is_noise
             # A damped step's gain understates what is left.
             done &= (
-                (self.curvature.damping <= self._least_damping)
-                | (step.gain <= 1e-4 * goal.tolerance * objective)
-                | is_noise
+                self._damper.at_least | (step.gain <= 1e-4 * goal.tolerance * objective) | is_noise
             )
             if done.all() and (quadratic or step.moved.max() <= TRUSTED_MOVE):
                 return self._accept(point, step)
@@ -85,31 +86,13 @@ class Newton:
             )
             if done.all():
                 break
-            slow = self._damp(length) or bool((rate[~done] > 5 * _CONTRACTION).any())
+            slow = self._damper.adapt(length) or bool((rate[~done] > 5 * _CONTRACTION).any())
             slow_steps += slow
             lanes, last_gain = np.flatnonzero(~done), step.gain + 1e-300
         else:
             self.converged = False
         self.loss = point.loss
         return point.theta
-
-    def _damp(self, length: np.ndarray) -> bool:
-        """Rows that are fitted with near certainty have no curvature, so a step may fling them.
-
-        After a step that had to be cut short they get some; whole steps take it away again.
-        Returns whether the curvature is due for a refresh.
-        """
-        damping = self.curvature.damping
-        was_damped = damping.any()
-        # Where little damping has failed again and again, the curvature is singular to rounding.
-        self._failures += (length < 0.1) & (damping < 1e-8)
-        self._least_damping = np.where(
-            self._failures > 3, 10.0 ** np.minimum(self._failures - 16, -7), 0
-        )
-        damping[:] = np.where(length < 0.1, np.clip(100 * damping, 1e-8, 1), damping)
-        damping[length == 1] /= 30
-        damping[:] = np.maximum(damping * (damping > 1e-13), self._least_damping)
-        return bool(was_damped or (length < 1).any())
 
     def _expected_contraction(self) -> np.ndarray:
         """The share of a step's gain that will be left after it."""
@@ -134,16 +117,18 @@ class Newton:
     ) -> tuple[Point, np.ndarray]:
         """Shortens each lane's step until its objective falls; also returns the lengths."""
         rounding = 1e-13 * (scale + step.penalty_before + np.abs(self.rows.saturated))
+        promised = np.minimum(step.gain, scale + step.penalty_before)
         length, trial = np.ones(len(scale)), step.theta
         for attempt in range(30):
             point = self._model.read(trial, rough, start if folds_done else None)
             # The penalty is convex, so it lies below its chord.
             change = point.loss - start.loss + length * (step.penalty_after - step.penalty_before)
-            failed = ~(change <= rounding - 1e-4 * length * step.gain)
+            failed = ~(change <= rounding - 1e-4 * length * promised)
             failed[1:] &= not folds_done
             if not failed.any():
                 break
-            shorter = np.fmin(length / 3, 10 / np.maximum(step.moved, 1e-300))
+            cautious = np.fmin(length / 3, 10 / np.maximum(step.moved, 1e-300))
+            shorter = np.maximum(cautious, length / _CUTS[min(attempt, len(_CUTS) - 1)])
             length = np.where(failed, shorter if attempt < 28 else 0.0, length)
             partial = start.theta + length[:, None] * np.nan_to_num(step.theta - start.theta)
             trial = np.where(length[:, None] == 1, step.theta, partial)

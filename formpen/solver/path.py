@@ -88,7 +88,7 @@ class Path:
         start = self._extrapolate(lam)
         # At the first λ, a gradient's last digits decide that every term is exactly 0.
         goal = Goal(lam, self.penalty, self._tolerance, rough=bool(self._visited))
-        self.theta = self.newton.solve(start, goal, self.theta)
+        self.theta = self.newton.solve(start, goal, None if start is self.theta else self.theta)
         self._visited = [*self._visited[-3:], (lam, self.theta)]
         return self.theta
 

@@ -84,11 +84,12 @@ def search_line(
             gain += group_value(penalty, group, theta) - group_value(penalty, group, trial)
         # A tiny step's gain is lost in the rounding of the penalty, and it cannot go wrong.
         expected = dot(face.descent, face.step, size) / 2.0
-        if gain > 0.0 or (inside and abs(gain) + expected <= face.rounding):
+        is_tiny = length == 1.0 and abs(gain) + expected <= face.rounding
+        if gain > 0.0 or is_tiny:
             for group in groups:
                 for j in range(penalty.edges[group], penalty.edges[group + 1]):
                     theta[j] = trial[j]
             add_scaled(state, 1.0, face.state, len(state))
-            return max(gain, 0.0), inside
+            return max(gain, 0.0), inside or is_tiny
         length = min(length / 3.0, edge) if attempt >= 1 else max(length / 3.0, min(edge, 0.5))
     return 0.0, True

@@ -17,7 +17,9 @@ from formpen.solver.kernels.sweep import sweep
 from formpen.solver.kernels.working_set import build_factor, choose_groups
 
 FLOAT_ROWS, INTEGER_ROWS = 18, 5
-_ROUNDS = 50
+_ROUNDS = 300
+# Multiplications after which a call returns unfinished, so that Ctrl-C is heard.
+_WORK = 2e9
 # Up to this size, factoring a face is as quick as iterating.
 _DIRECT_SIZE = 48
 
@@ -132,11 +134,16 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             )
             negligible = 0.0 if direct else enough / (10 + len(theta))
             total, reached, inside, factors = 0.0, False, False, direct
+            work, crowded = 0.0, False
             for attempt in range(_ROUNDS):
-                fall, gain = sweep(
-                    model, penalty, groups, theta, state, floats, caution, negligible
-                )
-                total += fall
+                # Once the face has as many members as the rows can tell apart, each newcomer
+                # costs a step to remove. So a first sweep lets in none, and a second the best.
+                hurdle, gain = np.inf if crowded else 0.0, 0.0
+                for _ in range(1 + (crowded and inside)):
+                    fall, gain, best = sweep(
+                        model, penalty, groups, theta, state, floats, caution, negligible, hurdle
+                    )
+                    total, hurdle = total + fall, best / 2.0
                 reached = inside and gain <= 0.1 * enough and not direct
                 if reached:
                     break
@@ -151,15 +158,18 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                     iterated = not (fits and (factors or size <= _DIRECT_SIZE))
                     if not iterated:
                         cholesky(model, face, size)
+                    work += size * len(state) * (10.0 if iterated else size / 2.0)
                     fall, inside = search_line(
                         model, penalty, groups, face, size, iterated, theta, state
                     )
                     gain, total = gain + fall, total + fall
-                    if inside:
+                    if inside or work > _WORK:
                         break
-                reached = inside and gain <= enough
+                crowded |= attempt >= 3 and not inside
+                # More rounds would only undo the damping.
+                reached = inside and (gain <= enough or (damping[lane] > 0.0 and attempt >= 2))
                 # A model that promises far more than the whole loss no longer describes it.
-                if reached or not total < 1e3 * (loss[lane] + before):
+                if reached or work > _WORK or not total < 1e3 * (loss[lane] + before):
                     break
             after = moved = 0.0
             for group in groups:

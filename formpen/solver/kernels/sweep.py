@@ -21,13 +21,15 @@ def sweep(
     scratch: np.ndarray,
     caution: np.ndarray,
     negligible: float,
-) -> tuple[float, float]:
-    """A proximal step on each group; returns the least that it gained, and that it points to.
+    hurdle: float,
+) -> tuple[float, float, float]:
+    """A proximal step on each group, except those that would enlarge the face for under `hurdle`.
 
+    Returns the least that it gained, the gain that it points to, and the best step left out.
     A group's metric is its diagonal times `caution`, which grows until it bounds the curvature.
     """
     pull, metric, out, slope = scratch[0], scratch[1], scratch[2], scratch[3]
-    gain = within_reach = 0.0
+    gain = within_reach = best_left = 0.0
     for group in groups:
         start, stop = penalty.edges[group], penalty.edges[group + 1]
         least = 0.0
@@ -40,7 +42,7 @@ def sweep(
                 metric[j] = caution[group] * max(model.diagonal[j], least)
                 pull[j] = metric[j] * theta[j] - model.gradient[j] - slope[j]
             prox(penalty, group, pull, metric, out)
-            bound, unused, same_face = 0.0, 0.0, least == 0.0
+            bound, unused, same_face, leaves = 0.0, 0.0, least == 0.0, False
             for j in range(start, stop):
                 bound += metric[j] * (out[j] - theta[j]) ** 2
                 if least > 0.0:
@@ -49,8 +51,10 @@ def sweep(
                         model.diagonal[j], least / 1e6
                     )
                 same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
-            curvature = bound
-            if same_face and bound <= negligible * (stop - start):
+                leaves |= out[j] == 0.0 and theta[j] != 0.0
+            curvature, waits = bound, bound < hurdle and not (same_face or leaves)
+            stays = waits or (same_face and bound <= negligible * (stop - start))
+            if stays:
                 break
             for j in range(start, stop):
                 add_column(model, j, out[j] - theta[j], state)
@@ -64,9 +68,10 @@ def sweep(
                 break
             for j in range(start, stop):
                 add_column(model, j, theta[j] - out[j], state)
-        gain += bound - curvature / 2.0
-        within_reach += unused
-        if not same_face or bound > negligible * (stop - start):
+        within_reach += unused + waits * bound / 2.0
+        gain += 0.0 if waits else bound - curvature / 2.0
+        best_left = max(best_left, waits * bound)
+        if not stays:
             for j in range(start, stop):
                 theta[j] = out[j]
-    return gain, gain + within_reach
+    return gain, gain + within_reach, best_left
