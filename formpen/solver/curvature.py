@@ -21,6 +21,10 @@ class Curvature:
 
     # Whether a refresh costs so little that every step should have one.
     cheap = False
+    # Whether a refresh of all lanes takes lane 0's weights for each.
+    is_shared = False
+    # Whether each lane costs so much that it should be refreshed only when it needs it.
+    is_piecemeal = False
     # What a refresh costs, in readings of the rows.
     cost = 1.0
 
@@ -34,8 +38,8 @@ class Curvature:
         # By lane, curvature that every row gets besides its own, relative to that at the start.
         self.damping = np.zeros(problem.lanes)
 
-    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
-        """Takes the curvature at θ; `separately` insists on each lane's own."""
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        """Takes the curvature at θ; `lanes` get their own, and the others may keep theirs."""
         raise NotImplementedError
 
     def sharpen(self) -> bool:
@@ -81,7 +85,7 @@ class Factored(Curvature):
         self.state_size = columns.shape[1] * rows.predictors
         self._storage: dict[int, np.ndarray] = {}
 
-    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         rows = self.rows
         weights = self._weigher(theta)(slice(0, len(rows.problem.y)))
         if rows.predictors == 1:

@@ -23,10 +23,10 @@ class Damper:
         """By lane, whether the damping is as low as it may go."""
         return self._curvature.damping <= self._least
 
-    def adapt(self, length: np.ndarray) -> bool:
-        """Takes each lane's share of its step; returns whether the curvature needs a refresh."""
+    def adapt(self, length: np.ndarray) -> np.ndarray:
+        """Takes each lane's share of its step; returns which need their curvature refreshed."""
         damping, is_short, is_whole = self._curvature.damping, length < 0.1, length == 1
-        was_damped = damping.any()
+        was_damped = damping > 0
         self._failures += is_short & (damping < 1e-8)
         self._failures = np.maximum(self._failures - (is_whole & self.at_least) / 4, 0)
         if self._failures.max() > _PATIENCE and self._curvature.sharpen():
@@ -35,4 +35,4 @@ class Damper:
         damping[is_short] = np.clip(100 * damping[is_short], 1e-8, 1)
         damping[is_whole] /= 30
         damping[:] = np.maximum(damping * (damping > 1e-13), self._least)
-        return bool(was_damped or not is_whole.all())
+        return was_damped | ~is_whole

@@ -22,23 +22,30 @@ class Gram(Curvature):
         per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
         cost = len(problem.y) * per_row * rows.predictors**2
         self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
-        self._shared = cost * problem.lanes > _SMALL_COST and problem.lanes > 1
-        self.cost = 3 * cost * (1 if self._shared else problem.lanes) / rows.cost
+        # Folds are alike only where each column has many rows.
+        is_tall = len(problem.y) > 30 * z.width
+        self.is_shared = is_tall and cost * problem.lanes > _SMALL_COST and problem.lanes > 1
+        self.is_piecemeal = self.large or self.state_size > 200
+        self.cost = 3 * cost * (1 if self.is_shared else problem.lanes) / rows.cost
 
-    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
-        shared = self._shared and not separately
-        problem, count = self.rows.problem, 1 if shared else len(theta)
-        weigher = self._weigher(theta[:count])
-        parts = problem.parts if shared else self.pieces()
-        sums = self.rows.workers.map(
-            lambda part: self.cross(weigher, count, part), parts, self.large
-        )
-        if shared:
-            self.store(training_sums([grams[0] for grams in sums], problem.lanes - 1))
-        else:
-            self.store(
-                sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)]
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        problem, workers, every = self.rows.problem, self.rows.workers, np.arange(len(theta))
+        if lanes is None and self.is_shared:
+            first = self._weigher(theta[:1])
+            sums = workers.map(
+                lambda part: self.cross(first, 1, part)[0], problem.parts, self.large
             )
+            self.store(training_sums(sums, problem.lanes - 1), every)
+            return
+        chosen, weigher = every if lanes is None else lanes, self._weigher(theta)
+        sums = workers.map(
+            lambda part: self.cross(lambda chunk: weigher(chunk)[chosen], len(chosen), part),
+            self.pieces(),
+        )
+        self.store(
+            sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)],
+            chosen,
+        )
 
     def pieces(self) -> list[slice]:
         """All the rows, in a piece for each worker if they are worth sharing."""
@@ -49,8 +56,8 @@ class Gram(Curvature):
         """ZᵀWZ over some rows, for each lane."""
         raise NotImplementedError
 
-    def store(self, grams: Any) -> None:
-        """Takes each lane's ZᵀWZ."""
+    def store(self, grams: Any, lanes: np.ndarray) -> None:
+        """Takes the ZᵀWZ of some lanes."""
         raise NotImplementedError
 
     def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
@@ -62,7 +69,11 @@ class Gram(Curvature):
 
 
 class DenseGram(Gram):
-    _is_sharp = False
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self._is_sharp, self._matrices = False, np.zeros((*self.begin.shape, self.state_size))
+        self.value, self.length[:] = self._matrices.reshape(-1), self.state_size
+        self.begin[:] = np.arange(self.begin.size).reshape(self.begin.shape) * self.state_size
 
     def sharpen(self) -> bool:
         problem = self.rows.problem
@@ -70,9 +81,9 @@ class DenseGram(Gram):
         was_sharp, self._is_sharp = self._is_sharp, cost < _MOST_SHARP_COST
         return self._is_sharp and not was_sharp
 
-    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         if not self._is_sharp:
-            return super().refresh(theta, separately)
+            return super().refresh(theta, lanes)
         # Where the rows with curvature lie close together far from Z's origin, T cancels digits
         # of ZᵀWZ. Applied to the rows first, it cancels half as many.
         problem, size, weigher = self.rows.problem, self.state_size, self._weigher(theta)
@@ -84,7 +95,7 @@ class DenseGram(Gram):
                 x = z.times(t.reshape(-1, z.width)).reshape(size, self.rows.predictors, -1)
                 weighted = np.einsum("abn,jbn->jan", weights, x)
                 matrix += x.reshape(size, -1) @ weighted.reshape(size, -1).T
-        return self._hold(matrices)
+        return self._hold(matrices, np.arange(len(theta)))
 
     def cross(self, weigher: Weigher, lanes: int, part: slice) -> np.ndarray:
         count, width = self.rows.predictors, self.rows.problem.rows.width
@@ -101,16 +112,18 @@ class DenseGram(Gram):
         grams[:, a, :, b] = grams[:, b, :, a] = tables.swapaxes(0, 1)
         return grams.reshape(lanes, count * width, -1)
 
-    def store(self, grams: Any) -> None:
-        half = np.ascontiguousarray(self.rows.to_coded(np.asarray(grams)).swapaxes(1, 2))
-        self._hold(self.rows.to_coded(half))
+    def store(self, grams: Any, lanes: np.ndarray) -> None:
+        def code(some: slice) -> None:
+            half = self.rows.to_coded(np.asarray(grams[some]), lanes[some])
+            self._hold(self.rows.to_coded(half.swapaxes(1, 2), lanes[some]), lanes[some])
 
-    def _hold(self, matrices: np.ndarray) -> None:
-        self._matrices = matrices
-        self.value = self._matrices.reshape(-1)
-        self.diagonal = np.maximum(np.einsum("lii->li", self._matrices), 0, order="C")
-        self.length[:] = self.state_size
-        self.begin[:] = np.arange(self.begin.size).reshape(self.begin.shape) * self.state_size
+        # A large matrix is taken alone, so that it stays in the cache.
+        pieces = len(lanes) if self.state_size > 200 else 1
+        self.rows.workers.map(code, even_slices(slice(0, len(lanes)), pieces))
+
+    def _hold(self, matrices: np.ndarray, lanes: np.ndarray) -> None:
+        self._matrices[lanes] = matrices
+        self.diagonal[lanes] = np.maximum(np.einsum("lii->li", matrices), 0)
 
     def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
         return self._matrices[lane][np.ix_(columns, columns)]
@@ -122,38 +135,44 @@ class DenseGram(Gram):
 class SparseGram(Gram):
     """For factors with thousands of levels, most pairs of which share no row."""
 
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        maps = map(rows.problem.transform.unchained().as_sparse, range(rows.problem.lanes))
+        # In ZᵀWZ, a column's predictors lie together.
+        order = np.arange(rows.problem.transform.height).reshape(rows.predictors, -1).T.ravel()
+        self._maps = [(t.T.tocsr(), t) for t in (whole.tocsr()[order] for whole in maps)]
+        self._matrices: list[Any] = [None] * len(self._maps)
+
     def cross(self, weigher: Weigher, lanes: int, part: slice) -> list[Any]:
         from scipy import sparse
 
-        height, count = self.rows.problem.transform.height, self.rows.predictors
-        grams: list[Any] = [None] * lanes
-        for chunk in even_slices(part, ((part.stop - part.start) * count**2 >> 18) + 1):
+        count, size = self.rows.predictors, self.rows.problem.transform.height
+        a, b = np.tril_indices(count)
+        sums: list[Any] = [None] * lanes
+        for chunk in even_slices(part, ((part.stop - part.start) * len(a) >> 18) + 1):
             z = self.rows.problem.rows.sliced(chunk).as_sparse()
-            size, per_row = z.shape[0], z.indptr[1]
-            # W·Z for all predictors at once: row (a, i) has weight[a, b, i] · Z[i] in each block b.
-            columns = z.indices.reshape(size, 1, per_row) + z.shape[1] * np.arange(count)[:, None]
-            pattern = (
-                np.tile(columns.ravel(), count),
-                np.arange(count * size + 1) * count * per_row,
-            )
-            transposed = sparse.block_diag([z.T] * count, "csr") if count > 1 else z.T.tocsr()
+            transposed, shape = z.T.tocsr().tobsr((1, 1)), (z.shape[0], z.shape[1] * len(a))
             for lane, weights in enumerate(weigher(chunk)):
-                values = weights.swapaxes(1, 2)[..., None] * z.data.reshape(size, 1, per_row)
-                product = transposed @ sparse.csr_array(
-                    (values.ravel(), *pattern), (count * size, height)
-                )
-                grams[lane] = product if chunk.start == part.start else grams[lane] + product
-        return grams
+                # A cell of W·Z is a block, with a number for each pair of predictors.
+                cells = z.data.reshape(z.shape[0], -1, 1) * weights[a, b].T.copy()[:, None]
+                blocks = (cells.reshape(z.nnz, 1, -1), z.indices, z.indptr)
+                product = transposed @ sparse.bsr_array(blocks, shape)
+                sums[lane] = product if chunk.start == part.start else sums[lane] + product
+        pair = np.empty((count, count), int)
+        pair[a, b] = pair[b, a] = np.arange(len(a))
+        return [
+            sparse.bsr_array((g.data[:, 0, pair], g.indices, g.indptr), (size, size)).tocsr()
+            for g in sums
+        ]
 
-    def store(self, grams: Any) -> None:
-        transform = self.rows.problem.transform.unchained()
-
-        def code(lane: int) -> Any:
-            t = transform.as_sparse(lane)
+    def store(self, grams: Any, lanes: np.ndarray) -> None:
+        def code(k: int) -> None:
+            transposed, t = self._maps[lanes[k]]
             # H is symmetric, so its columns, which come out sorted, serve as its rows.
-            return (t.T @ (grams[lane] @ t.tocsr())).tocsc().T
+            self._matrices[lanes[k]] = matrix = (transposed @ (grams[k] @ t)).tocsc().T
+            self.diagonal[lanes[k]] = np.maximum(matrix.diagonal(), 0)
 
-        self._matrices = self.rows.workers.map(code, range(len(grams)))
+        self.rows.workers.map(code, range(len(lanes)))
         self.value = np.concatenate([matrix.data for matrix in self._matrices])
         positions = np.concatenate([matrix.indices for matrix in self._matrices], dtype=np.int32)
         self.position, stop = positions.view(np.uint32), 0
@@ -162,7 +181,6 @@ class SparseGram(Gram):
             own = slice(stop, stop := stop + matrix.nnz)
             matrix.data, matrix.indices = self.value[own], positions[own]
             matrix.indptr = matrix.indptr.astype(np.int32)
-        self.diagonal = np.maximum([matrix.diagonal() for matrix in self._matrices], 0)
         self.length[:] = [np.diff(matrix.indptr) for matrix in self._matrices]
         self.begin[:] = self.length.cumsum().reshape(self.length.shape) - self.length
 

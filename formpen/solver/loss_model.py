@@ -22,7 +22,8 @@ class LossModel:
         # The squared relative error of the curvature along the last step.
         self.misfit = np.ones(problem.lanes)
         self.moments: Moments | None = None
-        self._fresh_misfit: float | None = None
+        # The first misfit after each lane's refresh.
+        self._fresh_misfit = np.full(problem.lanes, np.nan)
         self._reading: Point | None = None
         self._refreshed_at: np.ndarray | None = None
         # On small data, measuring the model costs as much as the readings that it would spare.
@@ -73,19 +74,31 @@ class LossModel:
             )
             misfit = np.where(change > 0, np.maximum(2 * miss / change, 1e-4), self.misfit)
             self.misfit[read] = misfit[read]
-            self._fresh_misfit = self._fresh_misfit or misfit[0]
+            fresh_misfit = self._fresh_misfit[read]
+            np.copyto(fresh_misfit, misfit[read], where=np.isnan(fresh_misfit))
         self._reading = last.with_first(fresh) if last and folds else point
         return point
 
-    def refresh(self, theta: np.ndarray, separately: bool = False) -> None:
-        self.curvature.refresh(theta, separately)
-        self._refreshed_at, self._fresh_misfit = theta, None
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        self.curvature.refresh(theta, lanes)
+        if lanes is None or self._refreshed_at is None:
+            self._refreshed_at, lanes = theta.copy(), np.arange(len(theta))
+        self._refreshed_at[lanes], self._fresh_misfit[lanes] = theta[lanes], np.nan
 
-    def is_stale(self, theta: np.ndarray, exact: bool) -> bool:
-        if self._refreshed_at is None or self.curvature.cheap:
-            return True
-        bearable = 0.01 * min(max(self.curvature.cost, 1), 5)
-        if self._fresh_misfit and self.misfit[0] > max(4 * self._fresh_misfit, bearable):
-            return True
-        drift = (np.abs(theta[0] - self._refreshed_at[0]) * self.rows.problem.units).max()
-        return bool(drift > (0.01 if exact else TRUSTED_MOVE))
+    def keep_fresh(
+        self, theta: np.ndarray, lanes: np.ndarray, exact: bool, slow: np.ndarray, insist: bool
+    ) -> None:
+        """Refreshes what the `lanes` in work need; `insist` asks for their own curvature."""
+        curvature = self.curvature
+        if self._refreshed_at is None or curvature.cheap:
+            return self.refresh(theta)
+        bearable = 0.01 * min(max(curvature.cost, 1), 5)
+        drift = (np.abs(theta - self._refreshed_at) * self.rows.problem.units).max(axis=1)
+        stale = drift > (0.01 if exact else TRUSTED_MOVE)
+        stale |= self.misfit > np.maximum(4 * self._fresh_misfit, bearable)
+        if curvature.is_piecemeal and (insist or not curvature.is_shared):
+            if (due := lanes[(stale | slow)[lanes]]).size:
+                self.refresh(theta, due)
+        elif stale[0] or slow.any():
+            self.refresh(theta, np.arange(len(theta)) if insist else None)
+        return None

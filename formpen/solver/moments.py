@@ -43,7 +43,7 @@ class Moments:
     def install(self, gram: Gram) -> Point:
         """Gives the curvature its values; returns the loss and gradient at θ = 0."""
         held_out = gram.rows.problem.lanes - 1
-        gram.store(training_sums(self.grams, held_out))
+        gram.store(training_sums(self.grams, held_out), np.arange(held_out + 1))
         pull = gram.rows.to_coded(np.array(training_sums(self.products, held_out)))[:, :, 0]
         return Point(
             np.zeros_like(pull), np.array(training_sums(self.squares, held_out)) / 2, -pull

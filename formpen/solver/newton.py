@@ -61,10 +61,10 @@ class Newton:
 
     def _iterate(self, lanes: np.ndarray, point: Point, goal: Goal) -> np.ndarray:
         model, quadratic = self._model, self.problem.family.quadratic
-        last_gain, slow_steps, slow = None, 0, False
+        last_gain, slow_steps, slow = None, 0, np.zeros(len(lanes), bool)
         for _ in range(_STEPS):
-            if not quadratic and (slow or model.is_stale(point.theta, goal.exact)):
-                model.refresh(point.theta, separately=slow_steps > 1)
+            if not quadratic:
+                model.keep_fresh(point.theta, lanes, goal.exact, slow, insist=slow_steps > 1)
             scale = self._scale(point, goal)
             step = self._stepper.step(lanes, point, scale, goal)
             objective, rate = scale + step.penalty_before, self._expected_contraction()
@@ -86,8 +86,8 @@ class Newton:
             )
             if done.all():
                 break
-            slow = self._damper.adapt(length) or bool((rate[~done] > 5 * _CONTRACTION).any())
-            slow_steps += slow
+            slow = self._damper.adapt(length) | (~done & (rate > 5 * _CONTRACTION))
+            slow_steps += bool(slow.any())
             lanes, last_gain = np.flatnonzero(~done), step.gain + 1e-300
         else:
             self.converged = False

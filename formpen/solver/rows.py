@@ -59,10 +59,12 @@ class Rows:
         passes.to_raw(*self._t, theta, np.zeros(theta.shape[1]), raw)
         return raw.reshape(len(theta), self.predictors, -1)
 
-    def to_coded(self, raw: np.ndarray) -> np.ndarray:
-        """(lanes, predictors · width, k) to (lanes, coded, k)."""
+    def to_coded(self, raw: np.ndarray, lanes: np.ndarray | None = None) -> np.ndarray:
+        """(lanes, predictors · width, k) to (lanes, coded, k); by default the first lanes."""
+        starts, rows, values, chain = self._t
+        values = values if lanes is None else values[lanes]
         coded = np.zeros((len(raw), self.problem.transform.width, raw.shape[2]))
-        passes.to_coded(*self._t, np.ascontiguousarray(raw), coded)
+        passes.to_coded(starts, rows, values, chain, np.ascontiguousarray(raw), coded)
         return coded
 
     def predictor(self, raw: np.ndarray) -> Callable[[slice], np.ndarray]:
