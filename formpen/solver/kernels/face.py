@@ -7,6 +7,7 @@ import numpy as np
 
 from formpen.solver.kernels.compiling import inlined, inner
 from formpen.solver.kernels.ordering import sort_positions
+from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import Penalty, part_norms
 from formpen.solver.kernels.quadratic import (
     Quadratic,
@@ -24,25 +25,26 @@ _SINGULAR = 1e-12
 class Face(NamedTuple):
     """Scratch arrays, by member of the face."""
 
-    member: np.ndarray
+    member: Pointer
     # By coefficient: the next of those that are fused with a member and move with it, or -1.
-    fused: np.ndarray
+    fused: Pointer
     # Members that share a norm share a part; its curvature is diag(stiffness) - bend·bendᵀ.
-    part: np.ndarray
-    stiffness: np.ndarray
-    bend: np.ndarray
-    slope: np.ndarray
-    descent: np.ndarray
-    scale: np.ndarray
-    step: np.ndarray
+    part: Pointer
+    stiffness: Pointer
+    bend: Pointer
+    slope: Pointer
+    descent: Pointer
+    scale: Pointer
+    step: Pointer
+    # Its first five rows are free for any use.
     vectors: np.ndarray
     # By coefficient, by part, and like a state.
-    trial: np.ndarray
-    part_sums: np.ndarray
-    state: np.ndarray
+    trial: Pointer
+    part_sums: Pointer
+    state: Pointer
     # The state of the whole step, which conjugate gradients sum up on their way.
-    step_state: np.ndarray
-    matrix: np.ndarray
+    step_state: Pointer
+    matrix: Pointer
     # Changes in the objective below this are not to be trusted.
     rounding: float
     # A share of the diagonal added to the curvature, so that noise cannot drive long steps.
@@ -55,8 +57,8 @@ def find_face(
     penalty: Penalty,
     groups: np.ndarray,
     face: Face,
-    theta: np.ndarray,
-    state: np.ndarray,
+    theta: Pointer,
+    state: Pointer,
 ) -> int:
     """Fills in the members, and the slope and curvature of the objective along each."""
     size = 0
@@ -115,7 +117,7 @@ def member_slope(model: Quadratic, face: Face, k: int) -> float:
 
 
 @inner
-def _sum_by_part(face: Face, size: int, left: np.ndarray, right: np.ndarray) -> None:
+def _sum_by_part(face: Face, size: int, left: Pointer, right: Pointer) -> None:
     for k in range(size):
         face.part_sums[face.part[k]] = 0.0
     for k in range(size):
@@ -123,9 +125,9 @@ def _sum_by_part(face: Face, size: int, left: np.ndarray, right: np.ndarray) -> 
 
 
 @inner
-def _multiply(model: Quadratic, face: Face, size: int, vector: np.ndarray, out: np.ndarray) -> None:
+def _multiply(model: Quadratic, face: Face, size: int, vector: Pointer, out: Pointer) -> None:
     """The curvature of loss and penalty on the face, times a vector."""
-    clear(face.state, len(face.state))
+    clear(face.state, model.state_size)
     _sum_by_part(face, size, face.bend, vector)
     for k in range(size):
         if vector[k] != 0.0:
@@ -138,10 +140,10 @@ def _multiply(model: Quadratic, face: Face, size: int, vector: np.ndarray, out: 
 @inner
 def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, most: int) -> bool:
     """Sets the Newton step to within `enough` of its gain, and says whether that succeeded."""
-    residual, direction, product = face.vectors[0], face.vectors[1], face.vectors[2]
+    residual, direction, product = at(face.vectors, 0), at(face.vectors, 1), at(face.vectors, 2)
     # A small group is stiff in every direction but its own, so the preconditioner is the loss's
     # diagonal plus the penalty's whole curvature. Its inverse is diag(give) + lean·leanᵀ.
-    give, lean, part, sums = face.vectors[3], face.vectors[4], face.part, face.part_sums
+    give, lean, part, sums = at(face.vectors, 3), at(face.vectors, 4), face.part, face.part_sums
     for k in range(size):
         face.step[k] = direction[k] = sums[part[k]] = 0.0
         residual[k], give[k] = face.descent[k], 1.0 / (face.scale[k] + face.bend[k] ** 2)
@@ -149,7 +151,7 @@ def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, 
         sums[part[k]] += face.bend[k] ** 2 * give[k]
     for k in range(size):
         lean[k] = face.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], _SINGULAR))
-    clear(face.step_state, len(face.state))
+    clear(face.step_state, model.state_size)
     previous, gain, recent = 1.0, 0.0, 0.0
     for iteration in range(most):
         _sum_by_part(face, size, lean, residual)
@@ -164,7 +166,7 @@ def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, 
             return current == 0.0
         length = current / curvature
         add_scaled(face.step, length, direction, size)
-        add_scaled(face.step_state, length, face.state, len(face.state))
+        add_scaled(face.step_state, length, face.state, model.state_size)
         add_scaled(residual, -length, product, size)
         previous, gain = current, gain + length * current / 2.0
         # The gains of the last few iterations estimate what is left.
@@ -177,15 +179,15 @@ def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, 
 @inner
 def cholesky(model: Quadratic, face: Face, size: int) -> None:
     """Sets the Newton step exactly, also where the curvature is singular."""
-    unit, inverse, step = face.vectors[0], face.vectors[1], face.step
+    unit, inverse, step = at(face.vectors, 0), at(face.vectors, 1), face.step
     clear(unit, size)
     for i in range(size):
-        row = face.matrix[i * size :]
+        row = at(face.matrix, i * size)
         unit[i] = 1.0
         _multiply(model, face, i + 1, unit, row)
         unit[i] = 0.0
         for k in range(i):
-            row[k] = (row[k] - dot(row, face.matrix[k * size :], k)) * inverse[k]
+            row[k] = (row[k] - dot(row, at(face.matrix, k * size), k)) * inverse[k]
         pivot, floor = row[i] - dot(row, row, i), _SINGULAR * face.scale[i]
         left = face.descent[i] - dot(row, step, i)
         row[i] = math.sqrt(max(pivot, floor))
@@ -195,6 +197,6 @@ def cholesky(model: Quadratic, face: Face, size: int) -> None:
             left / row[i] if pivot > floor or left * left > 1e6 * floor * face.rounding else 0.0
         )
     for i in range(size - 1, -1, -1):
-        row = face.matrix[i * size :]
+        row = at(face.matrix, i * size)
         step[i] /= row[i]
         add_scaled(step, -step[i], row, i)

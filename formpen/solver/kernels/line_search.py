@@ -5,7 +5,8 @@ import numpy as np
 from formpen.solver.kernels.compiling import inner
 from formpen.solver.kernels.face import Face, member_slope, move_member
 from formpen.solver.kernels.ordering import pool_violators
-from formpen.solver.kernels.proximal import Penalty, group_value
+from formpen.solver.kernels.pointers import Pointer, at
+from formpen.solver.kernels.proximal import Penalty, evaluate
 from formpen.solver.kernels.quadratic import Quadratic, add_scaled, clear, dot
 
 
@@ -17,14 +18,19 @@ def search_line(
     face: Face,
     size: int,
     iterated: bool,
-    theta: np.ndarray,
-    state: np.ndarray,
+    theta: Pointer,
+    state: Pointer,
 ) -> tuple[float, bool]:
     """Takes as much of the step as pays; returns the gain, and whether it ended inside the face.
 
     An `iterated` step, from conjugate gradients, comes with its state.
     """
-    low, high, target, trial = face.vectors[0], face.vectors[1], face.vectors[2], face.trial
+    low, high, target, trial = (
+        at(face.vectors, 0),
+        at(face.vectors, 1),
+        at(face.vectors, 2),
+        face.trial,
+    )
     edge = np.inf
     for k in range(size):
         j, group = face.member[k], face.part[k] // 2
@@ -45,7 +51,8 @@ def search_line(
     for group in groups:
         for j in range(penalty.edges[group], penalty.edges[group + 1]):
             trial[j] = theta[j]
-    length = 1.0
+    before, after, length = at(face.vectors, 3), at(face.vectors, 4), 1.0
+    evaluate(penalty, groups, theta, before)
     for attempt in range(12):
         first = 0
         for k in range(size):
@@ -58,11 +65,11 @@ def search_line(
         for k in range(size):
             target[k] = min(max(target[k], low[k]), high[k])
             face.part_sums[face.part[k]] += face.bend[k] * target[k]
-        clear(face.state, len(face.state))
+        clear(face.state, model.state_size)
         # From the state of the whole step, only the members that are stopped need moving.
         known = 1.0 if iterated and attempt == 0 else 0.0
         if known:
-            add_scaled(face.state, 1.0, face.step_state, len(state))
+            add_scaled(face.state, 1.0, face.step_state, model.state_size)
         inside = length == 1.0 and edge >= 1.0
         for k in range(size):
             # A norm's kink is at the origin: a part that would pass it stops there.
@@ -80,8 +87,9 @@ def search_line(
             rounding += 1e-14 * face.scale[k] * change * change
         # Along a flat direction, rounding can pass for negative curvature and an endless descent.
         gain -= max(curvature, rounding) / 2.0
+        evaluate(penalty, groups, trial, after)
         for group in groups:
-            gain += group_value(penalty, group, theta) - group_value(penalty, group, trial)
+            gain += before[group] - after[group]
         # A tiny step's gain is lost in the rounding of the penalty, and it cannot go wrong.
         expected = dot(face.descent, face.step, size) / 2.0
         is_tiny = length == 1.0 and abs(gain) + expected <= face.rounding
@@ -89,7 +97,7 @@ def search_line(
             for group in groups:
                 for j in range(penalty.edges[group], penalty.edges[group + 1]):
                     theta[j] = trial[j]
-            add_scaled(state, 1.0, face.state, len(state))
+            add_scaled(state, 1.0, face.state, model.state_size)
             return max(gain, 0.0), inside or is_tiny
         length = min(length / 3.0, edge) if attempt >= 1 else max(length / 3.0, min(edge, 0.5))
     return 0.0, True

@@ -3,10 +3,11 @@
 import numpy as np
 
 from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.pointers import Pointer, at
 
 
 @inner
-def sort_positions(order: np.ndarray, start: int, stop: int, values: np.ndarray) -> None:
+def sort_positions(order: Pointer, start: int, stop: int, values: Pointer) -> None:
     """Sets order[start:stop] to those positions by rising value, with Shell's method."""
     gap = 1
     while gap < (stop - start) // 3:
@@ -15,20 +16,20 @@ def sort_positions(order: np.ndarray, start: int, stop: int, values: np.ndarray)
         order[k] = k
     while gap > 0:
         for k in range(start + gap, stop):
-            moving, at = order[k], k
-            while at >= start + gap and values[order[at - gap]] > values[moving]:
-                order[at] = order[at - gap]
-                at -= gap
-            order[at] = moving
+            moving, to = order[k], k
+            while to >= start + gap and values[order[to - gap]] > values[moving]:
+                order[to] = order[to - gap]
+                to -= gap
+            order[to] = moving
         gap //= 3
 
 
 @inner
 def pool_violators(
-    values: np.ndarray, start: int, stop: int, weights: np.ndarray, runs: np.ndarray
+    values: Pointer, start: int, stop: int, weights: Pointer, runs: np.ndarray
 ) -> None:
     """Replaces each falling run of values by its weighted mean. `runs` is scratch, three rows."""
-    means, totals, firsts = runs[0], runs[1], runs[2]
+    means, totals, firsts = at(runs, 0), at(runs, 1), at(runs, 2)
     top = start - 1
     for k in range(start, stop):
         top += 1

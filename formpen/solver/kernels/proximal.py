@@ -1,4 +1,4 @@
-"""The penalty on one group: its value, and its proximal map in a diagonal metric."""
+"""The penalty's value, and its proximal map on one group in a diagonal metric."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from formpen.solver.kernels.compiling import inlined, inner
 from formpen.solver.kernels.ordering import pool_violators, sort_positions
+from formpen.solver.kernels.pointers import Pointer, at
 
 # A pull that passes its threshold by no more than rounding leaves an exact zero.
 ROUNDING = 1.0 + 1e-10
@@ -20,45 +21,45 @@ class Penalty(NamedTuple):
     """
 
     lam: float
-    edges: np.ndarray
-    absolute: np.ndarray
-    square: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-    norm: np.ndarray
-    signed: np.ndarray
-    pairs: np.ndarray
+    edges: Pointer
+    absolute: Pointer
+    square: Pointer
+    lower: Pointer
+    upper: Pointer
+    norm: Pointer
+    signed: Pointer
+    pairs: Pointer
     # Scratch for sorting and pooling.
-    order: np.ndarray
+    order: Pointer
     runs: np.ndarray
 
 
 @inner
 def lane_penalty(
     lam: float,
-    edges: np.ndarray,
+    edges: Pointer,
     columns: np.ndarray,
     groups: np.ndarray,
-    order: np.ndarray,
+    order: Pointer,
     runs: np.ndarray,
 ) -> Penalty:
     return Penalty(
         lam,
         edges,
-        columns[0],
-        columns[1],
-        columns[2],
-        columns[3],
-        groups[0],
-        groups[1],
-        groups[2],
+        at(columns, 0),
+        at(columns, 1),
+        at(columns, 2),
+        at(columns, 3),
+        at(groups, 0),
+        at(groups, 1),
+        at(groups, 2),
         order,
         runs,
     )
 
 
 @inlined
-def part_norms(penalty: Penalty, group: int, theta: np.ndarray) -> tuple[float, float]:
+def part_norms(penalty: Penalty, group: int, theta: Pointer) -> tuple[float, float]:
     """The norms of the positive and the negative part; of the whole and 0 unless signed."""
     first = second = 0.0
     signed = penalty.signed[group] != 0.0
@@ -70,27 +71,30 @@ def part_norms(penalty: Penalty, group: int, theta: np.ndarray) -> tuple[float, 
     return math.sqrt(first), math.sqrt(second)
 
 
-@inlined
-def group_value(penalty: Penalty, group: int, theta: np.ndarray) -> float:
-    total = 0.0
-    for j in range(penalty.edges[group], penalty.edges[group + 1]):
-        total += penalty.absolute[j] * abs(theta[j]) + penalty.square[j] * theta[j] * theta[j]
-    if penalty.norm[group] > 0.0:
-        first, second = part_norms(penalty, group, theta)
-        total += penalty.norm[group] * (first + second)
-    if penalty.pairs[group] > 0.0:
-        start, stop, order = penalty.edges[group], penalty.edges[group + 1], penalty.order
-        sort_positions(order, start, stop, theta)
-        for k in range(start + 1, stop):
-            spanning = (k - start) * (stop - k)
-            total += penalty.pairs[group] * spanning * (theta[order[k]] - theta[order[k - 1]])
-    return penalty.lam * total
+@inner
+def evaluate(penalty: Penalty, groups: np.ndarray, theta: Pointer, out: Pointer) -> float:
+    """The penalty on some groups; `out` gets each one's own."""
+    whole = 0.0
+    for group in groups:
+        start, stop, total = penalty.edges[group], penalty.edges[group + 1], 0.0
+        for j in range(start, stop):
+            total += penalty.absolute[j] * abs(theta[j]) + penalty.square[j] * theta[j] * theta[j]
+        if penalty.norm[group] > 0.0:
+            first, second = part_norms(penalty, group, theta)
+            total += penalty.norm[group] * (first + second)
+        if penalty.pairs[group] > 0.0:
+            order = penalty.order
+            sort_positions(order, start, stop, theta)
+            for k in range(start + 1, stop):
+                spanning = (k - start) * (stop - k)
+                total += penalty.pairs[group] * spanning * (theta[order[k]] - theta[order[k - 1]])
+        out[group] = penalty.lam * total
+        whole += out[group]
+    return whole
 
 
 @inner
-def prox(
-    penalty: Penalty, group: int, pull: np.ndarray, metric: np.ndarray, out: np.ndarray
-) -> None:
+def prox(penalty: Penalty, group: int, pull: Pointer, metric: Pointer, out: Pointer) -> None:
     """out = argmin Σ (metric·θ²/2 - pull·θ) + penalty, over the group's coefficients.
 
     A group with `pairs` needs one metric for all. `pull` may be changed.

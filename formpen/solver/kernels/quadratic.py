@@ -7,29 +7,29 @@ state is F·d.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from formpen.solver.kernels.compiling import inlined, inner, long_loops
+from formpen.solver.kernels.pointers import Pointer, at
 
 
 class Quadratic(NamedTuple):
     factored: bool
+    state_size: int
     # Column j of H is value[begin[j]:][:length[j]], at `position` unless it is full.
-    begin: np.ndarray
-    length: np.ndarray
-    position: np.ndarray
-    value: np.ndarray
-    # Column j of F is factor[begin[j]] * size[j]. Single precision halves the memory to go
-    # through, and costs no accuracy: the gradient alone decides where the method ends.
-    factor: np.ndarray
-    size: np.ndarray
-    diagonal: np.ndarray
-    gradient: np.ndarray
+    begin: Pointer
+    length: Pointer
+    position: Pointer
+    value: Pointer
+    # Column j of F is factor[begin[j]:][:state_size] * size[j]. Single precision halves the
+    # memory to go through, and costs no accuracy: the gradient alone decides where the method ends.
+    factor: Pointer
+    size: Pointer
+    diagonal: Pointer
+    gradient: Pointer
 
 
 @inner
 @long_loops
-def dot(left: np.ndarray, right: np.ndarray, count: int) -> float:
+def dot(left: Pointer, right: Pointer, count: int) -> float:
     total = 0.0
     for i in range(count):
         total += left[i] * right[i]
@@ -38,57 +38,59 @@ def dot(left: np.ndarray, right: np.ndarray, count: int) -> float:
 
 @inner
 @long_loops
-def add_scaled(out: np.ndarray, amount: float, values: np.ndarray, count: int) -> None:
+def add_scaled(out: Pointer, amount: float, values: Pointer, count: int) -> None:
     for i in range(count):
         out[i] += amount * values[i]
 
 
 @inner
 @long_loops
-def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, count: int) -> None:
+def add_product(out: Pointer, left: Pointer, right: Pointer, count: int) -> None:
     for i in range(count):
         out[i] += left[i] * right[i]
 
 
 @inner
 @long_loops
-def set_scaled(out: np.ndarray, amount: float, values: np.ndarray) -> None:
-    for i in range(len(out)):
+def set_scaled(out: Pointer, amount: float, values: Pointer, count: int) -> None:
+    for i in range(count):
         out[i] = amount * values[i]
 
 
 @inner
 def _add_scattered(
-    out: np.ndarray, amount: float, values: np.ndarray, positions: np.ndarray, count: int
+    out: Pointer, amount: float, values: Pointer, positions: Pointer, count: int
 ) -> None:
     for k in range(count):
         out[positions[k]] += amount * values[k]
 
 
 @inner
-def clear(values: np.ndarray, count: int) -> None:
+def clear(values: Pointer, count: int) -> None:
     for i in range(count):
         values[i] = 0.0
 
 
 @inlined
-def add_column(model: Quadratic, j: int, amount: float, state: np.ndarray) -> None:
+def add_column(model: Quadratic, j: int, amount: float, state: Pointer) -> None:
     """Moves the state by a step of `amount` in coefficient j."""
     if amount == 0.0:
         return
     if model.factored:
-        add_scaled(state, amount * model.size[j], model.factor[model.begin[j]], len(state))
+        add_scaled(
+            state, amount * model.size[j], at(model.factor, model.begin[j]), model.state_size
+        )
         return
-    values, count = model.value[model.begin[j] :], model.length[j]
-    if count == len(state):
+    values, count = at(model.value, model.begin[j]), model.length[j]
+    if count == model.state_size:
         add_scaled(state, amount, values, count)
     else:
-        _add_scattered(state, amount, values, model.position[model.begin[j] :], count)
+        _add_scattered(state, amount, values, at(model.position, model.begin[j]), count)
 
 
 @inlined
-def read_slope(model: Quadratic, j: int, state: np.ndarray) -> float:
+def read_slope(model: Quadratic, j: int, state: Pointer) -> float:
     """(H·d)[j]"""
     if model.factored:
-        return dot(model.factor[model.begin[j]], state, len(state)) * model.size[j]
+        return dot(at(model.factor, model.begin[j]), state, model.state_size) * model.size[j]
     return state[j]

@@ -7,7 +7,8 @@ import numpy as np
 from formpen.solver.kernels.compiling import SOURCES, kernel
 from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face
 from formpen.solver.kernels.line_search import search_line
-from formpen.solver.kernels.proximal import group_value, lane_penalty, prox
+from formpen.solver.kernels.pointers import at
+from formpen.solver.kernels.proximal import evaluate, lane_penalty, prox
 from formpen.solver.kernels.quadratic import (
     Quadratic,
     clear,
@@ -71,68 +72,69 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         `report` gets the fall in the objective, the penalty before and after, the largest
         change in `units`, and whether the minimum was reached.
         """
+        chosen = integers[0, : len(edges) - 1]
         for lane in lanes:
             mine = min(lane, len(column_weights) - 1)
             penalty = lane_penalty(
                 lam[lane],
-                edges,
+                at(edges, 0),
                 column_weights[mine],
                 group_weights[mine],
-                integers[3],
+                at(integers, 3),
                 floats[14:17],
             )
             model = Quadratic(
                 len(z) > 0,
-                begin[lane],
-                length[lane],
-                position,
-                value,
-                factor,
-                floats[13],
-                diagonal[lane],
-                gradient[lane],
+                states.shape[1],
+                at(begin, lane),
+                at(length, lane),
+                at(position, 0),
+                at(value, 0),
+                at(factor, 0),
+                at(floats, 13),
+                at(diagonal, lane),
+                at(gradient, lane),
             )
-            theta, state, caution = result[lane], states[0], floats[17]
-            groups = integers[0, : choose_groups(model, penalty, theta, integers[0])]
+            theta, state, caution = at(result, lane), at(states, 0), at(floats, 17)
+            groups = chosen[: choose_groups(model, penalty, theta, chosen)]
             if model.factored:
                 build_factor(
                     model,
                     penalty,
                     groups,
                     z,
-                    starts,
-                    rows,
-                    values[lane],
+                    at(starts, 0),
+                    at(rows, 0),
+                    at(values, lane),
                     roots[lane],
                     state,
-                    states[1],
+                    at(states, 1),
                 )
-            clear(state, len(state))
-            before = 0.0
+            clear(state, model.state_size)
+            before = evaluate(penalty, groups, theta, at(floats, 0))
             for group in groups:
-                before += group_value(penalty, group, theta)
                 caution[group] = 1.0
             enough = tolerance[lane] * (loss[lane] + before)
             face = Face(
-                integers[1],
-                integers[4],
-                integers[2],
-                floats[5],
-                floats[6],
-                floats[7],
-                floats[8],
-                floats[9],
-                floats[10],
-                floats[:5],
-                floats[11],
-                floats[12],
-                states[1],
-                states[2],
-                matrix,
+                at(integers, 1),
+                at(integers, 4),
+                at(integers, 2),
+                at(floats, 5),
+                at(floats, 6),
+                at(floats, 7),
+                at(floats, 8),
+                at(floats, 9),
+                at(floats, 10),
+                floats,
+                at(floats, 11),
+                at(floats, 12),
+                at(states, 1),
+                at(states, 2),
+                at(matrix, 0),
                 1e-14 * (loss[lane] + before),
                 damping[lane] + model.factored * (1e-11 if direct else 1e-7),
             )
-            negligible = 0.0 if direct else enough / (10 + len(theta))
+            negligible = 0.0 if direct else enough / (10 + result.shape[1])
             total, reached, inside, factors = 0.0, False, False, direct
             work, crowded = 0.0, False
             for attempt in range(_ROUNDS):
@@ -158,7 +160,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                     iterated = not (fits and (factors or size <= _DIRECT_SIZE))
                     if not iterated:
                         cholesky(model, face, size)
-                    work += size * len(state) * (10.0 if iterated else size / 2.0)
+                    work += size * model.state_size * (10.0 if iterated else size / 2.0)
                     fall, inside = search_line(
                         model, penalty, groups, face, size, iterated, theta, state
                     )
@@ -171,9 +173,8 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 # A model that promises far more than the whole loss no longer describes it.
                 if reached or work > _WORK or not total < 1e3 * (loss[lane] + before):
                     break
-            after = moved = 0.0
+            after, moved = evaluate(penalty, groups, theta, at(floats, 0)), 0.0
             for group in groups:
-                after += group_value(penalty, group, theta)
                 for j in range(edges[group], edges[group + 1]):
                     moved = max(moved, abs(theta[j] - anchor[lane, j]) * units[j])
             report[0, lane], report[1, lane], report[2, lane] = total, before, after
@@ -189,7 +190,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         order: np.ndarray,
     ) -> float:
         """The smallest λ at which the proximal map of `pull` is 0, found by bisection."""
-        metric, out, largest = scratch[0], scratch[1], 0.0
+        metric, out, largest = at(scratch, 0), at(scratch, 1), 0.0
         for group in range(len(edges) - 1):
             start, stop = edges[group], edges[group + 1]
             low, high, lam = largest, np.inf, largest
@@ -197,10 +198,10 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 for j in range(start, stop):
                     scratch[2, j] = pull[j]
                 penalty = lane_penalty(
-                    lam, edges, column_weights, group_weights, order, scratch[3:]
+                    lam, at(edges, 0), column_weights, group_weights, at(order, 0), scratch[3:]
                 )
-                prox(penalty, group, scratch[2], metric, out)
-                if dot(out[start:], out[start:], stop - start) > 0.0:
+                prox(penalty, group, at(scratch, 2), metric, out)
+                if dot(at(out, start), at(out, start), stop - start) > 0.0:
                     low = max(lam, 1e-250)
                 else:
                     high = lam

@@ -3,6 +3,7 @@
 import numpy as np
 
 from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import Penalty, prox
 from formpen.solver.kernels.quadratic import (
     Quadratic,
@@ -16,10 +17,10 @@ def sweep(
     model: Quadratic,
     penalty: Penalty,
     groups: np.ndarray,
-    theta: np.ndarray,
-    state: np.ndarray,
+    theta: Pointer,
+    state: Pointer,
     scratch: np.ndarray,
-    caution: np.ndarray,
+    caution: Pointer,
     negligible: float,
     hurdle: float,
 ) -> tuple[float, float, float]:
@@ -28,7 +29,7 @@ def sweep(
     Returns the least that it gained, the gain that it points to, and the best step left out.
     A group's metric is its diagonal times `caution`, which grows until it bounds the curvature.
     """
-    pull, metric, out, slope = scratch[0], scratch[1], scratch[2], scratch[3]
+    pull, metric, out, slope = at(scratch, 0), at(scratch, 1), at(scratch, 2), at(scratch, 3)
     gain = within_reach = best_left = 0.0
     for group in groups:
         start, stop = penalty.edges[group], penalty.edges[group + 1]

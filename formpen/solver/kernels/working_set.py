@@ -3,6 +3,7 @@
 import numpy as np
 
 from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import Penalty
 from formpen.solver.kernels.quadratic import (
     Quadratic,
@@ -18,12 +19,12 @@ _NEARLY_IN = 0.93
 
 
 @inner
-def choose_groups(model: Quadratic, penalty: Penalty, theta: np.ndarray, chosen: np.ndarray) -> int:
+def choose_groups(model: Quadratic, penalty: Penalty, theta: Pointer, chosen: np.ndarray) -> int:
     """The working set: all groups, or for a factored model those that are in or nearly in."""
     lam, count = _NEARLY_IN * penalty.lam, 0
-    for group in range(len(penalty.norm)):
+    for group in range(len(chosen)):
         wanted, up, down = not model.factored, 0.0, 0.0
-        for j in range(np.uint64(penalty.edges[group]), np.uint64(penalty.edges[group + 1])):
+        for j in range(penalty.edges[group], penalty.edges[group + 1]):
             wanted |= theta[j] != 0.0
             if abs(model.gradient[j]) > lam * penalty.absolute[j]:
                 excess = (abs(model.gradient[j]) - lam * penalty.absolute[j]) ** 2
@@ -41,25 +42,34 @@ def build_factor(
     penalty: Penalty,
     groups: np.ndarray,
     z: np.ndarray,
-    starts: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
+    starts: Pointer,
+    rows: Pointer,
+    values: Pointer,
     root: np.ndarray,
-    coded: np.ndarray,
-    column: np.ndarray,
+    coded: Pointer,
+    column: Pointer,
 ) -> None:
     """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
     (width, count), predictors, used = z.shape, len(root), 0
     for group in groups:
         for j in range(penalty.edges[group], penalty.edges[group + 1]):
-            clear(coded, len(coded))
+            clear(coded, model.state_size)
             for k in range(starts[j], starts[j + 1]):
-                add_scaled(coded[rows[k] // width * count :], values[k], z[rows[k] % width], count)
-            clear(column, len(column))
+                add_scaled(
+                    at(coded, rows[k] // width * count), values[k], at(z, rows[k] % width), count
+                )
+            clear(column, model.state_size)
             for a in range(predictors):
                 for b in range(predictors):
-                    add_product(column[b * count :], coded[a * count :], root[a, b], count)
-            model.diagonal[j] = dot(column, column, len(column))
+                    add_product(
+                        at(column, b * count),
+                        at(coded, a * count),
+                        at(at(root, a), b * count),
+                        count,
+                    )
+            model.diagonal[j] = dot(column, column, model.state_size)
             model.begin[j], model.size[j] = used, np.sqrt(model.diagonal[j])
-            set_scaled(model.factor[used], 1.0 / max(model.size[j], 1e-300), column)
-            used += 1
+            set_scaled(
+                at(model.factor, used), 1.0 / max(model.size[j], 1e-300), column, model.state_size
+            )
+            used += model.state_size
