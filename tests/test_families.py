@@ -197,3 +197,19 @@ def test_refusals(data, formula, cause):
     data["typed"] = ["n/a", *map(str, data["visits"][1:])]
     with pytest.raises(formpen.FormpenError, match=cause):
         formpen.fit(formula, data)
+
+
+@pytest.mark.parametrize("terms", ["raw(x)", "raw(x) + raw(z) + raw(x):raw(z)"])
+def test_a_multinomial_centres_free_terms_beside_uncentred_columns(terms):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(50, 1, (300, 2)), columns=["x", "z"])
+    signal = (data["x"] - 50) * (data["z"] - 49) + random.normal(size=300)
+    data["y"] = np.digitize(signal, [-1, 0.3])
+    free = " + free(x, z)" * (":" in terms)
+    formula = f"multinomial(y) ~ {terms} | lasso(λ=2){free}"
+    fit, shuffled = (formpen.fit(formula, d) for d in (data, data.sample(frac=1, random_state=1)))
+    assert abs(fit.theta.iloc[-1].sum()) > 0.01
+    np.testing.assert_allclose(fit.theta.iloc[:-1].sum(axis=1), 0, atol=1e-8)
+    np.testing.assert_allclose(shuffled.coef, fit.coef, rtol=1e-5, atol=1e-6)
+    link = fit.design.matrix(data) @ fit.theta
+    np.testing.assert_allclose(fit.predict(type="link"), link, atol=1e-8)

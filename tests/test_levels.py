@@ -125,3 +125,16 @@ def test_different_strings_never_merge():
     assert_allclose(fit.predict(data), data.groupby("f")["y"].transform("mean"))
     with pytest.raises(formpen.DataError, match="07"):
         fit.predict(pd.DataFrame({"f": ["07"]}))
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]"])
+def test_a_long_text_column_reads_as_its_categorical_does(dtype):
+    random = np.random.default_rng(0)
+    # Equal labels in different objects, and gaps of each kind.
+    cells = np.array(["north", "".join(["nor", "th"]), "south", None, np.nan, pd.NA], object)
+    data = pd.DataFrame({"y": random.normal(size=6000)})
+    data["f"] = pd.Series(random.choice(cells, 6000), dtype=dtype)
+    formula = "y ~ dummy(f, missing=level)"
+    expected = formpen.fit(formula, data.astype({"f": "category"})).coef
+    assert list(expected.index) == ["Intercept", "f[north]", "f[south]", "f[(missing)]"]
+    pd.testing.assert_series_equal(formpen.fit(formula, data).coef, expected)

@@ -9,6 +9,9 @@ from checks.generation import random_case
 # Flat directions and saturated rows in wide multinomial data; a nearly singular lasso;
 # separation by a free term beside a penalty; a saved dispersion that is not a number.
 FOUND = [3, 184, 287, 1900, 2028]
+# Unscaled columns that put λ far below its top; rows far beyond the classes' boundary; spline
+# products that cancel digits; a start that overflows; a saturated lasso; a last tiny step to 0.
+FOUND += [395, 1761, 1878, 3385, 4170, 4180]
 
 
 @pytest.mark.parametrize("seed", [*range(10, 110), *FOUND])

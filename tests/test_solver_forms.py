@@ -12,6 +12,7 @@ import formpen
 from formpen.solver import curvature, grams, loss_model
 
 RESPONSES = ["y", "event", "poisson(count)"]
+SEVERAL = ["multinomial(kind)", "ordinal(kind)"]
 
 
 def mixed(rows, levels=6, seed=0):
@@ -21,12 +22,13 @@ def mixed(rows, levels=6, seed=0):
     link = 0.6 * data["a"] + random.normal(0, 0.5, levels)[data["f"]] + 0.1 * data["g"]
     data["y"], data["event"] = random.normal(link), random.logistic(link) > 0
     data["count"], data["fold"] = random.poisson(np.exp(link / 2)), np.arange(rows) % 4
+    data["kind"] = np.digitize(data["y"], [-0.5, 0.8])
     return data
 
 
 @pytest.mark.parametrize("form", [grams.SparseGram, curvature.Factored])
 @pytest.mark.parametrize("penalty", ["lasso", "coop", "ridge"])
-@pytest.mark.parametrize("response", RESPONSES)
+@pytest.mark.parametrize("response", RESPONSES + SEVERAL)
 def test_forms_agree_with_the_dense_one(monkeypatch, form, penalty, response):
     data = mixed(300)
     terms = "a + b * dummy(f) + bdiff(g) + c:bdiff(g)"
@@ -55,6 +57,32 @@ def test_large_fits_match_separate_fits(response, rows, levels):
         assert fit.cv["mean"][at] == pytest.approx(np.mean(scores), rel=1e-3)
         gap = (fit.path.iloc[at] - fit.at(lam).coef).abs()
         assert gap[["a", "b"]].max() < 1e-3
+
+
+@pytest.mark.parametrize("response", ["event", *SEVERAL])
+def test_a_sharpened_curvature_gives_the_same_fits(monkeypatch, response):
+    def sharpened(rows):
+        gram = grams.DenseGram(rows)
+        assert gram.sharpen()
+        return gram
+
+    data, formula = mixed(300), f"{response} ~ a * dummy(f) + bdiff(g) | group(grid=15)"
+    usual = formpen.fit(formula, data)
+    monkeypatch.setattr(loss_model, "choose_curvature", sharpened)
+    np.testing.assert_allclose(formpen.fit(formula, data).cv["mean"], usual.cv["mean"], rtol=1e-3)
+
+
+def test_folds_refreshed_one_by_one_match_separate_fits():
+    data, model = mixed(900, 90), "multinomial(kind) ~ a + dummy(f) | lasso(objective=mean, λ="
+    curve = formpen.fit(model + "cv(folds=fold), min_ratio=0.002, grid=30)", data).cv
+    for lam, mean in curve[["lam", "mean"]].iloc[[15, 22]].to_numpy():
+        scores = [
+            formpen.fit(f"{model}{lam})", data[data["fold"] != k]).score(
+                data[data["fold"] == k], unseen="average"
+            )
+            for k in range(4)
+        ]
+        assert mean == pytest.approx(np.mean(scores), rel=2e-3)
 
 
 @pytest.mark.parametrize("response", RESPONSES)

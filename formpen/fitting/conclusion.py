@@ -41,7 +41,7 @@ def conclude(
         path.theta = start[None].copy()
     solved, moved = path.finish(solver_lam)
     moved = alone if lam else moved
-    centred = setup.identification.centre_classes(solved[None], setup.stacking)
+    centred = setup.centred(solved[None])
     raw = path.newton.rows.to_raw(centred)[0]
     raw[:, 0] += setup.response_shift
     order = setup.split.order
@@ -88,7 +88,7 @@ def reported(
     model: Model, setup: Setup, solved: np.ndarray, shifted: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """(k, size) of the solver's θ as (k, sets, coded) documented θ and (k, any cut-points)."""
-    theta = setup.true_theta(setup.identification.centre_classes(solved, setup.stacking), shifted)
+    theta = setup.true_theta(setup.centred(solved), shifted)
     if not model.family.has_thresholds:
         return theta, solved[:, :0]
     # What centring moves into an intercept goes to the cut-points, in original units.

@@ -50,11 +50,20 @@ class Identification:
             chain[columns[:-1]] = columns[1:]
         return replace(transform, chain=chain)
 
-    def centre_classes(self, theta: np.ndarray, stacking: Stacking) -> np.ndarray:
-        """The same fits, as (k, size) of the solver's θ."""
-        if self.centres_classes:
-            theta, positions = theta.copy(), stacking.positions[:, self.against_first]
-            theta[:, positions] -= theta[:, positions].mean(axis=1, keepdims=True)
+    def centre_classes(
+        self, theta: np.ndarray, stacking: Stacking, structure: Structure
+    ) -> np.ndarray:
+        """The same fits, as (k, size) of the solver's θ; it is the true θ that gets centred."""
+        if not self.centres_classes:
+            return theta
+        theta, absorbed = theta.copy(), structure.true_theta
+        # Centring a term moves those that absorb its shifts, so each order takes a round.
+        for _ in range(1 + max(len(term.parts) for term in structure.terms) if absorbed else 1):
+            common = stacking.by_set(theta).mean(axis=1)
+            common = absorbed.apply(common) if absorbed else common
+            theta[:, stacking.positions[:, self.against_first]] -= common[
+                :, None, self.against_first
+            ]
         return theta
 
     def restore(self, theta: np.ndarray) -> None:

@@ -45,6 +45,9 @@ class Setup:
     # Kept from tuning a Gaussian model, so that later fits need not sum them again.
     moments: Moments | None = None
 
+    def centred(self, theta: np.ndarray) -> np.ndarray:
+        return self.identification.centre_classes(theta, self.stacking, self.sample.structure)
+
     def true_theta(self, theta: np.ndarray, shifted: bool = True) -> np.ndarray:
         """(k, size) of the solver's θ to (k, sets, coded); differences are not `shifted`.
 

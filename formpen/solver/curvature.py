@@ -27,6 +27,8 @@ class Curvature:
     is_piecemeal = False
     # What a refresh costs, in readings of the rows.
     cost = 1.0
+    # Curvature below this share of the diagonal cannot be told from none.
+    rounding = 1e-12
 
     def __init__(self, rows: Rows) -> None:
         self.rows, problem = rows, rows.problem
@@ -50,11 +52,11 @@ class Curvature:
         """Room for the columns of F."""
         return _NO_STORAGE
 
-    def _weigher(self, theta: np.ndarray) -> Weigher:
-        """The curvature at θ in the first `len(θ)` lanes."""
-        rows = self.rows
-        predict = rows.predictor(rows.to_raw(theta))
-        extra = self.damping if len(theta) > 1 else self.damping.max(keepdims=True)
+    def _weigher(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> Weigher:
+        """The curvature at θ in some lanes, by default the first `len(θ)`."""
+        rows, chosen = self.rows, list(range(len(theta))) if lanes is None else lanes.tolist()
+        predict = rows.predictor(rows.to_raw(theta)[chosen])
+        extra = self.damping[chosen] if len(theta) > 1 else self.damping.max(keepdims=True)
         if extra.any():
             problem, some = rows.problem, slice(0, min(len(rows.problem.y), 1000))
             start = rows.predictor(rows.to_raw(problem.start[None]))(some)
@@ -62,12 +64,12 @@ class Curvature:
 
         def weights(chunk: slice) -> np.ndarray:
             bend = rows.problem.family.curvature(eta := predict(chunk), rows.problem.y[chunk])
-            bend = bend.reshape(len(theta), rows.predictors, rows.predictors, -1)
+            bend = bend.reshape(len(chosen), rows.predictors, rows.predictors, -1)
             if self.damping.any():
                 # A row that is far out may move in proportion.
                 by_row = extra[:, None] / (1 + (np.abs(eta).max(axis=1) / _FAR) ** 2)
                 bend += by_row[:, None, None] * np.eye(rows.predictors)[:, :, None]
-            return rows.weigh(chunk, bend)
+            return rows.weigh(chunk, bend, chosen)
 
         return weights
 

@@ -37,15 +37,20 @@ class Gram(Curvature):
             )
             self.store(training_sums(sums, problem.lanes - 1), every)
             return
-        chosen, weigher = every if lanes is None else lanes, self._weigher(theta)
-        sums = workers.map(
-            lambda part: self.cross(lambda chunk: weigher(chunk)[chosen], len(chosen), part),
-            self.pieces(),
-        )
-        self.store(
-            sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)],
-            chosen,
-        )
+        chosen = every if lanes is None else lanes
+        if self.is_piecemeal and (len(chosen) > 1 or not self.is_shared):
+            whole = slice(0, len(problem.y))
+            grams = workers.map(
+                lambda lane: self.cross(self._weigher(theta, lane), 1, whole)[0],
+                list(chosen[:, None]),
+            )
+        else:
+            weigher = self._weigher(theta, chosen)
+            sums = workers.map(lambda part: self.cross(weigher, len(chosen), part), self.pieces())
+            grams = (
+                sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)]
+            )
+        self.store(grams, chosen)
 
     def pieces(self) -> list[slice]:
         """All the rows, in a piece for each worker if they are worth sharing."""
@@ -78,8 +83,10 @@ class DenseGram(Gram):
     def sharpen(self) -> bool:
         problem = self.rows.problem
         cost = len(problem.y) * problem.lanes * self.rows.predictors * self.state_size**2
-        was_sharp, self._is_sharp = self._is_sharp, cost < _MOST_SHARP_COST
-        return self._is_sharp and not was_sharp
+        if self._is_sharp or problem.family.quadratic or cost > _MOST_SHARP_COST:
+            return False
+        self._is_sharp, self.rounding = True, 1e-14
+        return True
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         if not self._is_sharp:

@@ -99,6 +99,6 @@ class LossModel:
         if curvature.is_piecemeal and (insist or not curvature.is_shared):
             if (due := lanes[(stale | slow)[lanes]]).size:
                 self.refresh(theta, due)
-        elif stale[0] or slow.any():
+        elif stale[: 1 if curvature.is_shared else None].any() or slow.any():
             self.refresh(theta, np.arange(len(theta)) if insist else None)
         return None

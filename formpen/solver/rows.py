@@ -1,9 +1,8 @@
 """Everything that is read from the rows, as sums over chunks of them."""
 
-import bisect
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -88,15 +87,16 @@ class Rows:
 
         return predict
 
-    def weigh(self, chunk: slice, values: np.ndarray) -> np.ndarray:
+    def weigh(
+        self, chunk: slice, values: np.ndarray, lanes: Iterable[int] | None = None
+    ) -> np.ndarray:
         """Multiplies (lanes, ..., rows) values, in place, by each lane's weights."""
-        edges = self.problem.edges
+        edges, start, stop = self.problem.edges, chunk.start, chunk.stop
         if self._weighted:
             values *= self.problem.weights[chunk]
-        first = bisect.bisect_right(edges, chunk.start) - 1
-        for part in range(first, min(bisect.bisect_left(edges, chunk.stop), len(values) - 1)):
-            start = max(edges[part] - chunk.start, 0)
-            values[part + 1, ..., start : edges[part + 1] - chunk.start] = 0
+        for k, lane in enumerate(range(len(values)) if lanes is None else lanes):
+            if lane and edges[lane - 1] < stop and edges[lane] > start:
+                values[k, ..., max(edges[lane - 1] - start, 0) : edges[lane] - start] = 0
         return values
 
     def add_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:

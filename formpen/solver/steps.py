@@ -64,7 +64,8 @@ class Stepper:
         def run(batches: Iterator[np.ndarray], worker: int) -> None:
             for batch in batches:
                 subproblem.minimize_models(
-                    *(batch, lams, goal.tolerance, scale, curvature.damping / 100, goal.exact),
+                    *(batch, lams, goal.tolerance, scale),
+                    *(curvature.damping / 100, curvature.rounding, goal.exact),
                     *(penalty.edges, penalty.columns, penalty.groups),
                     *(curvature.begin, curvature.length, curvature.position),
                     *(curvature.value, curvature.storage(worker), curvature.diagonal),

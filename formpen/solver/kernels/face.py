@@ -18,9 +18,6 @@ from formpen.solver.kernels.quadratic import (
     read_slope,
 )
 
-# A pivot below this share of its diagonal is rounding.
-_SINGULAR = 1e-12
-
 
 class Face(NamedTuple):
     """Scratch arrays, by member of the face."""
@@ -47,6 +44,8 @@ class Face(NamedTuple):
     matrix: Pointer
     # Changes in the objective below this are not to be trusted.
     rounding: float
+    # Nor is a pivot below this share of its diagonal.
+    singular: float
     # A share of the diagonal added to the curvature, so that noise cannot drive long steps.
     damping: float
 
@@ -150,7 +149,7 @@ def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, 
     for k in range(size):
         sums[part[k]] += face.bend[k] ** 2 * give[k]
     for k in range(size):
-        lean[k] = face.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], _SINGULAR))
+        lean[k] = face.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], face.singular))
     clear(face.step_state, model.state_size)
     previous, gain, recent = 1.0, 0.0, 0.0
     for iteration in range(most):
@@ -188,7 +187,7 @@ def cholesky(model: Quadratic, face: Face, size: int) -> None:
         unit[i] = 0.0
         for k in range(i):
             row[k] = (row[k] - dot(row, at(face.matrix, k * size), k)) * inverse[k]
-        pivot, floor = row[i] - dot(row, row, i), _SINGULAR * face.scale[i]
+        pivot, floor = row[i] - dot(row, row, i), face.singular * face.scale[i]
         left = face.descent[i] - dot(row, step, i)
         row[i] = math.sqrt(max(pivot, floor))
         inverse[i] = 1.0 / row[i] if pivot > floor else 0.0

@@ -29,7 +29,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
     """Each kernel mentions `sources`, so that it is compiled anew when any callee changes."""
 
     @kernel(
-        "void(i8[::1], f8[::1], f8[::1], f8[::1], f8[::1], b1, "
+        "void(i8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8, b1, "
         "i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
         "i8[:, ::1], i8[:, ::1], u4[::1], f8[::1], f4[:, ::1], f8[:, ::1], "
         "f4[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[:, :, :, ::1], "
@@ -42,6 +42,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         tolerance: np.ndarray,
         loss: np.ndarray,
         damping: np.ndarray,
+        singular: float,
         direct: bool,
         edges: np.ndarray,
         column_weights: np.ndarray,
@@ -132,6 +133,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 at(states, 2),
                 at(matrix, 0),
                 1e-14 * (loss[lane] + before),
+                singular,
                 damping[lane] + model.factored * (1e-11 if direct else 1e-7),
             )
             negligible = 0.0 if direct else enough / (10 + result.shape[1])
