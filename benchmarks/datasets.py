@@ -67,7 +67,10 @@ def as_it_comes(
     values = frame.pop(response)
     varied = [column for column in frame if frame[column].value_counts().iloc[0] < len(frame) - 20]
     frame = frame[varied].set_axis(predictor_names(len(varied)), axis=1).copy()
-    return frame.assign(response=values if event is None else (values == event).astype(int))
+    if event is not None:
+        return frame.assign(response=(values == event).astype(int))
+    is_number = values.dtype.kind in "fi"
+    return frame.assign(response=values if is_number else pd.factorize(values, sort=True)[0])
 
 
 def predictor_names(count: int) -> list[str]:

@@ -156,13 +156,17 @@ WORKLOADS = {
         (*_PATIENT, *map(Dummy, ["coins", "site"])),  # the 18 plans take smurf too long
         (Row("fused", 10, "smurf"),),
     ),
-    # Real data that played no part in designing the solver: none may be slower than a peer.
+    # Real data as they come: none may be slower than a peer. The first two showed gaps that were
+    # then closed, and the others played no part in tuning.
+    "nmes": _real("poisson", (_LASSO, _GROUP), "AER", "NMES1988", "visits"),
+    "gapminder": _real(
+        "multinomial", (_LASSO, _GROUP), "gapminder", "gapminder", "continent", forms=_ALL_SPARSE
+    ),
     "hitters": _real("gaussian", (_LASSO,), "ISLR", "Hitters", "Salary", forms=_SERIAL),
     "ames": _real("gaussian", (_LASSO, _GROUP), "modeldata", "ames", "Sale_Price"),
     "caravan": _real("binomial", (_LASSO,), "ISLR", "Caravan", "Purchase", "Yes"),
     "nci60": _real(
         "gaussian", (_LASSO,), "ISLR", "NCI60", "data.1", None, ("labs",), min_ratio=1e-2, dot=True
     ),
-    "nmes": _real("poisson", (_LASSO, _GROUP), "AER", "NMES1988", "visits"),
     "fertility": _real("binomial", (_LASSO,), "AER", "Fertility", "morekids", "yes"),
 }
