@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 import formpen
-from formpen.solver import curvature, grams, loss_model
+from formpen.solver import curvature, loss_model
+from formpen.solver.dense_gram import DenseGram
+from formpen.solver.sparse_gram import SparseGram
 
 RESPONSES = ["y", "event", "poisson(count)"]
 SEVERAL = ["multinomial(kind)", "ordinal(kind)"]
@@ -26,7 +28,7 @@ def mixed(rows, levels=6, seed=0):
     return data
 
 
-@pytest.mark.parametrize("form", [grams.SparseGram, curvature.Factored])
+@pytest.mark.parametrize("form", [SparseGram, curvature.Factored])
 @pytest.mark.parametrize("penalty", ["lasso", "coop", "ridge"])
 @pytest.mark.parametrize("response", RESPONSES + SEVERAL)
 def test_forms_agree_with_the_dense_one(monkeypatch, form, penalty, response):
@@ -59,10 +61,25 @@ def test_large_fits_match_separate_fits(response, rows, levels):
         assert gap[["a", "b"]].max() < 1e-3
 
 
+@pytest.mark.parametrize(
+    "penalty", ["lasso(", "coop(", "fused(", "free(a) + enet(", "lasso(λ=bic, "]
+)
+@pytest.mark.parametrize("model", ["event ~ 0 +", "poisson(count) ~", "multinomial(kind) ~"])
+def test_screening_changes_no_fit(monkeypatch, model, penalty):
+    terms = "dummy(f, ref=first) + a + b + c + bdiff(g)"
+    data, formula = mixed(300, 12), f"{model} {terms} | {penalty}grid=15, min_ratio=0.02)"
+    dense = formpen.fit(formula, data)
+    monkeypatch.setattr(loss_model, "choose_curvature", SparseGram)
+    monkeypatch.setattr(loss_model, "_SCREENED_SIZE", 0)
+    screened = formpen.fit(formula, data)
+    np.testing.assert_allclose(screened.cv["mean"], dense.cv["mean"], rtol=1e-3)
+    np.testing.assert_allclose(screened.at(dense.lam).coef, dense.coef, atol=1e-5)
+
+
 @pytest.mark.parametrize("response", ["event", *SEVERAL])
 def test_a_sharpened_curvature_gives_the_same_fits(monkeypatch, response):
     def sharpened(rows):
-        gram = grams.DenseGram(rows)
+        gram = DenseGram(rows)
         assert gram.sharpen()
         return gram
 

@@ -21,14 +21,22 @@ class PenaltyWeights:
         self._bounded = bool(np.isfinite(self.columns[:, LOWER:]).any())
 
     @property
+    def absolute(self) -> np.ndarray:
+        return self.columns[:, ABSOLUTE]
+
+    @property
+    def norm(self) -> np.ndarray:
+        return self.groups[:, NORM]
+
+    @property
     def square(self) -> np.ndarray:
         return self.columns[:, SQUARE]
 
     @property
     def selects(self) -> np.ndarray:
         """For each coefficient, whether a large λ puts it at exactly 0."""
-        in_norm = np.repeat(self.groups[0, NORM] > 0, np.diff(self.edges))
-        return (self.columns[0, ABSOLUTE] > 0) | in_norm
+        in_norm = np.repeat(self.norm[0] > 0, np.diff(self.edges))
+        return (self.absolute[0] > 0) | in_norm
 
     @property
     def penalized(self) -> np.ndarray:
@@ -70,7 +78,7 @@ class PenaltyWeights:
         return np.clip(theta, self.columns[:, LOWER], self.columns[:, UPPER])
 
     def with_ties_broken(self) -> "PenaltyWeights":
-        if not self.columns[:, ABSOLUTE].any():
+        if not self.absolute.any():
             return self
         columns = self.columns.copy()
         columns[:, SQUARE] += columns[:, ABSOLUTE] * self.tie_breaker

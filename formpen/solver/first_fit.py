@@ -22,7 +22,7 @@ def ridge_by_gcv(problem: Problem, cases: np.ndarray, workers: Workers) -> np.nd
     halving, newton = path.ends()[1] or 1.0, path.newton
     if not problem.family.quadratic:
         newton.curvature.refresh(path.theta, np.arange(problem.lanes))
-    shares, total = problem.lane_weights / problem.lane_weights[0], problem.lane_weights[0]
+    shares, total = problem.lane_shares, problem.lane_weights[0]
     faces = [Face.of(path.penalty, path.theta[0], halving * share) for share in shares]
     spectra = workers.map(lambda k: shrinkages(newton.curvature, k, faces[k]), range(problem.lanes))
     middle = round(_PER_DECADE * np.log10(halving / total))

@@ -5,8 +5,9 @@ import numpy as np
 from formpen import limits
 from formpen.errors import DataError
 from formpen.solver.curvature import Curvature, Factored
-from formpen.solver.grams import DenseGram, SparseGram
+from formpen.solver.dense_gram import DenseGram
 from formpen.solver.rows import Rows
+from formpen.solver.sparse_gram import SparseGram
 
 
 class TooLarge(DataError):

@@ -6,14 +6,17 @@ reading also measures how far off it was. For squared error it is exact.
 
 import numpy as np
 
+from formpen.solver import screening
 from formpen.solver.forms import choose_curvature
 from formpen.solver.grams import Gram
 from formpen.solver.moments import Moments
 from formpen.solver.rows import Rows
-from formpen.solver.steps import Point
+from formpen.solver.sparse_gram import SparseGram
+from formpen.solver.steps import Goal, Point
 
 # How far coefficients may move, in units of the linear predictor, and the model still hold.
 TRUSTED_MOVE = 0.5
+_SCREENED_SIZE = 2000
 
 
 class LossModel:
@@ -26,8 +29,13 @@ class LossModel:
         self._fresh_misfit = np.full(problem.lanes, np.nan)
         self._reading: Point | None = None
         self._refreshed_at: np.ndarray | None = None
+        self._screened: SparseGram | None = None
+        is_large = problem.transform.width > _SCREENED_SIZE and not problem.family.quadratic
+        if is_large and isinstance(self.curvature, SparseGram):
+            self._screened = self.curvature
+            self._screened.cover(np.zeros(problem.transform.width, bool))
         # On small data, measuring the model costs as much as the readings that it would spare.
-        self._is_measured = rows.large and isinstance(self.curvature, Gram)
+        self._is_measured = rows.large and isinstance(self.curvature, Gram) and not self._screened
         if problem.family.quadratic and isinstance(self.curvature, Gram):
             self.moments = known or Moments.of(self.curvature)
             self._reading = self.moments.install(self.curvature)
@@ -84,6 +92,16 @@ class LossModel:
         if lanes is None or self._refreshed_at is None:
             self._refreshed_at, lanes = theta.copy(), np.arange(len(theta))
         self._refreshed_at[lanes], self._fresh_misfit[lanes] = theta[lanes], np.nan
+
+    def screen(self, point: Point, goal: Goal) -> Goal:
+        """The goal for the next step, with the coefficients that have no curvature held at 0."""
+        if not (gram := self._screened):
+            return goal
+        covered = screening.enlarged(gram.covered, point, goal, self.rows.problem.lane_shares)
+        if covered is not gram.covered:
+            gram.cover(covered)
+            self._refreshed_at = None
+        return goal._replace(penalty=goal.penalty.pinned(~covered, at_zero=True))
 
     def keep_fresh(
         self, theta: np.ndarray, lanes: np.ndarray, exact: bool, slow: np.ndarray, insist: bool

@@ -63,10 +63,11 @@ class Newton:
         model, quadratic = self._model, self.problem.family.quadratic
         last_gain, slow_steps, slow = None, 0, np.zeros(len(lanes), bool)
         for _ in range(_STEPS):
+            screened = model.screen(point, goal)
             if not quadratic:
                 model.keep_fresh(point.theta, lanes, goal.exact, slow, insist=slow_steps > 1)
             scale = self._scale(point, goal)
-            step = self._stepper.step(lanes, point, scale, goal)
+            step = self._stepper.step(lanes, point, scale, screened)
             objective, rate = scale + step.penalty_before, self._expected_contraction()
             if last_gain is not None:
                 rate = np.clip(step.gain / last_gain, rate / 3, 1.0)

@@ -47,6 +47,11 @@ class Problem:
     def lane_weights(self) -> np.ndarray:
         return np.array(training_sums([self.weights[p].sum() for p in self.parts], self.lanes - 1))
 
+    @functools.cached_property
+    def lane_shares(self) -> np.ndarray:
+        """Each lane's share of the weight, and so of λ."""
+        return self.lane_weights / self.lane_weights[0]
+
     def first_lane(self) -> "Problem":
         """The fit to all rows alone."""
         return replace(

@@ -51,7 +51,6 @@ class Stepper:
     def __init__(self, curvature: Curvature) -> None:
         self._curvature, self._problem = curvature, curvature.rows.problem
         self._workers = curvature.rows.workers
-        self._shares = self._problem.lane_weights / self._problem.lane_weights[0]
         self._scratch: dict[int, tuple[np.ndarray, ...]] = {}
 
     def step(self, lanes: np.ndarray, start: Point, scale: np.ndarray, goal: Goal) -> Step:
@@ -59,7 +58,7 @@ class Stepper:
         curvature, penalty, result = self._curvature, goal.penalty, start.theta.copy()
         report = np.zeros((5, len(result)))
         report[4] = 1
-        lams = goal.lam * self._shares
+        lams = goal.lam * self._problem.lane_shares
 
         def run(batches: Iterator[np.ndarray], worker: int) -> None:
             for batch in batches:
