@@ -1,9 +1,8 @@
-"""The exceptions that users see, and the phrases that their messages share."""
+"""The exceptions that users see."""
 
-import difflib
-import unicodedata
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from formpen.display import display_width, printable
 
 _EXCERPT_WIDTH = 76
 
@@ -34,53 +33,6 @@ class DataError(FormpenError):
 
 class FormpenWarning(UserWarning):
     """A fit finished, but should not be trusted as it stands."""
-
-
-def printable(text: str, keep: str = "") -> str:
-    """Spell out control characters, so that users' text cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(char)[1:-1] if _is_control(char) and char not in keep else char for char in text
-    )
-
-
-def _is_control(char: str) -> bool:
-    reorders_text = "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"
-    return reorders_text or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
-
-
-def display_width(text: str) -> int:
-    """How many terminal cells the text takes."""
-    if text.isascii():
-        return len(text)
-    return sum(
-        0
-        if unicodedata.category(char) in ("Mn", "Me", "Cf")
-        else 1 + (unicodedata.east_asian_width(char) in "WF")
-        for char in text
-    )
-
-
-def listing(items: Iterable[object], most: int = 8) -> str:
-    """The items with commas between, cut short when there are many."""
-    words = [str(item) for item in items]
-    words = [word if len(word) <= 60 else word[:57] + "..." for word in words]
-    if len(words) > most:
-        return f"{', '.join(words[:most])} and {len(words) - most:,} more"
-    return ", ".join(words)
-
-
-def counted(number: float, noun: str) -> str:
-    """'1 row', '2,000 rows'."""
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
-
-
-def nearest(word: str, choices: Sequence[str]) -> str:
-    """A hint that names the choice closest to a mistyped word, or '' when none is close."""
-    by_spelling = {choice.strip().casefold(): choice for choice in choices}
-    close = difflib.get_close_matches(word.casefold()[:100], by_spelling, n=1)
-    return f"Did you mean {by_spelling[close[0]]!r}?" if close else ""
 
 
 def _excerpt(span: Span) -> list[str]:

@@ -233,7 +233,7 @@ class Fit:
         if strict:
             eta = prediction.linear_predictors(model, frame, unseen)
         else:
-            eta = self._data("").linear_predictors(model)
+            eta = self._data("predict() without data").linear_predictors(model)
             if np.isnan(eta).any():
                 others = prediction.linear_predictors(model, frame, unseen, strict=False)
                 eta = np.where(np.isnan(eta), others, eta)

@@ -11,9 +11,10 @@ from scipy.sparse import issparse
 import formpen
 from formpen.coding.frame import Frame
 from formpen.coding.levels import label_of
-from formpen.errors import DataError, FormulaError, counted
+from formpen.errors import DataError, FormulaError
 from formpen.families import FAMILIES
 from formpen.formula import Formula, read
+from formpen.phrases import counted
 from formpen.syntax import tree
 
 try:

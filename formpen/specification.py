@@ -6,10 +6,11 @@ from typing import Any
 
 from formpen import limits
 from formpen.coding.codings import CODINGS, read_coding
-from formpen.errors import FormulaError, Span, listing, nearest
+from formpen.errors import FormulaError, Span
 from formpen.families import FAMILIES, Family
 from formpen.penalties.constraints import CONSTRAINTS, read_constraint
 from formpen.penalties.kinds import PENALTIES, Penalty
+from formpen.phrases import listing, nearest
 from formpen.selection.rules import CrossValidation, Rule, read_rule
 from formpen.syntax import options, terms, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, columns_in, unknown_function

@@ -40,14 +40,19 @@ def _without_removed(penalty: tree.Node, right_side: tree.Node) -> tree.Node | N
         kept.append(part)
     # The penalties share λ and its grid, so those outlive the part they were written in.
     for at, part in enumerate(kept):
-        if orphaned and getattr(part, "name", "") in set(PENALTIES) - {"free"}:
-            heir = part if isinstance(part, tree.Call) else tree.Call(str(part), span=part.span)
+        if orphaned and (heir := _shrinking_call(part)):
             kept[at], orphaned = replace(heir, options=(*orphaned, *heir.options)), []
     return tree.joined("+", kept, penalty.span) if kept else None
 
 
 def _summands(penalty: tree.Node) -> Sequence[tree.Node]:
     return penalty.children() if isinstance(penalty, tree.Operation) else [penalty]
+
+
+def _shrinking_call(part: tree.Node) -> tree.Call | None:
+    """The part as a call, if it is a penalty that can carry λ."""
+    call = tree.Call(part.name, span=part.span) if isinstance(part, tree.Name) else part
+    return call if isinstance(call, tree.Call) and call.name in set(PENALTIES) - {"free"} else None
 
 
 def _named(penalty: tree.Node) -> list[terms.Term]:
@@ -123,17 +128,12 @@ def _with_earlier_folds(new: tree.Node, old: tree.Node | None) -> tree.Node:
         splitting = tuple(option for option in earlier.options if option.name in _SPLITTING)
         earlier = tree.Call("cv", earlier.arguments, splitting + call.options)
     parts = list(_summands(new))
-    able = [
-        i for i, part in enumerate(parts) if getattr(part, "name", "") in set(PENALTIES) - {"free"}
-    ]
+    able = {i: holder for i, part in enumerate(parts) if (holder := _shrinking_call(part))}
     if not able:
         return new
-    at = next((i for i in able if _rule(parts[i])), able[0])
-    holder = parts[at]
-    holder = tree.Call(holder.name, span=holder.span) if isinstance(holder, tree.Name) else holder
-    if isinstance(holder, tree.Call):
-        others = tuple(option for option in holder.options if option.name != "λ")
-        parts[at] = replace(holder, options=(tree.Option("λ", earlier), *others))
+    at = next((i for i in able if _rule(able[i])), min(able))
+    others = tuple(option for option in able[at].options if option.name != "λ")
+    parts[at] = replace(able[at], options=(tree.Option("λ", earlier), *others))
     return replace(new, operands=tuple(parts)) if isinstance(new, tree.Operation) else parts[0]
 
 

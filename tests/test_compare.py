@@ -106,3 +106,30 @@ def test_names_stay_text_and_the_table_fits(frame):
     assert "<b>" not in result._repr_html_()
     assert "\x1b" not in str(result)
     assert max(map(len, str(result).splitlines())) <= 88
+
+
+def with_a_rare_level():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.normal(size=60), "fold": np.arange(60) % 3})
+    data["f"] = ["rare", *random.choice(["high", "low", "usual"], 59)]
+    return data.assign(y=data["x"] + data["f"].map({"high": 9, "low": -4}).fillna(0))
+
+
+@pytest.mark.parametrize("terms", ["x + {}", "x * {}"])
+def test_a_level_absent_from_training_does_not_favour_a_reference(terms):
+    codings = ["dummy(f, ref=high)", "dummy(f, ref=low)", "dummy(f, ref=rare)", "sum(f)"]
+    formulas = ["y ~ " + terms.format(coding) for coding in codings]
+    deviances = formpen.compare(formulas, with_a_rare_level()).table["deviance"]
+    assert deviances.max() == pytest.approx(deviances.min(), rel=1e-6)
+
+
+@pytest.mark.parametrize("ref", ["high", "rare"])
+def test_a_free_level_absent_from_a_fold_gets_the_mean_effect(ref):
+    data = with_a_rare_level()
+    model = "y ~ x + dummy(f, ref={}) | free(f) + lasso(objective=mean, λ={})"
+    fit = formpen.fit(model.format(ref, "cv(folds=fold)"), data).at(0.3)
+    alone = formpen.fit(model.format("low", 0.3), data[data["fold"] != 0])
+    expected = alone.predict(data[:1], unseen="average").iloc[0]
+    assert fit.held_out.iloc[0] == pytest.approx(expected, rel=1e-6)
+    best = fit.at("min")
+    assert ((data["y"] - best.held_out) ** 2).mean() == pytest.approx(fit.cv["mean"].min(), 1e-4)

@@ -77,3 +77,9 @@ def test_a_column_that_is_mostly_zero_gets_distinct_knots(data):
 def test_a_basis_that_cannot_be_is_an_error(data, term):
     with pytest.raises(formpen.FormpenError):
         formpen.fit(f"y ~ {term}", data)
+
+
+@pytest.mark.parametrize("knots", ["[0, 99]", "[0.5, 0.5]"])
+def test_stray_knots_are_named_as_the_cause(data, knots):
+    with pytest.raises(formpen.DataError, match="must all differ, and lie between"):
+        formpen.design(f"y ~ ns(x1, knots={knots})", data)

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from formpen.errors import FormpenError, listing
+from formpen.errors import FormpenError
+from formpen.phrases import listing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
 _WORKBOOKS = (".xlsx", ".xls", ".ods")

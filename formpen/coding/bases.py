@@ -11,6 +11,10 @@ class TooFewValues(Exception):
     """The variable does not vary enough for a basis of this size."""
 
 
+class StrayKnots(Exception):
+    """A knot that was given is repeated, or does not lie inside the variable's range."""
+
+
 @dataclass(eq=False)
 class Basis:
     """Everything learned is in `knots`, so that one array records any basis."""
@@ -90,7 +94,7 @@ class BSplines(Basis):
                 # With many ties, as in a column that is mostly 0, quantiles coincide.
                 knots = np.quantile(values, shares)
         if not (np.diff(knots) > 0).all():
-            raise TooFewValues
+            raise StrayKnots if isinstance(inner, tuple) else TooFewValues
         return cls(knots, degree)
 
     @property

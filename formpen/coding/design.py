@@ -67,6 +67,12 @@ class Structure:
         """Z for rows of the frame that the variables were learned from."""
         return self.layout.rows(reading, self._recodings(reading), order)
 
+    def level_codes(self, reading: Reading, index: int, order: np.ndarray | None) -> np.ndarray:
+        """The level of the factor at `index` among the variables, in those rows."""
+        at = index - len(self.layout.numerics)
+        codes = reading.labelled[at].codes
+        return self._recodings(reading)[at][codes if order is None else codes[order]]
+
     def _recodings(self, reading: Reading) -> list[np.ndarray]:
         if self._recoded is None:
             pairs = zip(self.layout.factors, reading.labelled, strict=True)
@@ -83,15 +89,9 @@ class Structure:
         held_out: int,
     ) -> tuple[RawRows, Spread]:
         """Z for the frame's rows at `order`, and the spread of the variables in each lane."""
-        layout, rows, tables = self.layout, self.rows(reading, order), self._recodings(reading)
-        levels = {}
-        for index in {
-            p.index for term in self.terms for p in term.parts if p.contrast and p.scaled
-        }:
-            at = index - len(layout.numerics)
-            levels[index] = tables[at][reading.labelled[at].codes][
-                slice(None) if order is None else order
-            ]
+        layout, rows = self.layout, self.rows(reading, order)
+        scaled = {p.index for term in self.terms for p in term.parts if p.contrast and p.scaled}
+        levels = {index: self.level_codes(reading, index, order) for index in scaled}
         return rows, measure(layout, rows, weights, cases, edges, held_out, levels)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formpen.errors import DataError, FormulaError, Span, listing, nearest
+from formpen.errors import DataError, FormulaError, Span
+from formpen.phrases import listing, nearest
 
 
 class Frame:

@@ -10,7 +10,8 @@ import numpy as np
 from formpen import limits
 from formpen.coding.reading import Reading
 from formpen.coding.variables import Factor, Numeric, Smooth, Variable
-from formpen.errors import DataError, listing
+from formpen.errors import DataError
+from formpen.phrases import listing
 from formpen.raw_rows import RawRows
 
 # The positions of some variables, ascending, so numeric ones first; () is the constant.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from formpen.coding import guards
-from formpen.coding.bases import TooFewValues
+from formpen.coding.bases import StrayKnots, TooFewValues
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import Coding, FactorCoding, SmoothCoding, read_coding
 from formpen.coding.defaults import Coder
@@ -15,7 +15,8 @@ from formpen.coding.frame import Frame
 from formpen.coding.reading import Reading
 from formpen.coding.values import holds_numbers, read_numbers
 from formpen.coding.variables import Factor, Numeric, Smooth, Variable, learn_factor
-from formpen.errors import DataError, FormulaError, counted
+from formpen.errors import DataError, FormulaError
+from formpen.phrases import counted
 from formpen.syntax import tree
 from formpen.syntax.terms import Atom, Term
 
@@ -146,12 +147,19 @@ def _smooth(
         raise DataError(f"{node} has values beyond 1e60.", node.span, "Change its units.")
     try:
         basis = coding.learn(x, np.ones(len(x)) if cases is None else cases)
+    except StrayKnots:
+        raise DataError(
+            f"the knots of {written} must all differ, and lie between the least and the greatest "
+            f"value of {node}: {extent[0]:g} and {extent[1]:g}.",
+            node.span,
+            "Leave out the others, or give df= in place of knots=.",
+        ) from None
     except TooFewValues:
         raise DataError(
             f"{node} has {counted(len(np.unique(x)), 'distinct value')}, from {extent[0]:g} to "
             f"{extent[1]:g}, which cannot carry {written}.",
             node.span,
-            "Use fewer columns, or different knots inside that range.",
+            "Use fewer columns.",
         ) from None
     return Smooth(node, basis=basis, written=written, extent=extent)
 

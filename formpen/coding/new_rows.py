@@ -10,7 +10,8 @@ from formpen.coding.layout import Layout
 from formpen.coding.reading import Reading
 from formpen.coding.values import Labelled
 from formpen.coding.variables import Factor
-from formpen.errors import DataError, counted, listing, nearest
+from formpen.errors import DataError
+from formpen.phrases import counted, listing, nearest
 from formpen.raw_rows import RawRows
 
 UNSEEN_CHOICES = ("error", "nan", "average")

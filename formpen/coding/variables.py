@@ -9,7 +9,8 @@ from formpen.coding import levels as level_rules
 from formpen.coding.bases import Basis, Polynomials
 from formpen.coding.frame import Frame
 from formpen.coding.values import Labelled, label_of_variable
-from formpen.errors import DataError, FormulaError, counted, listing
+from formpen.errors import DataError, FormulaError
+from formpen.phrases import counted, listing
 from formpen.syntax import tree
 
 MISSING = "(missing)"

@@ -13,12 +13,14 @@ from formpen import limits
 from formpen.coding.frame import Frame
 from formpen.comparison.entrants import Entrant, enter
 from formpen.comparison.result import Comparison
-from formpen.errors import FormpenError, counted
+from formpen.errors import FormpenError
+from formpen.fitting.absence import AbsentLevels
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.fitting.splitting import dealer_for
 from formpen.fitting.training import Training
 from formpen.formula import Formula
+from formpen.phrases import counted
 from formpen.progress import progress_bar
 from formpen.selection.folds import Split
 from formpen.selection.metrics import METRICS
@@ -116,7 +118,8 @@ def _score(
     except FormpenError as error:
         raise type(error)(f"in a training part of {entrant.name!r}: {error}") from None
     tested = sample.subset(test)
-    eta, weights = tested.linear_predictors(model.raw)[None], tested.total_weights
+    (raw,) = AbsentLevels(training.setup).averaged(model.raw[None])
+    eta, weights = tested.linear_predictors(raw)[None], tested.total_weights
     with np.errstate(over="ignore"):
         deviance, other = (
             float(METRICS[name].measure(family, eta, tested.y, weights)[0])

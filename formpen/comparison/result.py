@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from formpen.errors import display_width
+from formpen.display import display_width
 from formpen.report import html, text
 from formpen.report.figures import number
 from formpen.report.lines import Line

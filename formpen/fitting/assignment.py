@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from formpen.coding.codings import CODINGS
-from formpen.errors import FormulaError, listing, nearest
+from formpen.errors import FormulaError
 from formpen.penalties.kinds import Free, Penalty
+from formpen.phrases import listing, nearest
 from formpen.syntax import tree
 from formpen.syntax.terms import Term, select
 

@@ -11,7 +11,7 @@ from formpen.coding.design import Structure
 from formpen.errors import FormulaError
 from formpen.linear_map import LinearMap
 from formpen.penalties.constraints import Constraint
-from formpen.penalties.weights import LOWER, NORM, UPPER, PenaltyWeights
+from formpen.penalties.weights import LOWER, UPPER, PenaltyWeights
 from formpen.stacking import Stacking
 from formpen.syntax.arithmetic import columns_in
 
@@ -31,7 +31,7 @@ def bounded(
         np.broadcast_to(array, (lanes, *array.shape[1:])).copy()
         for array in (weights.columns, weights.groups)
     )
-    in_norm = np.repeat(weights.groups[0, NORM] > 0, np.diff(weights.edges))
+    in_norm = weights.in_norm
     inputs = [
         {name.name for part in term.parts for name in columns_in(part.variable.node)}
         for term in structure.terms

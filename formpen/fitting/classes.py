@@ -10,8 +10,9 @@ from formpen.coding import guards, levels
 from formpen.coding.frame import Frame
 from formpen.coding.values import Labelled
 from formpen.coding.variables import learn_factor
-from formpen.errors import DataError, FormulaError, counted, listing
+from formpen.errors import DataError, FormulaError
 from formpen.families import Family
+from formpen.phrases import counted, listing
 from formpen.syntax import tree
 from formpen.syntax.options import Numeral
 

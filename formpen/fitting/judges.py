@@ -47,7 +47,7 @@ class ByValidation(Judge):
     def score(
         self, trial: Trial, path: Path, lams: list[float], fits: list[np.ndarray]
     ) -> np.ndarray:
-        raw = [path.newton.rows.to_raw(theta) for theta in fits]
+        raw = [trial.raw(path, theta) for theta in fits]
         errors = held_out_error(
             trial.judged_rows(path), trial.tests, raw, self._metric, path.newton.moments
         )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from formpen.errors import listing
 from formpen.fitting.setup import Setup
 from formpen.model import Model
+from formpen.phrases import listing
 
 
 def separation_note(model: Model, moved: np.ndarray) -> str:

@@ -19,7 +19,7 @@ from formpen.coding.values import (
     require_finite,
 )
 from formpen.collector import collector_paused
-from formpen.errors import DataError, FormulaError, counted, listing
+from formpen.errors import DataError, FormulaError
 from formpen.families import Family, Gaussian
 from formpen.fitting.assignment import assign, named_terms
 from formpen.fitting.classes import GapsAdvice
@@ -28,6 +28,7 @@ from formpen.fitting.response import Response
 from formpen.fitting.sample import Sample
 from formpen.formula import Formula
 from formpen.penalties.constraints import Constraint
+from formpen.phrases import counted, listing
 from formpen.specification import Specification
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in

@@ -7,9 +7,10 @@ import numpy as np
 from formpen.coding import levels
 from formpen.coding.frame import Frame
 from formpen.coding.values import Labelled, holds_numbers, read_labels, read_numbers, require_finite
-from formpen.errors import DataError, FormulaError, listing
+from formpen.errors import DataError, FormulaError
 from formpen.families import FAMILIES, Family
 from formpen.fitting.classes import GapsAdvice, choose_classes
+from formpen.phrases import listing
 from formpen.syntax import tree
 
 

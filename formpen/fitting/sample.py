@@ -40,9 +40,14 @@ class Sample:
         return self.reading.frame
 
     @property
+    def rows(self) -> np.ndarray | slice:
+        """Picks the kept rows out of a column of the frame."""
+        return slice(None) if self.positions is None else self.positions
+
+    @property
     def kept(self) -> np.ndarray:
         kept = np.zeros(len(self.frame), bool)
-        kept[slice(None) if self.positions is None else self.positions] = True
+        kept[self.rows] = True
         return kept
 
     @property

@@ -8,8 +8,9 @@ import numpy as np
 from formpen import limits
 from formpen.coding import levels
 from formpen.coding.values import read_labels, read_numbers
-from formpen.errors import DataError, counted
+from formpen.errors import DataError
 from formpen.fitting.sample import Sample
+from formpen.phrases import counted
 from formpen.selection.folds import Dealer, FoldMemory, Split
 from formpen.selection.rules import CrossValidation, Holdout
 from formpen.syntax import tree
@@ -40,14 +41,13 @@ def _remembered(
     sample: Sample, rule: CrossValidation | Holdout, plan: Plan, earlier: FoldMemory | None
 ) -> Plan:
     """Rows, or clusters, that were dealt in the same way before keep their folds."""
-    rows = slice(None) if sample.positions is None else sample.positions
     splits, remembered = [], []
     for repeat, split in enumerate(plan.splits):
         labels = split.labels()
         in_frame = np.full(len(sample.frame), -1, labels.dtype)
         if earlier and earlier.method == plan.method:
             in_frame = earlier.labels[repeat].copy()
-            known = in_frame[rows]
+            known = in_frame[sample.rows]
             if rule.by:
                 clusters = _groups(sample, rule.by)
                 by_cluster = np.full(clusters.max() + 1, -1)
@@ -56,7 +56,7 @@ def _remembered(
             kept = Split.by_part(merged := np.where(known >= 0, known, labels), None)
             if len(kept.edges) == len(split.edges):
                 split, labels = replace(kept, held_out=split.held_out), merged
-        in_frame[rows] = labels
+        in_frame[sample.rows] = labels
         splits.append(split)
         remembered.append(in_frame)
     return plan._replace(splits=splits, memory=FoldMemory(plan.method, remembered))
@@ -100,8 +100,7 @@ def _folds(sample: Sample, rule: CrossValidation) -> Plan:
 
 def _holdout(sample: Sample, rule: Holdout) -> Plan:
     if isinstance(rule.rows, tree.Name):
-        marks = read_numbers(sample.frame, rule.rows)
-        marks = marks if sample.positions is None else marks[sample.positions]
+        marks = read_numbers(sample.frame, rule.rows)[sample.rows]
         if set(np.unique(marks)) != {0, 1}:
             problem = f"{rule.rows} must be true in the validation rows and false in the others."
             raise DataError(problem, rule.rows.span, "There must be some of each.")
@@ -116,7 +115,7 @@ def _holdout(sample: Sample, rule: Holdout) -> Plan:
 def _groups(sample: Sample, column: tree.Name) -> np.ndarray:
     """The kept rows' labels, numbered from 0 in their sorted order."""
     found = read_labels(sample.frame, column)
-    codes = found.codes if sample.positions is None else found.codes[sample.positions]
+    codes = found.codes[sample.rows]
     present = [found.labels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
     numbers = {label: number for number, label in enumerate(levels.sort(present))}
     return np.array([numbers.get(label, 0) for label in found.labels], np.int32)[codes]
@@ -150,9 +149,9 @@ def _refuse_frequency_table(sample: Sample) -> None:
         return
     if weights.max() <= 1 or (weights != np.floor(weights)).any():
         return
-    columns = [*(found.codes for found in sample.reading.labelled)]
+    columns = [found.codes for found in sample.reading.labelled]
     columns += [row for _, slab in sample.reading.slabs() for row in slab]
-    kept = [column if sample.positions is None else column[sample.positions] for column in columns]
+    kept = [column[sample.rows] for column in columns]
     if len(np.unique(np.column_stack([sample.y, *kept]), axis=0)) == len(weights):
         raise DataError(
             "these rows look like a frequency table: whole-number weights, only categories, and "

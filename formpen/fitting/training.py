@@ -119,7 +119,7 @@ class Training:
 
     def response(self) -> np.ndarray:
         y = np.full(len(self.sample.frame), np.nan)
-        y[slice(None) if self.sample.positions is None else self.sample.positions] = self.sample.y
+        y[self.sample.rows] = self.sample.y
         return y
 
     def _in_frame_order(self, values: np.ndarray, setup: Setup, rows: slice) -> np.ndarray:

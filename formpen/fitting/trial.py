@@ -1,9 +1,11 @@
 """One split of the rows: the problem of its fits, and the rows on which they are judged."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from formpen.fitting.absence import AbsentLevels
 from formpen.fitting.sample import Sample
 from formpen.fitting.setup import Setup, set_up
 from formpen.selection.folds import Split
@@ -29,6 +31,14 @@ class Trial:
         validation = set_up(sample, split.only(0), workers, like=learning)
         return cls(learning, validation, [HeldOut(0, validation.problem.parts[0])])
 
+    def raw(self, path: Path, theta: np.ndarray) -> np.ndarray:
+        """Each lane's coefficients of Z, for rows that it has not seen."""
+        return self._absent.averaged(path.newton.rows.to_raw(theta))
+
+    @functools.cached_property
+    def _absent(self) -> AbsentLevels:
+        return AbsentLevels(self.setup)
+
     def judged_rows(self, path: Path) -> Rows:
         rows = path.newton.rows
         same = self.judged_on.problem.rows is self.setup.problem.rows
@@ -39,6 +49,6 @@ class Trial:
         path = Path(self.setup.problem, workers)
         path.approach(lam * self.setup.lam_scale)
         path.finish(lam * self.setup.lam_scale)
-        raw, rows = path.newton.rows.to_raw(path.theta), self.judged_rows(path)
+        raw, rows = self.raw(path, path.theta), self.judged_rows(path)
         pieces = [rows.predictor(raw[[lane]])(part)[0] for lane, part in self.tests]
         return np.hstack(pieces), slice(0, self.tests[-1].rows.stop)

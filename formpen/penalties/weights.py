@@ -33,10 +33,14 @@ class PenaltyWeights:
         return self.columns[:, SQUARE]
 
     @property
+    def in_norm(self) -> np.ndarray:
+        """For each coefficient, whether its group has a norm."""
+        return np.repeat(self.norm[0] > 0, np.diff(self.edges))
+
+    @property
     def selects(self) -> np.ndarray:
         """For each coefficient, whether a large λ puts it at exactly 0."""
-        in_norm = np.repeat(self.norm[0] > 0, np.diff(self.edges))
-        return (self.absolute[0] > 0) | in_norm
+        return (self.absolute[0] > 0) | self.in_norm
 
     @property
     def penalized(self) -> np.ndarray:

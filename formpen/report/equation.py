@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from formpen.coding.variables import Factor, Numeric, Smooth
-from formpen.errors import display_width, printable
+from formpen.display import display_width, printable
 from formpen.model import Model
 from formpen.report.text import WIDTH
 

@@ -2,7 +2,7 @@
 
 import math
 
-from formpen.errors import display_width, printable
+from formpen.display import display_width, printable
 
 
 def number(value: float, digits: int = 4) -> str:

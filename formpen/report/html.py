@@ -3,7 +3,7 @@
 import html
 from collections.abc import Sequence
 
-from formpen.errors import printable
+from formpen.display import printable
 from formpen.report.lines import Line
 
 _STYLE = """<style>

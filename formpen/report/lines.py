@@ -8,8 +8,9 @@ import numpy as np
 
 from formpen.coding.units import Effect
 from formpen.coding.variables import Factor
-from formpen.errors import counted, display_width
+from formpen.display import display_width
 from formpen.model import Model
+from formpen.phrases import counted
 from formpen.report.cells import Cells
 from formpen.report.figures import number, shorten
 from formpen.report.table import threshold_names

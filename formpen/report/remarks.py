@@ -7,8 +7,8 @@ from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Dummy, FactorCoding
 from formpen.coding.records import centres_and_scales
 from formpen.coding.variables import Factor, Numeric
-from formpen.errors import counted, listing
 from formpen.model import Model
+from formpen.phrases import counted, listing
 from formpen.report.figures import number, shorten
 
 _LONGEST_FORMULA = 340

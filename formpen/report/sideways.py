@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from formpen.coding.units import Effect
-from formpen.errors import display_width
+from formpen.display import display_width
 from formpen.report.figures import number, shorten
 from formpen.report.lines import Lines
 from formpen.report.text import WIDTH, pad, table

@@ -3,8 +3,8 @@
 import numpy as np
 
 from formpen.coding.units import Effect
-from formpen.errors import counted, listing
 from formpen.model import Model
+from formpen.phrases import counted, listing
 from formpen.report import html, remarks, text
 from formpen.report.lines import Line, Lines
 from formpen.report.sideways import sideways

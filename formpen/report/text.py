@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from formpen.errors import display_width, printable
+from formpen.display import display_width, printable
 from formpen.report.figures import shorten
 from formpen.report.lines import Line
 

@@ -4,11 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from formpen.solver.kernels.arguments import Factor, Stored
 from formpen.solver.rows import Rows
 
 _NO_POSITIONS = np.zeros(0, np.uint32)
-_NO_STORAGE = np.zeros((0, 0), np.float32)
-_NO_FACTOR = (_NO_STORAGE, np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 0)))
+_NO_FACTOR = Factor(
+    np.zeros((0, 0), np.float32),
+    np.zeros(0, np.int64),
+    np.zeros(0, np.int64),
+    np.zeros((0, 0)),
+    np.zeros((0, 0, 0, 0)),
+)
 # Beyond this linear predictor, a probability is 0 or 1 but for its last digits.
 _FAR = 30
 
@@ -35,7 +41,7 @@ class Curvature:
         shape = (problem.lanes, problem.transform.width)
         self.begin, self.length = np.zeros((2, *shape), np.int64)
         self.diagonal, self.position, self.value = np.zeros(shape), _NO_POSITIONS, np.zeros(0)
-        self.factor, self.roots = _NO_FACTOR, np.zeros((0, 0, 0, 0))
+        self.factor = _NO_FACTOR
         self.state_size = shape[1]
         # By lane, curvature that every row gets besides its own, relative to that at the start.
         self.damping = np.zeros(problem.lanes)
@@ -48,9 +54,9 @@ class Curvature:
         """Asks for less rounding in later refreshes; returns whether that changes anything."""
         return False
 
-    def storage(self, worker: int) -> np.ndarray:
-        """Room for the columns of F."""
-        return _NO_STORAGE
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.begin, self.length, self.position, self.value, self.diagonal)
 
     def _weigher(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> Weigher:
         """The curvature at θ in some lanes, by default the first `len(θ)`."""
@@ -83,30 +89,25 @@ class Factored(Curvature):
         super().__init__(rows)
         (columns, sizes), transform = rows.single, rows.problem.transform.unchained()
         values = transform.values * sizes[transform.rows % len(sizes)]
-        self.factor = (columns[: len(sizes)], transform.starts, transform.rows, values)
+        self.factor = Factor(
+            columns[: len(sizes)], transform.starts, transform.rows, values, _NO_FACTOR.roots
+        )
         self.state_size = columns.shape[1] * rows.predictors
-        self._storage: dict[int, np.ndarray] = {}
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         rows = self.rows
         weights = self._weigher(theta)(slice(0, len(rows.problem.y)))
         if rows.predictors == 1:
-            self.roots = np.sqrt(weights)
-            return
-        values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(weights, 3, 1)))
-        roots = vectors * np.sqrt(np.maximum(values, 0))[:, :, None]
-        self.roots = np.ascontiguousarray(np.moveaxis(roots, 1, 3))
+            roots = np.sqrt(weights)
+        else:
+            values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(weights, 3, 1)))
+            roots = np.moveaxis(vectors * np.sqrt(np.maximum(values, 0))[:, :, None], 1, 3)
+        self.factor = self.factor._replace(roots=np.ascontiguousarray(roots))
 
     def columns(self, lane: int, which: np.ndarray) -> np.ndarray:
         """Some columns of the lane's F, as rows."""
-        z, t = self.factor[0], self.rows.problem.transform.as_sparse(lane)[:, which].T.tocsr()
+        z, t = self.factor.z, self.rows.problem.transform.as_sparse(lane)[:, which].T.tocsr()
         used = np.unique(t.indices % len(z))
         plain = z[used] * self.rows.single[1][used, None]
         coded = np.array([t[:, used + k * len(z)] @ plain for k in range(self.rows.predictors)])
-        return np.einsum("ajn,abn->jbn", coded, self.roots[lane]).reshape(len(which), -1)
-
-    def storage(self, worker: int) -> np.ndarray:
-        # Only the pages that the working set reaches are ever given memory.
-        if worker not in self._storage:
-            self._storage[worker] = np.empty((self.begin.shape[1], self.state_size), np.float32)
-        return self._storage[worker]
+        return np.einsum("ajn,abn->jbn", coded, self.factor.roots[lane]).reshape(len(which), -1)

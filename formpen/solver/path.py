@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from formpen.solver.kernels.arguments import Weights
 from formpen.solver.kernels.proximal import ROUNDING
 from formpen.solver.kernels.subproblem import zeroing_lambda
 from formpen.solver.moments import Moments
@@ -56,9 +57,8 @@ class Path:
         _, loss, gradient = newton.evaluate(self.theta)
         pull = np.where(penalty.selects, -gradient[0], 0.0)
         scratch, order = np.ones((6, len(pull))), np.empty(len(pull), np.int64)
-        top = zeroing_lambda(
-            penalty.edges, penalty.around_zero(), penalty.groups[0], pull, scratch, order
-        )
+        weights = Weights(penalty.edges, penalty.around_zero()[None], penalty.groups)
+        top = zeroing_lambda(weights, pull, scratch, order)
         square = np.where(penalty.selects, 0.0, penalty.square[0])
         if not square.any():
             return top * ROUNDING, 0.0

@@ -8,6 +8,7 @@ import numpy as np
 from formpen.penalties.weights import PenaltyWeights
 from formpen.solver.curvature import Curvature
 from formpen.solver.kernels import subproblem
+from formpen.solver.kernels.arguments import Scratch, Task, Weights
 
 _LARGEST_DIRECT_FACE = 2000
 # Below this much work for a lane, waking a thread costs more than it saves.
@@ -51,26 +52,32 @@ class Stepper:
     def __init__(self, curvature: Curvature) -> None:
         self._curvature, self._problem = curvature, curvature.rows.problem
         self._workers = curvature.rows.workers
-        self._scratch: dict[int, tuple[np.ndarray, ...]] = {}
+        self._scratch: dict[int, Scratch] = {}
 
     def step(self, lanes: np.ndarray, start: Point, scale: np.ndarray, goal: Goal) -> Step:
         """`scale` stands for the loss in the tolerance. Other lanes stay where they are."""
         curvature, penalty, result = self._curvature, goal.penalty, start.theta.copy()
         report = np.zeros((5, len(result)))
         report[4] = 1
-        lams = goal.lam * self._problem.lane_shares
+        task = Task(
+            anchor=start.theta,
+            gradient=start.gradient,
+            loss=scale,
+            lam=goal.lam * self._problem.lane_shares,
+            tolerance=goal.tolerance,
+            damping=curvature.damping / 100,
+            units=self._problem.units,
+            singular=curvature.rounding,
+            direct=goal.exact,
+        )
+        weights = Weights(penalty.edges, penalty.columns, penalty.groups)
+        stored, factor = curvature.stored, curvature.factor
 
         def run(batches: Iterator[np.ndarray], worker: int) -> None:
+            scratch = self._scratch_for(worker)
             for batch in batches:
                 subproblem.minimize_models(
-                    *(batch, lams, goal.tolerance, scale),
-                    *(curvature.damping / 100, curvature.rounding, goal.exact),
-                    *(penalty.edges, penalty.columns, penalty.groups),
-                    *(curvature.begin, curvature.length, curvature.position),
-                    *(curvature.value, curvature.storage(worker), curvature.diagonal),
-                    *(*curvature.factor, curvature.roots),
-                    *(self._problem.units, start.gradient, start.theta, result, report),
-                    *self._scratch_for(worker),
+                    batch, task, weights, stored, factor, scratch, result, report
                 )
 
         work = np.count_nonzero(result[0]) * min(curvature.state_size, 500) + 5 * result.shape[1]
@@ -80,13 +87,17 @@ class Stepper:
             self._workers.race(run, lanes[:, None])
         return Step(result, *report)
 
-    def _scratch_for(self, worker: int) -> tuple[np.ndarray, ...]:
+    def _scratch_for(self, worker: int) -> Scratch:
         if worker not in self._scratch:
-            width = self._problem.transform.width
-            self._scratch[worker] = (
-                np.empty((subproblem.FLOAT_ROWS, 2 * width + 2)),
-                np.empty((subproblem.INTEGER_ROWS, width + 1), np.int64),
-                np.empty((3, self._curvature.state_size)),
-                np.empty(min(width, _LARGEST_DIRECT_FACE) ** 2),
+            width, state_size = self._problem.transform.width, self._curvature.state_size
+            self._scratch[worker] = Scratch(
+                floats=np.empty((subproblem.FLOAT_ROWS, 2 * width + 2)),
+                integers=np.empty((subproblem.INTEGER_ROWS, width + 1), np.int64),
+                states=np.empty((3, state_size)),
+                matrix=np.empty(min(width, _LARGEST_DIRECT_FACE) ** 2),
+                # Only the pages that the working set reaches are ever given memory.
+                factor=np.empty(
+                    (width if len(self._curvature.factor.z) else 0, state_size), np.float32
+                ),
             )
         return self._scratch[worker]

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from formpen.errors import FormulaError, listing, nearest
+from formpen.errors import FormulaError
+from formpen.phrases import listing, nearest
 from formpen.syntax import tree
 
 FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

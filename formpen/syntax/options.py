@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from formpen import limits
-from formpen.errors import FormulaError, listing, nearest
+from formpen.errors import FormulaError
+from formpen.phrases import listing, nearest
 from formpen.syntax import tree
 
 Reader = Callable[[tree.Node], Any]

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from formpen.errors import FormulaError, nearest
+from formpen.errors import FormulaError
+from formpen.phrases import nearest
 from formpen.syntax import tree
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from formpen import limits, prediction
 from formpen.coding.values import read_labels
-from formpen.errors import DataError, FormpenError, counted
+from formpen.errors import DataError, FormpenError
 from formpen.fitting.training import Training
 from formpen.model import Model
+from formpen.phrases import counted
 from formpen.report.summary import Summary
 from formpen.report.table import coefficient_table
 from formpen.syntax import tree

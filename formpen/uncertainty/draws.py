@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from formpen.errors import counted, listing
 from formpen.model import Model, Resampled
+from formpen.phrases import counted, listing
 
 
 class Draws:

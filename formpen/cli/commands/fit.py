@@ -21,9 +21,9 @@ from formpen.cli.arguments import (
 from formpen.cli.files.options import FileOptions, add_file_arguments
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.terminal import show
+from formpen.report.plots import PLOT_KINDS
 
 SUMMARY = "fit a formula to a file and print the summary"
-PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,8 @@ import formpen
 from formpen.cli.arguments import add_output_argument, nfc
 from formpen.cli.files.options import FileOptions, add_file_arguments
 from formpen.cli.outputs import check_outputs
-from formpen.errors import FormpenError, FormpenWarning, counted, listing
+from formpen.errors import FormpenError, FormpenWarning
+from formpen.phrases import counted, listing
 
 SUMMARY = "apply a saved model to a file"
 

@@ -15,7 +15,8 @@ from itertools import islice
 from formpen.cli.files.labels import tidy
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
-from formpen.errors import DataError, counted
+from formpen.errors import DataError
+from formpen.phrases import counted
 
 _SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
 _SAMPLE_ROWS = 50

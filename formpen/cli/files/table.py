@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from formpen.cli.files.columns import Kind
-from formpen.errors import DataError, listing, nearest
+from formpen.errors import DataError
+from formpen.phrases import listing, nearest
 
 
 class Table(ABC):

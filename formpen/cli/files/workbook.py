@@ -13,7 +13,8 @@ from formpen.cli.files.delimited import DelimitedTable
 from formpen.cli.files.labels import tidy
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
-from formpen.errors import DataError, listing
+from formpen.errors import DataError
+from formpen.phrases import listing
 
 
 def open_sheet(path: Path, options: FileOptions) -> DelimitedTable:

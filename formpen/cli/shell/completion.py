@@ -7,13 +7,13 @@ from dataclasses import fields
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
-from formpen.cli.commands.fit import PLOT_KINDS
 from formpen.coding.codings import CODINGS
-from formpen.errors import printable
+from formpen.display import printable
 from formpen.families import FAMILIES
 from formpen.families.links import LINKS
 from formpen.penalties.constraints import CONSTRAINTS
 from formpen.penalties.kinds import PENALTIES
+from formpen.report.plots import PLOT_KINDS
 from formpen.selection.metrics import METRICS
 from formpen.selection.rules import CrossValidation, Holdout
 from formpen.specification import COMMON_OPTIONS, SHARED_OPTIONS

@@ -8,7 +8,9 @@ import pandas as pd
 
 from formpen.cli.files.table import Table
 from formpen.coding.levels import sort
-from formpen.errors import DataError, FormpenError, FormpenWarning, counted, display_width, listing
+from formpen.display import display_width
+from formpen.errors import DataError, FormpenError, FormpenWarning
+from formpen.phrases import counted, listing
 
 _MOST_UNASKED = 60
 

@@ -15,7 +15,8 @@ from formpen.cli.messages import report_error
 from formpen.cli.shell.completion import FormulaCompleter, is_unfinished
 from formpen.cli.shell.workspace import Workspace
 from formpen.cli.terminal import show
-from formpen.errors import FormpenError, FormpenWarning, counted
+from formpen.errors import FormpenError, FormpenWarning
+from formpen.phrases import counted
 
 
 def converse(workspace: Workspace) -> None:

@@ -9,14 +9,15 @@ from typing import Any
 
 import formpen
 from formpen.cli.arguments import formula_text, nfc
-from formpen.cli.commands.fit import PLOT_KINDS
 from formpen.cli.files.table import Table
 from formpen.cli.inputs import training_data
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.shell.overview import describe_columns
 from formpen.cli.terminal import show
-from formpen.errors import FormpenError, counted, listing, nearest
+from formpen.errors import FormpenError
 from formpen.formula import alternatives, read
+from formpen.phrases import counted, listing, nearest
+from formpen.report.plots import PLOT_KINDS
 from formpen.updating import updated
 
 HELP = """\

@@ -1,22 +1,23 @@
-"""Plots, a module for each kind. Matplotlib is loaded only when one is drawn."""
+"""Plots, a module for each kind. Libraries are loaded only when one is drawn."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from formpen.errors import FormpenError, nearest
-from formpen.model import Model
+from formpen.errors import FormpenError
+from formpen.phrases import nearest
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-KINDS = ("effects", "cv", "path", "importance", "residuals")
+    from formpen.model import Model
+
+PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals")
 
 
 def plot(
-    model: Model,
+    model: "Model",
     kind: str = "effects",
     *,
     ax: "Axes | None" = None,
@@ -26,7 +27,7 @@ def plot(
 ) -> "Figure":
     """`residuals` gives the training rows' fitted values and residuals, if they are needed."""
     x = "lambda" if x == "λ" else x
-    _require_choice("the kind of plot", kind, KINDS)
+    _require_choice("the kind of plot", kind, PLOT_KINDS)
     _require_choice("x", x, ("lambda", "shrinkage"))
     if term is not None and kind not in ("effects", "path"):
         raise FormpenError(f"term= is for the 'effects' and 'path' plots, not {kind!r}.")
@@ -54,7 +55,7 @@ def plot(
 
 
 def plot_comparison(
-    scores: pd.DataFrame, order: Sequence[str], *, ax: "Axes | None" = None
+    scores: "pd.DataFrame", order: Sequence[str], *, ax: "Axes | None" = None
 ) -> "Figure":
     """Each model's scores over the splits, in this order. A given `ax` gets the deviance alone."""
     from formpen.report.plots.comparison import plot_scores

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from formpen.coding.units import Effect
-from formpen.errors import counted, listing
 from formpen.model import Model
+from formpen.phrases import counted, listing
 from formpen.report.lines import Lines
 from formpen.report.plots import canvas
 from formpen.report.plots.effect_panels import draw_effect, draw_ranking

@@ -6,8 +6,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from formpen.errors import counted
 from formpen.model import Model
+from formpen.phrases import counted
 from formpen.report.plots.canvas import COLOURS, GREY, add_title, finished, literal, one_axes
 
 # More points than this hide each other, so their density is drawn.

@@ -7,8 +7,9 @@ import numpy as np
 from formpen.coding.levels import evident_order
 from formpen.coding.units import Effect
 from formpen.coding.variables import Factor
-from formpen.errors import FormpenError, listing, nearest
+from formpen.errors import FormpenError
 from formpen.model import Model
+from formpen.phrases import listing, nearest
 
 
 def effects_of(model: Model) -> list[Effect]:

@@ -52,29 +52,35 @@ def long_loops(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
+def _type_of(annotation: Any) -> Any:
+    """The numba type that an annotation carries, or that of a named tuple of such."""
+    if hasattr(annotation, "_fields"):
+        members = list(map(_type_of, annotation.__annotations__.values()))
+        return numba.types.BaseTuple.from_types(members, annotation)
+    return annotation.__metadata__[0]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
     """Compiles at once and for one signature, so that no later process compiles again."""
-
-    def build(function: Callable[..., Any]) -> Any:
-        dispatcher = numba.njit(nogil=True, **_options(function))(function)
-        if numba.config.DISABLE_JIT:
-            return dispatcher
-        with contextlib.suppress(RuntimeError):  # No folder can be written to.
-            dispatcher.enable_caching()
-        with (
-            global_compiler_lock,
-            collector_paused(),
-            event.install_listener("numba:compile", _Watcher()),
-        ):
-            try:
-                dispatcher.compile(signature)
-            except OSError:  # The disk is full; the kernel is compiled, only not kept.
-                if not dispatcher.signatures:
-                    raise
-        dispatcher.disable_compile()
+    hints = function.__annotations__
+    signature = tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
+    dispatcher = numba.njit(nogil=True, **_options(function))(function)
+    if numba.config.DISABLE_JIT:
         return dispatcher
-
-    return build
+    with contextlib.suppress(RuntimeError):  # No folder can be written to.
+        dispatcher.enable_caching()
+    with (
+        global_compiler_lock,
+        collector_paused(),
+        event.install_listener("numba:compile", _Watcher()),
+    ):
+        try:
+            dispatcher.compile(signature)
+        except OSError:  # The disk is full; the kernel is compiled, only not kept.
+            if not dispatcher.signatures:
+                raise
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 class _Watcher(event.Listener):

@@ -3,23 +3,29 @@
 A chunk is the rows from `first` on, as many as the last axis of the per-row array.
 """
 
-import numpy as np
+from typing import Annotated
 
+import numpy as np
+from numba import i8, u4, u8
+
+from formpen.solver.kernels.arguments import Matrices, Matrix, Positions, Vector
 from formpen.solver.kernels.compiling import kernel, long_loops
 
 # Positions are unsigned, which spares each use a test for counting from the end.
-_Z = "f8[:, ::1], u4[:, ::1], u8[:, ::1], i8"
-_T = "u8[::1], u8[::1], f8[:, ::1], i8[::1]"
+Codes = Annotated[np.ndarray, u4[:, ::1]]
+Strips = Annotated[np.ndarray, u8[:, ::1]]
+Places = Annotated[np.ndarray, u8[::1]]
+First = Annotated[int, i8]
 
 
-@kernel(f"void({_Z}, f8[:, ::1], f8[:, ::1])")
+@kernel
 def add_effects(
-    dense: np.ndarray,
-    codes: np.ndarray,
-    strips: np.ndarray,
-    first: int,
-    coefficients: np.ndarray,
-    predictors: np.ndarray,
+    dense: Matrix,
+    codes: Codes,
+    strips: Strips,
+    first: First,
+    coefficients: Matrix,
+    predictors: Matrix,
 ) -> None:
     """predictors (k, rows) += coefficients (k, width) · Zᵀ"""
     lanes, count = predictors.shape
@@ -38,14 +44,14 @@ def add_effects(
                 predictors[a, i] += coefficients[a, start + code[i]] * value[i]
 
 
-@kernel(f"void({_Z}, f8[:, ::1], f8[:, ::1])")
+@kernel
 def sum_by_level(
-    dense: np.ndarray,
-    codes: np.ndarray,
-    strips: np.ndarray,
-    first: int,
-    residuals: np.ndarray,
-    sums: np.ndarray,
+    dense: Matrix,
+    codes: Codes,
+    strips: Strips,
+    first: First,
+    residuals: Matrix,
+    sums: Matrix,
 ) -> None:
     """sums (k, width) += residuals (k, rows) · Z"""
     lanes, count = residuals.shape
@@ -65,14 +71,14 @@ def sum_by_level(
                 sums[a, start + code[i]] += residuals[a, i] * value[i]
 
 
-@kernel(f"void({_Z}, f8[:, ::1], f8[:, :, ::1])")
+@kernel
 def cross_tabulate(
-    dense: np.ndarray,
-    codes: np.ndarray,
-    strips: np.ndarray,
-    first: int,
-    weights: np.ndarray,
-    tables: np.ndarray,
+    dense: Matrix,
+    codes: Codes,
+    strips: Strips,
+    first: First,
+    weights: Matrix,
+    tables: Matrices,
 ) -> None:
     """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, and mirrors them."""
     for lane in range(len(weights)):
@@ -93,15 +99,15 @@ def cross_tabulate(
                 tables[lane, column, row] = tables[lane, row, column]
 
 
-@kernel(f"void({_T}, f8[:, ::1], f8[::1], f8[:, ::1])")
+@kernel
 def to_raw(
-    starts: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    chain: np.ndarray,
-    theta: np.ndarray,
-    carried: np.ndarray,
-    raw: np.ndarray,
+    starts: Places,
+    rows: Places,
+    values: Matrix,
+    chain: Positions,
+    theta: Matrix,
+    carried: Vector,
+    raw: Matrix,
 ) -> None:
     """raw += T·θ in each lane; `carried` is scratch like one θ, all zeros."""
     for lane in range(len(theta)):
@@ -115,15 +121,15 @@ def to_raw(
                     carried[chain[j]] += amount
 
 
-@kernel(f"void({_T}, f8[:, :, ::1], f8[:, :, ::1])")
+@kernel
 @long_loops
 def to_coded(
-    starts: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    chain: np.ndarray,
-    raw: np.ndarray,
-    coded: np.ndarray,
+    starts: Places,
+    rows: Places,
+    values: Matrix,
+    chain: Positions,
+    raw: Matrices,
+    coded: Matrices,
 ) -> None:
     """coded (lanes, columns, k) += Tᵀ · raw (lanes, width, k)"""
     count = coded.shape[2]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formpen.solver.kernels.arguments import Weights
 from formpen.solver.kernels.compiling import inlined, inner
 from formpen.solver.kernels.ordering import pool_violators, sort_positions
 from formpen.solver.kernels.pointers import Pointer, at
@@ -36,16 +37,13 @@ class Penalty(NamedTuple):
 
 @inner
 def lane_penalty(
-    lam: float,
-    edges: Pointer,
-    columns: np.ndarray,
-    groups: np.ndarray,
-    order: Pointer,
-    runs: np.ndarray,
+    lam: float, weights: Weights, lane: int, order: Pointer, runs: np.ndarray
 ) -> Penalty:
+    own = min(lane, len(weights.columns) - 1)
+    columns, groups = weights.columns[own], weights.groups[own]
     return Penalty(
         lam,
-        edges,
+        at(weights.edges, 0),
         at(columns, 0),
         at(columns, 1),
         at(columns, 2),

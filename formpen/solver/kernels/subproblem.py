@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from formpen.solver.kernels.arguments import (
+    Factor,
+    Matrix,
+    Positions,
+    Scratch,
+    Stored,
+    Task,
+    Vector,
+    Weights,
+)
 from formpen.solver.kernels.compiling import SOURCES, kernel
 from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face
 from formpen.solver.kernels.line_search import search_line
 from formpen.solver.kernels.pointers import at
 from formpen.solver.kernels.proximal import evaluate, lane_penalty, prox
-from formpen.solver.kernels.quadratic import (
-    Quadratic,
-    clear,
-    dot,
-)
+from formpen.solver.kernels.quadratic import Quadratic, clear, dot
 from formpen.solver.kernels.sweep import sweep
 from formpen.solver.kernels.working_set import build_factor, choose_groups
 
@@ -28,94 +34,49 @@ _DIRECT_SIZE = 48
 def _build_kernels(sources: int) -> tuple[Any, Any]:
     """Each kernel mentions `sources`, so that it is compiled anew when any callee changes."""
 
-    @kernel(
-        "void(i8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8, b1, "
-        "i8[::1], f8[:, :, ::1], f8[:, :, ::1], "
-        "i8[:, ::1], i8[:, ::1], u4[::1], f8[::1], f4[:, ::1], f8[:, ::1], "
-        "f4[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[:, :, :, ::1], "
-        "f8[::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], "
-        "f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1])"
-    )
+    @kernel
     def minimize_models(
-        lanes: np.ndarray,
-        lam: np.ndarray,
-        tolerance: np.ndarray,
-        loss: np.ndarray,
-        damping: np.ndarray,
-        singular: float,
-        direct: bool,
-        edges: np.ndarray,
-        column_weights: np.ndarray,
-        group_weights: np.ndarray,
-        begin: np.ndarray,
-        length: np.ndarray,
-        position: np.ndarray,
-        value: np.ndarray,
-        factor: np.ndarray,
-        diagonal: np.ndarray,
-        z: np.ndarray,
-        starts: np.ndarray,
-        rows: np.ndarray,
-        values: np.ndarray,
-        roots: np.ndarray,
-        units: np.ndarray,
-        gradient: np.ndarray,
-        anchor: np.ndarray,
-        result: np.ndarray,
-        report: np.ndarray,
-        floats: np.ndarray,
-        integers: np.ndarray,
-        states: np.ndarray,
-        matrix: np.ndarray,
+        lanes: Positions,
+        task: Task,
+        weights: Weights,
+        stored: Stored,
+        factor: Factor,
+        scratch: Scratch,
+        result: Matrix,
+        report: Matrix,
     ) -> None:
-        """For each of `lanes`, moves `result` from `anchor` to the model's minimum.
+        """For each of `lanes`, moves `result` from the anchor to the model's minimum.
 
         `report` gets the fall in the objective, the penalty before and after, the largest
-        change in `units`, and whether the minimum was reached.
+        change in the task's units, and whether the minimum was reached.
         """
+        floats, integers, states, matrix, _ = scratch
+        edges, direct = weights.edges, task.direct
         chosen = integers[0, : len(edges) - 1]
         for lane in lanes:
-            mine = min(lane, len(column_weights) - 1)
-            penalty = lane_penalty(
-                lam[lane],
-                at(edges, 0),
-                column_weights[mine],
-                group_weights[mine],
-                at(integers, 3),
-                floats[14:17],
-            )
+            penalty = lane_penalty(task.lam[lane], weights, lane, at(integers, 3), floats[14:17])
             model = Quadratic(
-                len(z) > 0,
+                len(factor.z) > 0,
                 states.shape[1],
-                at(begin, lane),
-                at(length, lane),
-                at(position, 0),
-                at(value, 0),
-                at(factor, 0),
+                at(stored.begin, lane),
+                at(stored.length, lane),
+                at(stored.position, 0),
+                at(stored.value, 0),
+                at(scratch.factor, 0),
                 at(floats, 13),
-                at(diagonal, lane),
-                at(gradient, lane),
+                at(stored.diagonal, lane),
+                at(task.gradient, lane),
             )
             theta, state, caution = at(result, lane), at(states, 0), at(floats, 17)
             groups = chosen[: choose_groups(model, penalty, theta, chosen)]
             if model.factored:
-                build_factor(
-                    model,
-                    penalty,
-                    groups,
-                    z,
-                    at(starts, 0),
-                    at(rows, 0),
-                    at(values, lane),
-                    roots[lane],
-                    state,
-                    at(states, 1),
-                )
+                build_factor(model, penalty, groups, factor, lane, state, at(states, 1))
             clear(state, model.state_size)
             before = evaluate(penalty, groups, theta, at(floats, 0))
             for group in groups:
                 caution[group] = 1.0
-            enough = tolerance[lane] * (loss[lane] + before)
+            objective, damping = task.loss[lane] + before, task.damping[lane]
+            enough = task.tolerance[lane] * objective
             face = Face(
                 at(integers, 1),
                 at(integers, 4),
@@ -132,9 +93,9 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 at(states, 1),
                 at(states, 2),
                 at(matrix, 0),
-                1e-14 * (loss[lane] + before),
-                singular,
-                damping[lane] + model.factored * (1e-11 if direct else 1e-7),
+                1e-14 * objective,
+                task.singular,
+                damping + model.factored * (1e-11 if direct else 1e-7),
             )
             negligible = 0.0 if direct else enough / (10 + result.shape[1])
             total, reached, inside, factors = 0.0, False, False, direct
@@ -171,37 +132,28 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                         break
                 crowded |= attempt >= 3 and not inside
                 # More rounds would only undo the damping.
-                reached = inside and (gain <= enough or (damping[lane] > 0.0 and attempt >= 2))
+                reached = inside and (gain <= enough or (damping > 0.0 and attempt >= 2))
                 # A model that promises far more than the whole loss no longer describes it.
-                if reached or work > _WORK or not total < 1e3 * (loss[lane] + before):
+                if reached or work > _WORK or not total < 1e3 * objective:
                     break
             after, moved = evaluate(penalty, groups, theta, at(floats, 0)), 0.0
             for group in groups:
                 for j in range(edges[group], edges[group + 1]):
-                    moved = max(moved, abs(theta[j] - anchor[lane, j]) * units[j])
+                    moved = max(moved, abs(theta[j] - task.anchor[lane, j]) * task.units[j])
             report[0, lane], report[1, lane], report[2, lane] = total, before, after
             report[3, lane], report[4, lane] = moved, reached and sources >= 0
 
-    @kernel("f8(i8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1], i8[::1])")
-    def zeroing_lambda(
-        edges: np.ndarray,
-        column_weights: np.ndarray,
-        group_weights: np.ndarray,
-        pull: np.ndarray,
-        scratch: np.ndarray,
-        order: np.ndarray,
-    ) -> float:
+    @kernel
+    def zeroing_lambda(weights: Weights, pull: Vector, scratch: Matrix, order: Positions) -> float:
         """The smallest λ at which the proximal map of `pull` is 0, found by bisection."""
         metric, out, largest = at(scratch, 0), at(scratch, 1), 0.0
-        for group in range(len(edges) - 1):
-            start, stop = edges[group], edges[group + 1]
+        for group in range(len(weights.edges) - 1):
+            start, stop = weights.edges[group], weights.edges[group + 1]
             low, high, lam = largest, np.inf, largest
             while sources >= 0 and high > low * (1.0 + 1e-14) and low < 1e250:
                 for j in range(start, stop):
                     scratch[2, j] = pull[j]
-                penalty = lane_penalty(
-                    lam, at(edges, 0), column_weights, group_weights, at(order, 0), scratch[3:]
-                )
+                penalty = lane_penalty(lam, weights, 0, at(order, 0), scratch[3:])
                 prox(penalty, group, at(scratch, 2), metric, out)
                 if dot(at(out, start), at(out, start), stop - start) > 0.0:
                     low = max(lam, 1e-250)

@@ -5,11 +5,7 @@ import numpy as np
 from formpen.solver.kernels.compiling import inner
 from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import Penalty, prox
-from formpen.solver.kernels.quadratic import (
-    Quadratic,
-    add_column,
-    read_slope,
-)
+from formpen.solver.kernels.quadratic import Quadratic, add_column, read_slope
 
 
 @inner

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formpen.solver.kernels.arguments import Factor
 from formpen.solver.kernels.compiling import inner
 from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import Penalty
@@ -41,15 +42,14 @@ def build_factor(
     model: Quadratic,
     penalty: Penalty,
     groups: np.ndarray,
-    z: np.ndarray,
-    starts: Pointer,
-    rows: Pointer,
-    values: Pointer,
-    root: np.ndarray,
+    factor: Factor,
+    lane: int,
     coded: Pointer,
     column: Pointer,
 ) -> None:
     """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
+    z, starts, rows = factor.z, at(factor.starts, 0), at(factor.rows, 0)
+    values, root = at(factor.values, lane), factor.roots[lane]
     (width, count), predictors, used = z.shape, len(root), 0
     for group in groups:
         for j in range(penalty.edges[group], penalty.edges[group + 1]):

@@ -1,0 +1,67 @@
+"""What kernels are handed. The annotations are also their numba types."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numba import b1, f4, f8, i8, u4
+
+Vector = Annotated[np.ndarray, f8[::1]]
+Matrix = Annotated[np.ndarray, f8[:, ::1]]
+Matrices = Annotated[np.ndarray, f8[:, :, ::1]]
+Singles = Annotated[np.ndarray, f4[:, ::1]]
+Positions = Annotated[np.ndarray, i8[::1]]
+PositionRows = Annotated[np.ndarray, i8[:, ::1]]
+
+
+class Task(NamedTuple):
+    """The point to step from, and how exactly. All but `units` have an item for each lane."""
+
+    anchor: Matrix
+    gradient: Matrix
+    loss: Vector
+    lam: Vector
+    tolerance: Vector
+    damping: Vector
+    units: Vector
+    singular: Annotated[float, f8]
+    # Whether faces are factored rather than iterated on.
+    direct: Annotated[bool, b1]
+
+
+class Weights(NamedTuple):
+    """The arrays of `PenaltyWeights`."""
+
+    edges: Positions
+    columns: Matrices
+    groups: Matrices
+
+
+class Stored(NamedTuple):
+    """H by lane, as `Quadratic` describes it. A factored model uses it as scratch."""
+
+    begin: PositionRows
+    length: PositionRows
+    position: Annotated[np.ndarray, u4[::1]]
+    value: Vector
+    diagonal: Matrix
+
+
+class Factor(NamedTuple):
+    """What F = rootᵀ·Z·T is built from; empty where H is stored."""
+
+    # Zᵀ, then T by column with values for each lane, then each lane's roots.
+    z: Singles
+    starts: Positions
+    rows: Positions
+    values: Matrix
+    roots: Annotated[np.ndarray, f8[:, :, :, ::1]]
+
+
+class Scratch(NamedTuple):
+    """One thread's room to work in."""
+
+    floats: Matrix
+    integers: PositionRows
+    states: Matrix
+    matrix: Vector
+    factor: Singles
