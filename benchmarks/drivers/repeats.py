@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-MOST_RUNS = 5
+MOST_RUNS = 25
 REPEAT_SECONDS = 2.0
 
 Answer = TypeVar("Answer")

@@ -109,7 +109,9 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                         model, penalty, groups, theta, state, floats, caution, negligible, hurdle
                     )
                     total, hurdle = total + fall, best / 2.0
-                reached = inside and gain <= 0.1 * enough and not direct
+                # Among correlated columns a sweep sees little of the gain, until a step has ended
+                # inside the face. It sees next to none where the start was extrapolated exactly.
+                reached = gain <= (0.1 if inside else 1e-8) * enough and not direct
                 if reached:
                     break
                 # If sweeps keep undoing the steps' work, go on from edge to edge for longer.
