@@ -13,6 +13,7 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 from formpen.collector import collector_paused
+from formpen.solver.kernels.pipeline import INNER_PIPELINE
 
 # Without the runtime (_nrt) there is no counting of references, which would cost more than the
 # small loops.
@@ -36,14 +37,15 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
     return _OPTIONS | ({"fastmath": {"reassoc", "contract"}} if function in _VECTORIZED else {})
 
 
-def inner(function: Callable[..., Any]) -> Any:
+def inner(function: Callable[..., Any], forceinline: bool = False) -> Any:
     """A function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_options(function))(function)
+    options = _options(function) | {"no_cpython_wrapper": True, "forceinline": forceinline}
+    return numba.njit(pipeline_class=INNER_PIPELINE, **options)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """An inner function so small that passing its arguments would cost more than its work."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_options(function))(function)
+    return inner(function, forceinline=True)
 
 
 def long_loops(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -131,7 +131,8 @@ def _multiply(model: Quadratic, face: Face, size: int, vector: Pointer, out: Poi
     for k in range(size):
         if vector[k] != 0.0:
             move_member(model, face, k, vector[k])
-    for k in range(size):
+    # Backwards, to begin with the columns that are still in the cache.
+    for k in range(size - 1, -1, -1):
         bent = face.stiffness[k] * vector[k] - face.bend[k] * face.part_sums[face.part[k]]
         out[k] = member_slope(model, face, k) + bent
 
@@ -145,9 +146,9 @@ def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, 
     give, lean, part, sums = at(face.vectors, 3), at(face.vectors, 4), face.part, face.part_sums
     for k in range(size):
         face.step[k] = direction[k] = sums[part[k]] = 0.0
-        residual[k], give[k] = face.descent[k], 1.0 / (face.scale[k] + face.bend[k] ** 2)
+        residual[k], give[k] = face.descent[k], 1.0 / (face.scale[k] + face.bend[k] ** 2.0)
     for k in range(size):
-        sums[part[k]] += face.bend[k] ** 2 * give[k]
+        sums[part[k]] += face.bend[k] ** 2.0 * give[k]
     for k in range(size):
         lean[k] = face.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], face.singular))
     clear(face.step_state, model.state_size)

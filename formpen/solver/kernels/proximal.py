@@ -137,7 +137,7 @@ def prox(penalty: Penalty, group: int, pull: Pointer, metric: Pointer, out: Poin
                 if (signed and out[j] < 0.0) == side:
                     stiffness = metric[j] + 2.0 * penalty.lam * penalty.square[j]
                     inverse = 1.0 / (stiffness * radius + threshold)
-                    share = (out[j] * inverse) ** 2
+                    share = (out[j] * inverse) ** 2.0
                     squares += share
                     slope += share * stiffness * inverse
             size = math.sqrt(squares)

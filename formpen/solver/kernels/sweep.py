@@ -41,10 +41,10 @@ def sweep(
             prox(penalty, group, pull, metric, out)
             bound, unused, same_face, leaves = 0.0, 0.0, least == 0.0, False
             for j in range(start, stop):
-                bound += metric[j] * (out[j] - theta[j]) ** 2
+                bound += metric[j] * (out[j] - theta[j]) ** 2.0
                 if least > 0.0:
                     # A rare level's step is short for its own curvature; count what it could gain.
-                    unused += (least * (out[j] - theta[j])) ** 2 / max(
+                    unused += (least * (out[j] - theta[j])) ** 2.0 / max(
                         model.diagonal[j], least / 1e6
                     )
                 same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
