@@ -71,6 +71,8 @@ def test_any_printed_formula_parses_back(terms, arithmetic):
         ("y ~ dummy(f, ref=none, scale=true)", "y ~ dummy(f, ref=None, scale=TRUE)"),
         ("y ~ dummy(f, ref=none, scale=false)", "y ~ dummy(f, ref=NONE, scale=False)"),
         ("y ~ x", "`y` ~ `x`"),
+        ("y ~ std( a , b.c , d , ddof = 0 )", "y ~ std(a,b.c,\n d, ddof=0)"),
+        ("y ~ block( a, b, c:d, e )", "y ~ block(a, b, c:d, e,)"),
     ],
 )
 def test_spellings_of_one_formula(text, other_spelling):
@@ -142,3 +144,9 @@ def test_python_is_not_evaluated(data, term, capsys):
     with pytest.raises(formpen.FormulaError):
         formpen.fit(f"y ~ {term}", data)
     assert capsys.readouterr().out == ""
+
+
+def test_each_name_in_a_list_knows_its_place():
+    text = "y ~ std(dose,  größe ,x.2, ddof=0)"
+    spans = [node.span for node in formpen.parse(text).terms.arguments]
+    assert [text[start:stop] for _, start, stop in spans] == ["dose", "größe", "x.2"]

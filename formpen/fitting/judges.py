@@ -1,5 +1,7 @@
 """How the fits along a path are scored: on held-out rows, or by an information criterion."""
 
+import functools
+
 import numpy as np
 
 from formpen import limits
@@ -16,6 +18,8 @@ from formpen.selection.rules import Criterion, CrossValidation, Holdout
 from formpen.solver.freedom import Face, shrinkages
 from formpen.solver.path import Path
 from formpen.solver.workers import Workers
+
+_WORTH_SHARING = 20_000
 
 
 class Judge:
@@ -47,7 +51,9 @@ class ByValidation(Judge):
     def score(
         self, trial: Trial, path: Path, lams: list[float], fits: list[np.ndarray]
     ) -> np.ndarray:
-        raw = [trial.raw(path, theta) for theta in fits]
+        raw = path.newton.rows.workers.map(
+            functools.partial(trial.raw, path), fits, worth_it=fits[0].size > _WORTH_SHARING
+        )
         errors = held_out_error(
             trial.judged_rows(path), trial.tests, raw, self._metric, path.newton.moments
         )

@@ -61,7 +61,9 @@ class Curvature:
     def _weigher(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> Weigher:
         """The curvature at θ in some lanes, by default the first `len(θ)`."""
         rows, chosen = self.rows, list(range(len(theta))) if lanes is None else lanes.tolist()
-        predict = rows.predictor(rows.to_raw(theta)[chosen])
+        predict = (
+            rows.predictor_at(theta) if lanes is None else rows.predictor(rows.to_raw(theta)[lanes])
+        )
         extra = self.damping[chosen] if len(theta) > 1 else self.damping.max(keepdims=True)
         if extra.any():
             problem, some = rows.problem, slice(0, min(len(rows.problem.y), 1000))

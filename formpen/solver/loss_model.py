@@ -67,7 +67,8 @@ class LossModel:
     def read(self, theta: np.ndarray, rough: bool = False, folds: Point | None = None) -> Point:
         """Given `folds` to stand for the other lanes, only lane 0, which needs more, is read."""
         read, last = slice(1 if folds else None), self._reading
-        fresh = Point(theta[read], *self.rows.loss_and_gradient(theta[read], rough))
+        own = theta[read]
+        fresh = Point(own, *self.rows.loss_and_gradient(own, rough))
         point = folds._replace(theta=theta).with_first(fresh) if folds else fresh
         if self.moments or not self._is_measured or not np.isfinite(point.loss).all():
             return point

@@ -101,14 +101,14 @@ class Path:
         size = self.theta.shape[1]
         is_sparse = size > 1000 and np.count_nonzero(self.theta[0]) < size / 8
         moving = np.flatnonzero(self.theta.any(axis=0)) if is_sparse else np.arange(size)
-        recent = [theta.take(moving, 1) if is_sparse else theta for _, theta in self._visited]
-        order = 2
+        recent, order = [theta for _, theta in self._visited], 2
         if len(lams) == 4 and size > 50:
             weights = [[0, *_lagrange(lams[1:3], lams[3]), -1], [*_lagrange(lams[:3], lams[3]), -1]]
-            diagonal = self.newton.curvature.diagonal[0, moving]
-            line, parabola = (weights @ np.array([theta[0] for theta in recent])) ** 2 @ diagonal
+            misses = weights @ np.array([theta[0].take(moving) for theta in recent])
+            line, parabola = misses**2 @ self.newton.curvature.diagonal[0, moving]
             order += bool(parabola < line / 2)
-        ahead = sum(map(np.multiply, _lagrange(lams[-order:], lam), recent[-order:]))
+        recent = [theta.take(moving, 1) if is_sparse else theta for theta in recent[-order:]]
+        ahead = sum(map(np.multiply, _lagrange(lams[-order:], lam), recent))
         # A coefficient is not carried past 0.
         start = ahead = ahead * (ahead * recent[-1] > 0)
         if is_sparse:

@@ -41,11 +41,16 @@ class Rows:
         # For squared error, tall data are read so seldom that starting a thread counts too.
         is_seldom = problem.family.quadratic and z.width < len(problem.y)
         self.large = self.cost > _WORTH_SHARING * (40 if is_seldom else 1)
-        everything, pieces = slice(0, len(problem.y)), workers.count if self.large else 1
+        self._pieces = workers.count if self.large else 1
         self._all_chunks = {
-            lanes: self.chunks(everything, lanes * self.predictors, pieces)
+            lanes: self.chunks(slice(0, len(problem.y)), lanes * self.predictors, self._pieces)
             for lanes in (1, problem.lanes)
         }
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def _is_wide(self) -> bool:
+        return "single" in vars(self)
 
     def chunks(self, rows: slice, arrays: int, pieces: int = 1) -> list[slice]:
         """Even slices of the rows, a multiple of `pieces`, for work on `arrays` numbers a row."""
@@ -87,6 +92,17 @@ class Rows:
 
         return predict
 
+    def predictor_at(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
+        """The same from θ. Wide data have few predictors, and dear ones, so the last are kept."""
+        if not self._is_wide:
+            return self.predictor(self.to_raw(theta))
+        if self._kept is None or self._kept[0] is not theta:
+            predict = self.predictor(self.to_raw(theta))
+            pieces = self.workers.map(predict, self._all_chunks[len(theta)], self.large)
+            self._kept = theta, np.concatenate(pieces, axis=2)
+        eta = self._kept[1]
+        return lambda chunk: eta[..., chunk].copy()
+
     def weigh(
         self, chunk: slice, values: np.ndarray, lanes: Iterable[int] | None = None
     ) -> np.ndarray:
@@ -105,12 +121,23 @@ class Rows:
         sums[:, : len(dense)] += values @ dense[:, chunk].T
         passes.sum_by_level(*self._z, chunk.start, values, sums)
 
-    def _add_rough_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:
-        z, sizes = self.single
+    def _rough_products(self, values: np.ndarray) -> np.ndarray:
+        """values (k, all rows) · Z in single precision, with the columns shared among workers."""
+        (z, sizes), count = self.single, len(values)
         largest = np.abs(values).max() or 1.0
-        scaled = np.ascontiguousarray(values.T / largest, np.float32)
-        products = (z.reshape(-1, _PANEL, z.shape[1])[:, :, chunk] @ scaled).reshape(len(z), -1)
-        sums += np.multiply(products[: len(sizes)].T, sizes * largest, order="C")
+        # BLAS works on four at a time, and is slow with those left over.
+        scaled = np.zeros((z.shape[1], count + (-count % 4 if count > 4 else 0)), np.float32)
+        scaled[:, :count] = values.T / largest
+        panels, sums = z.reshape(-1, _PANEL, z.shape[1]), np.empty((count, len(sizes)))
+
+        def multiply(some: slice) -> None:
+            columns = slice(some.start * _PANEL, some.stop * _PANEL)
+            units = sizes[columns] * largest
+            products = (panels[some] @ scaled).reshape(-1, scaled.shape[1])
+            np.multiply(products[: len(units), :count].T, units, out=sums[:, columns])
+
+        self.workers.map(multiply, even_slices(slice(0, len(panels)), self._pieces))
+        return sums
 
     @functools.cached_property
     def single(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,22 +167,29 @@ class Rows:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Half of each lane's deviance, and its gradient in θ; `rough` allows six digits."""
         problem, lanes = self.problem, len(theta)
-        predict = self.predictor(self.to_raw(theta))
-        add = self._add_rough_products if rough and "single" in vars(self) else self.add_products
+        predict = self.predictor_at(theta)
+        rough, count = rough and self._is_wide, lanes * self.predictors
+        slopes = np.empty((count, len(problem.y) * rough))
 
         def add_up(chunks: Iterator[slice], _: int) -> tuple[np.ndarray, np.ndarray]:
-            total, sums = np.zeros(lanes), np.zeros((lanes * self.predictors, problem.rows.width))
+            total, sums = np.zeros(lanes), np.zeros((count, 0 if rough else problem.rows.width))
             for chunk in chunks:
                 loss, slope = problem.family.evaluate(predict(chunk), problem.y[chunk])
                 total += self.weigh(chunk, loss).reshape(lanes, -1).sum(axis=1)
-                add(chunk, self.weigh(chunk, slope).reshape(len(sums), -1), sums)
+                slope = self.weigh(chunk, slope).reshape(count, -1)
+                if rough:
+                    slopes[:, chunk] = slope
+                else:
+                    self.add_products(chunk, slope, sums)
             return total, sums
 
-        shares = self.workers.share(add_up, self._all_chunks[lanes], self.large)
+        shares = self.workers.share(add_up, self._all_chunks[lanes], self.large and not rough)
         total, sums = shares[0]
         for more in shares[1:]:
             total += more[0]
             sums += more[1]
+        if rough:
+            sums = self._rough_products(slopes)
         return total - self.saturated[:lanes], self.to_coded(sums.reshape(lanes, -1, 1))[:, :, 0]
 
     @functools.cached_property

@@ -17,6 +17,7 @@ _OPTION_ALIASES = {"lambda": "λ", "alpha": "α"}
 # More than any rule of the grammar holds while it waits for its last part.
 _PARTS_PER_LEVEL = 8
 _ESCAPE = re.compile(r"""\\([\\`"'])""")
+_LISTED_NAME = re.compile(r"[^\s,]+")
 _CHARACTER_HINTS = {
     "\"'`": "A quotation is not closed.",
     "“”‘’": 'Use straight quotes: "like this".',
@@ -84,6 +85,8 @@ class _Builder:
             return tree.Option(name, nodes[0], span=self._span(parts[0], parts[0]))
         span = self._span(parts[0], parts[-1])
         if kind == "call":
+            if getattr(parts[1], "type", None) == "NAMES":
+                nodes[:0] = self._names(parts[1], depth + 1)
             arguments = tuple(node for node in nodes if not isinstance(node, tree.Option))
             options = tuple(node for node in nodes if isinstance(node, tree.Option))
             return tree.Call(parts[0].value, arguments, options, span=span)
@@ -93,6 +96,12 @@ class _Builder:
             return tree.Unary(parts[0].value, nodes[0], span=span)
         operators = tuple(token.value.replace("**", "^") for token in parts[1::2])
         return tree.Operation(operators, tuple(nodes), span=span)
+
+    def _names(self, token: lark.Token, depth: int) -> list[tree.Node]:
+        if depth > limits.NESTING:
+            raise _nesting_error()
+        found = _LISTED_NAME.finditer(self.text, token.start_pos or 0, token.end_pos or 0)
+        return [tree.Name(name[0], span=Span(self.text, *name.span())) for name in found]
 
     def _leaf(self, kind: str, token: lark.Token) -> tree.Node:
         span, text = self._span(token, token), token.value

@@ -45,9 +45,9 @@ def add_scaled(out: Pointer, amount: float, values: Pointer, count: int) -> None
 
 @inner
 @long_loops
-def add_product(out: Pointer, left: Pointer, right: Pointer, count: int) -> None:
+def add_product(out: Pointer, amount: float, left: Pointer, right: Pointer, count: int) -> None:
     for i in range(count):
-        out[i] += left[i] * right[i]
+        out[i] += amount * left[i] * right[i]
 
 
 @inner

@@ -70,7 +70,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             theta, state, caution = at(result, lane), at(states, 0), at(floats, 17)
             groups = chosen[: choose_groups(model, penalty, theta, chosen)]
             if model.factored:
-                build_factor(model, penalty, groups, factor, lane, state, at(states, 1))
+                build_factor(model, penalty, groups, factor, lane, state)
             clear(state, model.state_size)
             before = evaluate(penalty, groups, theta, at(floats, 0))
             for group in groups:

@@ -9,7 +9,6 @@ from formpen.solver.kernels.proximal import Penalty
 from formpen.solver.kernels.quadratic import (
     Quadratic,
     add_product,
-    add_scaled,
     clear,
     dot,
     set_scaled,
@@ -27,13 +26,16 @@ def choose_groups(model: Quadratic, penalty: Penalty, theta: Pointer, chosen: np
         wanted, up, down = not model.factored, 0.0, 0.0
         for j in range(penalty.edges[group], penalty.edges[group + 1]):
             wanted |= theta[j] != 0.0
-            if abs(model.gradient[j]) > lam * penalty.absolute[j]:
-                excess = (abs(model.gradient[j]) - lam * penalty.absolute[j]) ** 2
-                up += excess * (model.gradient[j] < 0.0 < penalty.upper[j])
-                down += excess * (model.gradient[j] > 0.0 > penalty.lower[j])
-        pull = max(up, down) if penalty.signed[group] != 0.0 else up + down
-        chosen[count] = group
-        count += wanted | (pull > (lam * penalty.norm[group]) ** 2)
+            slope = model.gradient[j]
+            excess = abs(slope) - lam * penalty.absolute[j]
+            if excess > 0.0:
+                # Without branches, since the sign cannot be foreseen.
+                up += excess * excess * ((slope < 0.0) & (penalty.upper[j] > 0.0))
+                down += excess * excess * ((slope > 0.0) & (penalty.lower[j] < 0.0))
+        if wanted | (up + down > 0.0):
+            pull = max(up, down) if penalty.signed[group] != 0.0 else up + down
+            chosen[count] = group
+            count += wanted | (pull > (lam * penalty.norm[group]) ** 2.0)
     return count
 
 
@@ -44,7 +46,6 @@ def build_factor(
     groups: np.ndarray,
     factor: Factor,
     lane: int,
-    coded: Pointer,
     column: Pointer,
 ) -> None:
     """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
@@ -53,20 +54,12 @@ def build_factor(
     (width, count), predictors, used = z.shape, len(root), 0
     for group in groups:
         for j in range(penalty.edges[group], penalty.edges[group + 1]):
-            clear(coded, model.state_size)
-            for k in range(starts[j], starts[j + 1]):
-                add_scaled(
-                    at(coded, rows[k] // width * count), values[k], at(z, rows[k] % width), count
-                )
             clear(column, model.state_size)
-            for a in range(predictors):
+            for k in range(starts[j], starts[j + 1]):
+                own = at(root, rows[k] // width)
                 for b in range(predictors):
-                    add_product(
-                        at(column, b * count),
-                        at(coded, a * count),
-                        at(at(root, a), b * count),
-                        count,
-                    )
+                    out, weights = at(column, b * count), at(own, b * count)
+                    add_product(out, values[k], at(z, rows[k] % width), weights, count)
             model.diagonal[j] = dot(column, column, model.state_size)
             model.begin[j], model.size[j] = used, np.sqrt(model.diagonal[j])
             set_scaled(
