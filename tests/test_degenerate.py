@@ -9,6 +9,7 @@ from matrices import level_effects, standardized
 from numpy.testing import assert_allclose
 from oracle import Group, Problem, assert_optimal
 from samples import SITES, labelled, wide_clinic
+from scipy.optimize import linprog
 
 import formpen
 
@@ -151,3 +152,40 @@ def test_folds_without_an_optimum_are_reported_once(separated):
         fit = formpen.fit("sick ~ x1 + marker | free(marker) + ridge(λ=cv, grid=3)", separated)
     assert len(caught) == 1
     assert not fit.converged
+
+
+def noise(rows, columns):
+    """The frame, and its centred columns and response."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, columns)) * np.exp(random.normal(size=columns) / 2)
+    y = random.normal(size=rows)
+    return pd.DataFrame(x).add_prefix("x").assign(y=y), x - x.mean(axis=0), y - y.mean()
+
+
+@pytest.mark.parametrize("lam", [1e-6, 1e-12, 1e-320])
+@pytest.mark.parametrize("shape", [(20, 30), (30, 400), (20, 2500)])
+def test_faint_ridge_on_wide_data_has_the_least_squares(shape, lam):
+    data, x, y = noise(*shape)
+    fit = formpen.fit(f"y ~ raw(.) | ridge(λ={lam})", data)
+    expected = np.linalg.pinv(x, 1e-10) @ y
+    assert_allclose(fit.coef.iloc[1:], expected, atol=2e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("lam", [1e-8, 1e-12, 1e-320])
+@pytest.mark.parametrize("shape", [(20, 30), (30, 400), (60, 2500)])
+def test_faint_lasso_on_wide_data_has_the_least_absolute_sum(shape, lam):
+    data, x, y = noise(*shape)
+    fit = formpen.fit(f"y ~ raw(.) | lasso(λ={lam})", data)
+    up, down = linprog(np.ones(2 * shape[1]), A_eq=np.c_[x, -x][1:], b_eq=y[1:]).x.reshape(2, -1)
+    assert_allclose(fit.coef.iloc[1:], up - down, atol=1e-7)
+    assert np.count_nonzero(fit.coef) == shape[0]
+
+
+@pytest.mark.parametrize("lam", [1e-6, 1e-14])
+@pytest.mark.parametrize("levels", [5, 1200])
+def test_faint_ridge_still_centres_each_factor(levels, lam):
+    random = np.random.default_rng(0)
+    a, b = random.integers(levels, size=(2, 10_000))
+    data = {"a": a, "b": b, "y": np.sin(a) + np.cos(b) + random.normal(size=len(a))}
+    coef = formpen.fit(f"y ~ dummy(a, b) | ridge(λ={lam})", data).coef
+    assert_allclose([coef.filter(like=f"{name}[").mean() for name in "ab"], 0, atol=1e-5)

@@ -1,6 +1,7 @@
 """Fits along falling values of λ, each started from those before."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,9 @@ _PATH, _FOLD, _FINAL = 3e-8, 1e-6, 1e-14
 # From here on, only a coefficient with no finite optimum still moves.
 _NEAR = 1e-9
 _STAGES = 150
+# Where the data leave a direction open, only a penalty that is still felt can settle it. So the
+# way to a tiny λ leads through these shares of a telling one.
+_FADING = np.array([1e-6, 1e-8, 1e-10, 1e-12, 1e-14])
 
 
 class Path:
@@ -117,14 +121,29 @@ class Path:
         return self.penalty.clip(start)
 
     def approach(self, lam: float) -> np.ndarray:
-        """The solution at one λ, reached in stages where a jump would let in too many columns."""
-        if lam > 0 and self.problem.transform.width > min(100, len(self.problem.y)):
-            top, first_loss = self.ends()[0], self.newton.loss
-            stages = min(int(3 * np.log(top / lam)) + 2, _STAGES) if top > lam else 0
-            for stage in np.geomspace(max(top, lam), lam, stages)[1:-1]:
-                # Once the rows are fitted exactly, every column that will enter has done so.
-                if self.newton.converged and (self.newton.loss > 1e-10 * first_loss).any():
-                    self.advance(stage)
+        """The solution at one λ, reached in stages where a jump would go astray."""
+        problem, newton = self.problem, self.newton
+        if not lam:
+            return self.advance(lam)
+        reached, first_loss, is_fitted = np.inf, newton.loss, False
+        if problem.transform.width > min(100, len(problem.y)):
+            # A jump would let in too many columns, until the rows are all but fitted exactly.
+            top, first_loss = self.ends()[0], newton.loss
+            bottom = max(lam, top * 1e-40)
+            count = min(int(3 * np.log(top / bottom)) + 2, _STAGES) if top > lam else 0
+            for stage in np.geomspace(max(top, lam), bottom, count)[1:-1]:
+                if newton.converged and not is_fitted:
+                    self.advance(reached := stage)
+                    is_fitted = bool((newton.loss <= 1e-8 * first_loss).all())
+        fading, penalty = _FADING * problem.telling_lambda(), self.penalty
+        for stage in [*fading[(lam < fading) & (fading < reached)], *[lam] * is_fitted]:
+            if is_fitted:
+                penalty = penalty.pinned(penalty.selects & ~self.theta.any(axis=0))
+            goal = Goal(stage, penalty, np.full(problem.lanes, _FINAL), exact=True)
+            self.theta, self._visited = newton.solve(self.theta, goal), []
+        if is_fitted and lam < fading[-1] and (newton.loss <= 1e-14 * first_loss).all():
+            # A column that entered now would do so on rounding alone.
+            self.problem, self.penalty = replace(problem, penalty=penalty), penalty
         return self.advance(lam)
 
     def finish(self, lam: float) -> tuple[np.ndarray, np.ndarray]:

@@ -52,6 +52,15 @@ class Problem:
         """Each lane's share of the weight, and so of λ."""
         return self.lane_weights / self.lane_weights[0]
 
+    def telling_lambda(self) -> float:
+        """The λ at which a typical coefficient's penalty is about the whole loss; 0 if none."""
+        penalty, units = self.penalty, self.units
+        norms = np.repeat(penalty.norm[0], np.diff(penalty.edges))
+        costs = np.sort((penalty.absolute[0] + norms + penalty.square[0] / units) / units)
+        costs = costs[costs > 0]
+        loss = self.y**2 @ self.weights if self.family.quadratic else self.lane_weights[0]
+        return float(loss / costs[len(costs) // 2]) if costs.size else 0.0
+
     def first_lane(self) -> "Problem":
         """The fit to all rows alone."""
         return replace(

@@ -138,8 +138,13 @@ def _multiply(model: Quadratic, face: Face, size: int, vector: Pointer, out: Poi
 
 
 @inner
-def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, most: int) -> bool:
-    """Sets the Newton step to within `enough` of its gain, and says whether that succeeded."""
+def conjugate_gradients(
+    model: Quadratic, face: Face, size: int, enough: float, most: int, wary: bool
+) -> bool:
+    """Sets the Newton step to within `enough` of its gain, and says whether that succeeded.
+
+    Directions that only a faint penalty bends show late, so a `wary` search bounds their gain.
+    """
     residual, direction, product = at(face.vectors, 0), at(face.vectors, 1), at(face.vectors, 2)
     # A small group is stiff in every direction but its own, so the preconditioner is the loss's
     # diagonal plus the penalty's whole curvature. Its inverse is diag(give) + lean·leanᵀ.
@@ -151,6 +156,10 @@ def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, 
         sums[part[k]] += face.bend[k] ** 2.0 * give[k]
     for k in range(size):
         lean[k] = face.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], face.singular))
+    softest = 1.0
+    for k in range(size if wary else 0):
+        if face.stiffness[k] > 2.0 * face.damping * face.scale[k]:
+            softest = min(softest, max(face.stiffness[k] / face.scale[k], face.singular))
     clear(face.step_state, model.state_size)
     previous, gain, recent = 1.0, 0.0, 0.0
     for iteration in range(most):
@@ -171,7 +180,8 @@ def conjugate_gradients(model: Quadratic, face: Face, size: int, enough: float, 
         previous, gain = current, gain + length * current / 2.0
         # The gains of the last few iterations estimate what is left.
         recent = 0.5 * recent + length * current / 2.0
-        if iteration >= 1 and recent * (iteration + 1) <= max(enough, 1e-3 * gain):
+        left = max(recent * (iteration + 1), wary * current / (2.0 * softest))
+        if iteration >= 1 and left <= max(enough, 1e-3 * gain):
             return True
     return False
 

@@ -121,7 +121,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                     if not (fits and (factors or size <= _DIRECT_SIZE)):
                         most = 20 + size // 2 if fits else 2000
                         # Where iterating fails once, it will on the faces that follow.
-                        factors = not conjugate_gradients(model, face, size, enough, most)
+                        factors = not conjugate_gradients(model, face, size, enough, most, direct)
                     iterated = not (fits and (factors or size <= _DIRECT_SIZE))
                     if not iterated:
                         cholesky(model, face, size)
