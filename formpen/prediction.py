@@ -12,7 +12,8 @@ from formpen.coding.new_rows import NewRows, read_new_rows
 from formpen.coding.values import read_numbers
 from formpen.coding.variables import Factor
 from formpen.errors import DataError, FormpenError
-from formpen.fitting.observing import read_amounts, total_offset
+from formpen.fitting.observing import read_amounts
+from formpen.fitting.offsets import total_offset
 from formpen.fitting.response import Response
 from formpen.model import Model
 from formpen.selection.metrics import likeliest, metric_for

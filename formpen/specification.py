@@ -22,7 +22,9 @@ SHARED_OPTIONS = {
     "min_ratio": options.number("a number between 0 and 1", lambda value: 1e-300 < value < 1),
 }
 COMMON_OPTIONS = {
-    "weight": options.number("a number from 0 to 1e100", lambda value: 0 <= value <= 1e100),
+    "weight": options.number(
+        "0 or a number from 1e-100 to 1e100", lambda value: value == 0 or 1e-100 <= value <= 1e100
+    ),
     "adaptive": options.flag,
 }
 

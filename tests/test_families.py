@@ -213,3 +213,24 @@ def test_a_multinomial_centres_free_terms_beside_uncentred_columns(terms):
     np.testing.assert_allclose(shuffled.coef, fit.coef, rtol=1e-5, atol=1e-6)
     link = fit.design.matrix(data) @ fit.theta
     np.testing.assert_allclose(fit.predict(type="link"), link, atol=1e-8)
+
+
+@pytest.mark.parametrize("left", ["poisson(visits)", "gamma(dose)", "binomial(sick)"])
+def test_an_exposure_without_its_logarithm_is_refused(data, left):
+    with pytest.raises(formpen.DataError, match=r"write offset\(log\(days\)\)"):
+        formpen.fit(f"{left} ~ x1 + offset(days)", data.assign(days=365 * data["exposure"]))
+
+
+def test_rows_marked_as_unexposed_count_for_nothing(data):
+    unexposed = (data["visits"] == 0) & (data["x2"] > data["x2"].median())
+    formula, data = "poisson(visits) ~ x1 + offset(mark)", data.assign(mark=-999.0 * unexposed)
+    expected = formpen.fit(formula, data[~unexposed]).coef
+    np.testing.assert_allclose(formpen.fit(formula, data).coef, expected, rtol=1e-8)
+
+
+def test_gamma_with_far_apart_offsets_has_its_closed_form(data):
+    data = data.assign(shift=np.linspace(0, 290, len(data)))
+    fit = formpen.fit("gamma(dose) ~ 1 + offset(shift)", data)
+    assert fit.converged
+    expected = np.log(np.mean(data["dose"] * np.exp(-data["shift"])))
+    assert fit.coef["Intercept"] == pytest.approx(expected, 1e-9)

@@ -63,3 +63,8 @@ def test_scores_whose_squares_overflow_are_refused():
 def test_compare_gives_its_own_example():
     with pytest.raises(formpen.FormulaError, match=r"formpen\.compare\("):
         formpen.compare(None, fuzz.frame())
+
+
+@pytest.mark.parametrize("seed", [322, 11797, 14089])
+def test_extreme_numbers_are_fitted_or_refused(seed):
+    assert fuzz.try_formula(seed) in {"refused", "parsed", "fitted"}

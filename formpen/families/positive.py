@@ -38,9 +38,16 @@ class LogLink(Family):
         return mean**self.power
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
-        top = 0.0 if offset is None else offset.max()
-        exposure = weights.sum() if offset is None else np.exp(offset - top) @ weights
-        return np.array([np.log(y @ weights / exposure) - top])
+        if offset is None:
+            return np.array([np.log(y @ weights / weights.sum())])
+        observed = _log_sum((1 - self.power) * offset, y * weights)
+        return np.array([observed - _log_sum((2 - self.power) * offset, weights)])
+
+
+def _log_sum(exponents: np.ndarray, weights: np.ndarray) -> float:
+    """log Σ weight · exp(exponent), without overflow."""
+    top = exponents[weights > 0].max()
+    return float(top + np.log(np.exp(np.minimum(exponents - top, 0)) @ weights))
 
 
 class Poisson(LogLink):

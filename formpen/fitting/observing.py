@@ -1,7 +1,7 @@
 """From a formula and a frame to a sample: choose the rows, then learn from them."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +16,13 @@ from formpen.coding.values import (
     label_of_variable,
     read_labels,
     read_numbers,
-    require_finite,
 )
 from formpen.collector import collector_paused
 from formpen.errors import DataError, FormulaError
 from formpen.families import Family, Gaussian
 from formpen.fitting.assignment import assign, named_terms
 from formpen.fitting.classes import GapsAdvice
+from formpen.fitting.offsets import require_link_scale, total_offset
 from formpen.fitting.request import Request
 from formpen.fitting.response import Response
 from formpen.fitting.sample import Sample
@@ -93,6 +93,8 @@ def observe(spec: Specification, request: Request) -> Sample:
         trials = response.trials if keep is None else response.trials[keep]
         row_weights = trials if row_weights is None else row_weights * trials
     _check_family(family, expansion, spec)
+    if (offset := total_offset(frame, offsets, keep, family)) is not None:
+        require_link_scale(offsets, offset, y, family)
     total = row_weights if cases is None else cases if row_weights is None else row_weights * cases
     penalties = [penalty for _, penalty in assigned]
     penalized = [penalty.penalizes for penalty in penalties]
@@ -117,24 +119,11 @@ def observe(spec: Specification, request: Request) -> Sample:
         family,
         None if keep is None else np.flatnonzero(keep),
         y,
-        total_offset(frame, offsets, keep, family),
+        offset,
         row_weights,
         cases,
         dropped,
     )
-
-
-def total_offset(
-    frame: Frame,
-    offsets: Sequence[tuple[tree.Node, np.ndarray]],
-    keep: np.ndarray | None,
-    family: Family,
-) -> np.ndarray | None:
-    """As it is added to the linear predictors."""
-    for node, values in offsets:
-        require_finite(frame, node, values, keep)
-    kept = [values if keep is None else values[keep] for _, values in offsets]
-    return family.offset_sign * np.sum(kept, axis=0) if kept else None
 
 
 def read_amounts(frame: Frame, given: Any, role: str) -> np.ndarray | None:
