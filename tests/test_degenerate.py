@@ -154,11 +154,11 @@ def test_folds_without_an_optimum_are_reported_once(separated):
     assert not fit.converged
 
 
-def noise(rows, columns):
+def noise(rows, columns, signal=0):
     """The frame, and its centred columns and response."""
     random = np.random.default_rng(0)
     x = random.normal(size=(rows, columns)) * np.exp(random.normal(size=columns) / 2)
-    y = random.normal(size=rows)
+    y = signal * x[:, 0] + random.normal(size=rows)
     return pd.DataFrame(x).add_prefix("x").assign(y=y), x - x.mean(axis=0), y - y.mean()
 
 
@@ -173,12 +173,13 @@ def test_faint_ridge_on_wide_data_has_the_least_squares(shape, lam):
 
 @pytest.mark.parametrize("lam", [1e-8, 1e-12, 1e-320])
 @pytest.mark.parametrize("shape", [(20, 30), (30, 400), (60, 2500)])
-def test_faint_lasso_on_wide_data_has_the_least_absolute_sum(shape, lam):
-    data, x, y = noise(*shape)
+@pytest.mark.parametrize("signal", [0, 1e4])
+def test_faint_lasso_on_wide_data_has_the_least_absolute_sum(shape, lam, signal):
+    data, x, y = noise(*shape, signal)
     fit = formpen.fit(f"y ~ raw(.) | lasso(λ={lam})", data)
     up, down = linprog(np.ones(2 * shape[1]), A_eq=np.c_[x, -x][1:], b_eq=y[1:]).x.reshape(2, -1)
     assert_allclose(fit.coef.iloc[1:], up - down, atol=1e-7)
-    assert np.count_nonzero(fit.coef) == shape[0]
+    assert signal or np.count_nonzero(fit.coef) == shape[0]
 
 
 @pytest.mark.parametrize("lam", [1e-6, 1e-14])

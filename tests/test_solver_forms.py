@@ -125,3 +125,12 @@ print(len(recorder.buffer))
     environment = os.environ | {"PYTHONUTF8": "1"}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
     assert done.stdout.split() == [b"0"], done.stderr
+
+
+def test_wide_fits_do_not_depend_on_the_number_of_threads():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(90, 2000))).add_prefix("x")
+    data["y"] = pd.qcut(data["x0"] + random.normal(size=90), 3)
+    formula = "ordinal(y) ~ . | lasso(λ=cv, grid=30)"
+    one, three = (formpen.fit(formula, data, n_jobs=count) for count in (1, 3))
+    np.testing.assert_allclose(one.cv["mean"], three.cv["mean"], rtol=1e-12)

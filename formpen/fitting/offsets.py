@@ -26,7 +26,8 @@ def total_offset(
 def require_link_scale(offsets: Offsets, total: np.ndarray, y: np.ndarray, family: Family) -> None:
     """Refuses an offset whose exponential would overflow, most often for want of a log()."""
     # Far below 0 is how a row with no exposure is marked.
-    sizes = np.where(y == 0, family.offset_sign * total, np.abs(total))
+    given = family.offset_sign * total
+    sizes = np.where((y == 0) & (given >= -1e9), given, np.abs(given))
     if not family.quadratic and sizes.max() > limits.OFFSET:
         node = max(offsets, key=lambda offset: np.nanmax(np.abs(offset[1])))[0]
         raise DataError(

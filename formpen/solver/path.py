@@ -38,6 +38,7 @@ class Path:
         self.penalty = problem.penalty.with_ties_broken()
         self._tolerance = np.minimum([_PATH] + [_FOLD] * (problem.lanes - 1), tolerance)
         self.theta = self.penalty.clip(np.tile(problem.start, (problem.lanes, 1)))
+        self._exact = False
         self._visited: list[tuple[float, np.ndarray]] = []
 
     def null_loss(self) -> float:
@@ -91,7 +92,7 @@ class Path:
         """Each lane's θ at the next λ."""
         start = self._extrapolate(lam)
         # At the first λ, a gradient's last digits decide that every term is exactly 0.
-        goal = Goal(lam, self.penalty, self._tolerance, rough=bool(self._visited))
+        goal = Goal(lam, self.penalty, self._tolerance, self._exact, rough=bool(self._visited))
         self.theta = self.newton.solve(start, goal, None if start is self.theta else self.theta)
         self._visited = [*self._visited[-3:], (lam, self.theta)]
         return self.theta
@@ -122,29 +123,34 @@ class Path:
 
     def approach(self, lam: float) -> np.ndarray:
         """The solution at one λ, reached in stages where a jump would go astray."""
-        problem, newton = self.problem, self.newton
-        if not lam:
-            return self.advance(lam)
-        reached, first_loss, is_fitted = np.inf, newton.loss, False
-        if problem.transform.width > min(100, len(problem.y)):
-            # A jump would let in too many columns, until the rows are all but fitted exactly.
-            top, first_loss = self.ends()[0], newton.loss
-            bottom = max(lam, top * 1e-40)
-            count = min(int(3 * np.log(top / bottom)) + 2, _STAGES) if top > lam else 0
-            for stage in np.geomspace(max(top, lam), bottom, count)[1:-1]:
-                if newton.converged and not is_fitted:
-                    self.advance(reached := stage)
-                    is_fitted = bool((newton.loss <= 1e-8 * first_loss).all())
-        fading, penalty = _FADING * problem.telling_lambda(), self.penalty
-        for stage in [*fading[(lam < fading) & (fading < reached)], *[lam] * is_fitted]:
-            if is_fitted:
-                penalty = penalty.pinned(penalty.selects & ~self.theta.any(axis=0))
-            goal = Goal(stage, penalty, np.full(problem.lanes, _FINAL), exact=True)
-            self.theta, self._visited = newton.solve(self.theta, goal), []
-        if is_fitted and lam < fading[-1] and (newton.loss <= 1e-14 * first_loss).all():
-            # A column that entered now would do so on rounding alone.
-            self.problem, self.penalty = replace(problem, penalty=penalty), penalty
+        problem = self.problem
+        if lam > 0:
+            is_broad = problem.transform.width > min(100, len(problem.y))
+            reached = self._admit_gradually(lam) if is_broad else np.inf
+            fading = _FADING * problem.telling_lambda()
+            for stage in fading[(lam < fading) & (fading < reached)]:
+                goal = Goal(stage, self.penalty, np.full(problem.lanes, _FINAL), exact=True)
+                self.theta, self._visited = self.newton.solve(self.theta, goal), []
         return self.advance(lam)
+
+    def _admit_gradually(self, lam: float) -> float:
+        """Nears λ in steps, as a jump would let in too many columns; returns the last step's λ."""
+        top, first_loss, reached = self.ends()[0], self.newton.loss, np.inf
+        bottom = max(lam, top * 1e-40)
+        count = min(int(3 * np.log(top / bottom)) + 2, _STAGES) if top > lam else 0
+        for stage in np.geomspace(max(top, lam), bottom, count)[1:-1]:
+            if not self.newton.converged:
+                break
+            self.advance(reached := stage)
+            if (self.newton.loss <= 1e-8 * first_loss).all():
+                # The residuals decide what enters, and are now all but lost in the objective.
+                self._exact, self._tolerance = True, np.full_like(self._tolerance, 1e-16)
+            if (self.newton.loss <= 1e-20 * first_loss).all():
+                # The rows are fitted exactly: a column that entered now would do so on rounding.
+                self.penalty = self.penalty.pinned(self.penalty.selects & ~self.theta.any(axis=0))
+                self.problem = replace(self.problem, penalty=self.penalty)
+                break
+        return reached
 
     def finish(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
         """Lane 0's θ to full precision, and how far each coefficient moved in the last stage."""

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -41,9 +41,11 @@ class Rows:
         # For squared error, tall data are read so seldom that starting a thread counts too.
         is_seldom = problem.family.quadratic and z.width < len(problem.y)
         self.large = self.cost > _WORTH_SHARING * (40 if is_seldom else 1)
-        self._pieces = workers.count if self.large else 1
+        # Wide data are split alike for any number of workers: in single precision, sums that
+        # differ in their last digit soon lead to visibly different steps.
+        pieces = 1 if not self.large else 2 if z.width > len(problem.y) else workers.count
         self._all_chunks = {
-            lanes: self.chunks(slice(0, len(problem.y)), lanes * self.predictors, self._pieces)
+            lanes: self.chunks(slice(0, len(problem.y)), lanes * self.predictors, pieces)
             for lanes in (1, problem.lanes)
         }
         self._kept: tuple[np.ndarray, np.ndarray] | None = None
@@ -136,7 +138,9 @@ class Rows:
             products = (panels[some] @ scaled).reshape(-1, scaled.shape[1])
             np.multiply(products[: len(units), :count].T, units, out=sums[:, columns])
 
-        self.workers.map(multiply, even_slices(slice(0, len(panels)), self._pieces))
+        self.workers.map(
+            multiply, even_slices(slice(0, len(panels)), self.workers.count), self.large
+        )
         return sums
 
     @functools.cached_property
@@ -171,7 +175,7 @@ class Rows:
         rough, count = rough and self._is_wide, lanes * self.predictors
         slopes = np.empty((count, len(problem.y) * rough))
 
-        def add_up(chunks: Iterator[slice], _: int) -> tuple[np.ndarray, np.ndarray]:
+        def add_up(chunks: Iterable[slice], _: int = 0) -> tuple[np.ndarray, np.ndarray]:
             total, sums = np.zeros(lanes), np.zeros((count, 0 if rough else problem.rows.width))
             for chunk in chunks:
                 loss, slope = problem.family.evaluate(predict(chunk), problem.y[chunk])
@@ -183,7 +187,11 @@ class Rows:
                     self.add_products(chunk, slope, sums)
             return total, sums
 
-        shares = self.workers.share(add_up, self._all_chunks[lanes], self.large and not rough)
+        chunks, worth_it = self._all_chunks[lanes], self.large and not rough
+        if self._is_wide:
+            shares = self.workers.map(add_up, [[chunk] for chunk in chunks], worth_it)
+        else:
+            shares = self.workers.share(add_up, chunks, worth_it)
         total, sums = shares[0]
         for more in shares[1:]:
             total += more[0]
