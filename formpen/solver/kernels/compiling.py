@@ -13,7 +13,7 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 from formpen.collector import collector_paused
-from formpen.solver.kernels.pipeline import INNER_PIPELINE
+from formpen.solver.kernels.pipeline import PIPELINE
 
 # Without the runtime (_nrt) there is no counting of references, which would cost more than the
 # small loops.
@@ -22,6 +22,7 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "no_rewrites": True,
     "_nrt": False,
+    "pipeline_class": PIPELINE,
 }
 
 # numba's cache notices edits to a kernel's own file only, but also keys on closures. A kernel
@@ -40,7 +41,7 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
 def inner(function: Callable[..., Any], forceinline: bool = False) -> Any:
     """A function that only kernels call."""
     options = _options(function) | {"no_cpython_wrapper": True, "forceinline": forceinline}
-    return numba.njit(pipeline_class=INNER_PIPELINE, **options)(function)
+    return numba.njit(**options)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -83,6 +84,11 @@ def kernel(function: Callable[..., Any]) -> Any:
                 raise
     dispatcher.disable_compile()
     return dispatcher
+
+
+# CPython keeps frames in chunks of 16 KB, and maps and unmaps one whenever calls cross their edge.
+# The compiler's deep calls do that for seconds; a frame this large brings a chunk that holds them.
+kernel.__code__ = kernel.__code__.replace(co_stacksize=1 << 16)
 
 
 class _Watcher(event.Listener):

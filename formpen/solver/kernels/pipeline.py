@@ -13,12 +13,23 @@ from numba.core import codegen, compiler
 _NEWEST_TRIED = (0, 68)
 
 
-class _InnerLibrary(codegen.JITCodeLibrary):
-    # Only its own optimization can vectorize a function, since its callers' does not.
-    is_vectorized = False
+class _KernelLibrary(codegen.JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        # The wrapper that unpacks Python's arguments is long, and runs only once in a call.
+        for function in module.functions:
+            if function.blocks and function.name.startswith("_ZN7cpython"):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
+        """Optimizing the whole module would only repeat this."""
         module.data_layout = self._codegen._data_layout
+
+
+class _InnerLibrary(_KernelLibrary):
+    # Only its own optimization can vectorize a function, since its callers' does not.
+    is_vectorized = False
 
     def _optimize_final_module(self) -> None:
         if self.is_vectorized:
@@ -34,12 +45,16 @@ class _InnerLibrary(codegen.JITCodeLibrary):
         super()._finalize_final_module()
 
 
-class _InnerCompiler(compiler.Compiler):
+class _Compiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
-        library = _InnerLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        library.is_vectorized = bool(self.state.flags.fastmath)
-        self.state.library = library
+        flags, target = self.state.flags, self.state.targetctx.codegen()
+        if flags.no_cpython_wrapper:
+            self.state.library = _InnerLibrary(target, function.__qualname__)
+            self.state.library.is_vectorized = bool(flags.fastmath)
+        else:
+            self.state.library = _KernelLibrary(target, function.__qualname__)
+            self.state.library.enable_object_caching()
         return super().compile_extra(function)
 
 
-INNER_PIPELINE = _InnerCompiler if numba.version_info.short <= _NEWEST_TRIED else compiler.Compiler
+PIPELINE = _Compiler if numba.version_info.short <= _NEWEST_TRIED else compiler.Compiler
