@@ -1,7 +1,7 @@
 """A numba pipeline that makes machine code of an inner function only as part of its kernel.
 
 Left to itself, numba optimizes and assembles each function on its own, then again inside every
-caller. That is a quarter of the first fit's wait.
+caller. That is about a quarter of the time to compile.
 """
 
 from typing import Any
