@@ -67,6 +67,7 @@ class LossModel:
     def read(self, theta: np.ndarray, rough: bool = False, folds: Point | None = None) -> Point:
         """Given `folds` to stand for the other lanes, only lane 0, which needs more, is read."""
         read, last = slice(1 if folds else None), self._reading
+        # One view for both, since `Rows.predictor_at` knows a θ by its identity.
         own = theta[read]
         fresh = Point(own, *self.rows.loss_and_gradient(own, rough))
         point = folds._replace(theta=theta).with_first(fresh) if folds else fresh
