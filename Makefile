@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The version in .python-version runs every test. On a newer one, those that need cvxpy are skipped.
+PYTHON ?= $(firstword $(foreach name,python$(shell cat .python-version) python3 python3.15,\
+	$(shell $(name) -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $(name))))
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -8,7 +10,7 @@ demo: $(VENV)/.installed
 	@$(BIN)/python examples/wisconsin.py
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -22,7 +24,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.scale
 
 $(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+	$(or $(PYTHON),$(error formpen needs Python 3.14 or later)) -m venv $(VENV)
 
 # The demo does not wait for the development tools to download.
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip

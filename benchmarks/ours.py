@@ -34,7 +34,7 @@ def formula(workload: Workload, row: Row, penalty: str) -> str:
     return f"{response} ~ {' + '.join(terms)} | {penalty}({', '.join(options)})"
 
 
-def time_formula(text: str, frame: pd.DataFrame) -> tuple[float, "formpen.Fit"]:
+def time_formula(text: str, frame: pd.DataFrame) -> tuple[float, formpen.Fit]:
     formpen.fit(text, frame)  # compiles or loads the kernels, which a peer is not charged for
     return min(timed_runs(lambda: formpen.fit(text, frame)), key=lambda run: run[0])
 
@@ -62,7 +62,7 @@ def _flat(theta: pd.Series | pd.DataFrame) -> np.ndarray:
     return theta.to_numpy().ravel(order="F")
 
 
-def _column_shift(fit: "formpen.Fit", frame: pd.DataFrame, problem: Problem) -> np.ndarray:
+def _column_shift(fit: formpen.Fit, frame: pd.DataFrame, problem: Problem) -> np.ndarray:
     """The constant by which each of formpen's coded columns exceeds the peers' column."""
     rows = np.linspace(0, len(frame) - 1, 100).astype(int)
     coded = fit.design.matrix(frame.iloc[rows]).drop(columns="Intercept").to_numpy()

@@ -37,7 +37,7 @@ class Problem:
     l2: float
 
     @classmethod
-    def of(cls, workload: Workload, row: Row, frame: pd.DataFrame) -> "Problem":
+    def of(cls, workload: Workload, row: Row, frame: pd.DataFrame) -> Problem:
         blocks = [term.columns(frame) for term in workload.terms_of(row)]
         sizes = np.array([block.shape[1] for block in blocks])
         response = frame["response"].to_numpy(float)
@@ -58,7 +58,7 @@ class Problem:
             l2=l2,
         )
 
-    def every(self, step: int) -> "Problem":
+    def every(self, step: int) -> Problem:
         """The problem on one row in every `step`."""
         names = ("matrix", "response", "offset", "fold")
         return replace(self, **{name: getattr(self, name)[::step] for name in names})

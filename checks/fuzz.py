@@ -237,7 +237,7 @@ def _damage(document: dict[str, Any], draw: random.Random) -> str:
     return f"{route} = {new!r:.80}"
 
 
-def _use(fit: "formpen.Fit", path: Path) -> None:
+def _use(fit: formpen.Fit, path: Path) -> None:
     uses: list[Callable[[], object]] = [
         *(
             functools.partial(fit.predict, frame(), kind, "average")
@@ -256,7 +256,7 @@ def _use(fit: "formpen.Fit", path: Path) -> None:
 
 
 @functools.cache
-def _fitted(index: int) -> "formpen.Fit":
+def _fitted(index: int) -> formpen.Fit:
     return formpen.fit(SOUND[index], frame(), n_jobs=1)
 
 

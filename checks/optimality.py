@@ -11,7 +11,7 @@ import formpen
 from checks.generation import Case, Term
 
 
-def loss_slopes(case: Case, fit: "formpen.Fit") -> tuple[np.ndarray, np.ndarray]:
+def loss_slopes(case: Case, fit: formpen.Fit) -> tuple[np.ndarray, np.ndarray]:
     """Each row's derivative of the loss in its links, and the derivative in any cut-points."""
     y, link = case.data["y"].to_numpy(), fit.predict(case.data, type="link").to_numpy()
     weights = row_weights(case)
@@ -46,7 +46,7 @@ def row_weights(case: Case) -> np.ndarray:
     return case.data[columns].prod(axis=1).to_numpy(float)
 
 
-def worst_violation(case: Case, fit: "formpen.Fit") -> float:
+def worst_violation(case: Case, fit: formpen.Fit) -> float:
     """The largest unbalanced pull on a coefficient, as a share of the most that could act on it."""
     matrix, transforms = fit.design.matrix(case.data), fit.design.transforms
     x, theta = matrix.to_numpy(), fit.theta.to_numpy().reshape(matrix.shape[1], -1)

@@ -40,7 +40,7 @@ def check(seed: int) -> tuple[str, float]:
     return "optimal", violation
 
 
-def _fit(case: Case, lam: float | str, label: str = "L") -> "formpen.Fit":
+def _fit(case: Case, lam: float | str, label: str = "L") -> formpen.Fit:
     return formpen.fit(case.formula(lam, label), case.data, n_jobs=1, **case.arguments)
 
 
@@ -53,7 +53,7 @@ def _choose_lambda(case: Case, seed: int) -> float | str:
     return float(f"{weight * unit * 10 ** random.uniform(-3.5, -0.5):.3g}")
 
 
-def _check_law(case: Case, fit: "formpen.Fit") -> None:
+def _check_law(case: Case, fit: formpen.Fit) -> None:
     data = case.data
     values = {"Intercept": np.ones(len(data))}
     for side in {side for term in case.terms for side in term.sides}:
@@ -76,7 +76,7 @@ def _check_law(case: Case, fit: "formpen.Fit") -> None:
     assert np.abs(raw @ coef + offset - link).max() <= LAW * size, "the original-units law fails"
 
 
-def _check_saving(case: Case, fit: "formpen.Fit") -> None:
+def _check_saving(case: Case, fit: formpen.Fit) -> None:
     with tempfile.TemporaryDirectory() as folder:
         fit.save(Path(folder, "model.json"))
         loaded = formpen.load(Path(folder, "model.json"))
@@ -85,7 +85,7 @@ def _check_saving(case: Case, fit: "formpen.Fit") -> None:
     assert max(map(len, str(fit).splitlines())) <= 88, "the summary is too wide"
 
 
-def _check_invariance(case: Case, fit: "formpen.Fit", seed: int) -> None:
+def _check_invariance(case: Case, fit: formpen.Fit, seed: int) -> None:
     """Other row order, level names and units of the standardized variables, all at once."""
     original, sides = case.data, {side for term in case.terms for side in term.sides}
     changed = original.sample(frac=1, random_state=seed)

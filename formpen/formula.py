@@ -29,7 +29,7 @@ class Formula:
     def __repr__(self) -> str:
         return f"Formula({str(self)!r})"
 
-    def filled(self, params: Mapping[str, object] | None) -> "Formula":
+    def filled(self, params: Mapping[str, object] | None) -> Formula:
         """With a value for each `$name`."""
         if params is not None and not isinstance(params, Mapping):
             raise FormulaError(f'params must be a dict such as {{"k": 3}}, not {params!r:.40}.')
@@ -50,7 +50,7 @@ class Formula:
         return self.specify().columns(available)
 
 
-def parse(text: "str | Formula") -> Formula:
+def parse(text: str | Formula) -> Formula:
     """Reads a formula, and checks its names and options."""
     formula = read(text)
     formula.specify().expand([])
@@ -70,7 +70,7 @@ def alternatives(text: str) -> dict[str, str]:
     return found
 
 
-def read(text: "str | Formula") -> Formula:
+def read(text: str | Formula) -> Formula:
     if isinstance(text, Formula):
         return text
     if not isinstance(text, str):

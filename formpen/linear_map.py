@@ -31,7 +31,7 @@ class LinearMap:
         values: np.ndarray,
         shape: tuple[int, int],
         chain: np.ndarray,
-    ) -> "LinearMap":
+    ) -> LinearMap:
         used = np.flatnonzero(values.any(axis=0))
         order = used[np.argsort(columns[used], kind="stable")]
         starts = np.searchsorted(columns[order], np.arange(shape[1] + 1))
@@ -45,7 +45,7 @@ class LinearMap:
     def columns(self) -> np.ndarray:
         return np.repeat(np.arange(self.width), np.diff(self.starts))
 
-    def first_lane(self) -> "LinearMap":
+    def first_lane(self) -> LinearMap:
         return replace(self, values=self.values[:1])
 
     def apply(self, coefficients: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ class LinearMap:
             out[:] = np.bincount(self.rows, self.values[0] * row[columns], self.height)
         return result
 
-    def unchained(self) -> "LinearMap":
+    def unchained(self) -> LinearMap:
         """The same matrix with every entry written out."""
         owners = targets = np.arange(self.width)
         links = [(owners, targets)]
@@ -81,7 +81,7 @@ class LinearMap:
         no_chain = np.full(self.width, -1)
         return self.from_entries(rows, columns, values, (self.height, self.width), no_chain)
 
-    def as_sparse(self, lane: int = 0) -> "sparse.csc_array":
+    def as_sparse(self, lane: int = 0) -> sparse.csc_array:
         from scipy import sparse
 
         plain = self.unchained()

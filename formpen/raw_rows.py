@@ -30,7 +30,7 @@ class RawRows:
             result += effects * self.dense[value] if value else effects
         return result
 
-    def as_sparse(self) -> "sparse.csr_array":
+    def as_sparse(self) -> sparse.csr_array:
         from scipy import sparse
 
         (count, rows), (code, value, start) = self.dense.shape, self.strips.T
@@ -40,5 +40,5 @@ class RawRows:
         pointers = np.arange(rows + 1) * len(values)
         return sparse.csr_array((values.T.ravel(), columns.T.ravel(), pointers), (rows, self.width))
 
-    def sliced(self, rows: slice) -> "RawRows":
+    def sliced(self, rows: slice) -> RawRows:
         return RawRows(self.dense[:, rows], self.codes[:, rows], self.strips, self.width)

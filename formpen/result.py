@@ -37,11 +37,11 @@ _TYPES = ("response", "link", "class", "terms")
 class Fit:
     """A fitted model. Printing it shows the summary, in original units."""
 
-    def __init__(self, model: Model, training: "Training | None") -> None:
+    def __init__(self, model: Model, training: Training | None) -> None:
         self._model, self._training = model, training
 
     @classmethod
-    def of(cls, formula: Formula, request: Request) -> "Fit":
+    def of(cls, formula: Formula, request: Request) -> Fit:
         sample = observe_fit(formula, request)
         # Imported only now, so that a mistake in the call is reported without waiting for numba.
         from formpen.fitting.training import Training
@@ -163,7 +163,7 @@ class Fit:
         means = training.held_out_means(self.lam)
         return prediction.as_table(self._model, means, training.sample.frame.index)
 
-    def at(self, lam: float | str) -> "Fit":
+    def at(self, lam: float | str) -> Fit:
         """The exact fit at another λ: a number, "min" or "1se"."""
         training = self._data("at()")
         if self._model.lam is None:
@@ -175,7 +175,7 @@ class Fit:
             raise FormpenError(f'λ must be a number from 0 up, "min" or "1se", not {lam!r}.')
         return Fit(_warned(training.at(float(lam)), 3), training)
 
-    def update(self, formula: str | Formula, params: Mapping[str, object] | None = None) -> "Fit":
+    def update(self, formula: str | Formula, params: Mapping[str, object] | None = None) -> Fit:
         """Another fit on the same data and folds; a dot stands for that part of this formula."""
         request = self._data("update()").request_again()
         changed = updated(self.formula, read(formula).filled(params))
@@ -183,7 +183,7 @@ class Fit:
             request.family = None
         return Fit.of(changed, request)
 
-    def refit(self) -> "Fit":
+    def refit(self) -> Fit:
         """The unpenalized fit on the selected terms, with merged levels kept merged."""
         training = self._data("refit()")
         if not self._model.lam:
@@ -198,7 +198,7 @@ class Fit:
         seed: int = 0,
         level: float = 0.95,
         progress: bool | None = None,
-    ) -> "Bootstrap":
+    ) -> Bootstrap:
         """How the fit at this λ varies over `n` resamples of the rows, or of the clusters `by`."""
         training = self._data("bootstrap()")
         from formpen.uncertainty.bootstrap import bootstrap
@@ -284,7 +284,7 @@ class Fit:
         fitted = self.predict().to_numpy().ravel()
         return fitted[~np.isnan(residuals)], residuals[~np.isnan(residuals)]
 
-    def _data(self, purpose: str) -> "Training":
+    def _data(self, purpose: str) -> Training:
         if self._training is None:
             raise FormpenError(
                 f"{purpose} needs the training data, which a saved model does not hold.",

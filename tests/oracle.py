@@ -5,13 +5,31 @@ asks formpen what it thinks the groups, sizes or penalties are. A new family is 
 `FAMILIES`, a new penalty one of `PENALTIES`, and a constraint a `Group`'s `constraints`.
 """
 
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cvxpy as cp
 import numpy as np
+import pytest
 from scipy.special import expit, gammaln, xlogy
+
+
+class WithoutCvxpy:
+    """Skips a test at its first use of cvxpy, so that the others in its file still run."""
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        pytest.skip("cvxpy needs osqp and qdldl, which have no build for Python 3.15")
+
+
+try:
+    import cvxpy as cp
+except ModuleNotFoundError:
+    if sys.version_info < (3, 15):
+        raise
+    cp = WithoutCvxpy()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ REPEAT_SECONDS = 2.0
 Answer = TypeVar("Answer")
 
 
-def timed_runs(run: Callable[[], Answer]) -> Iterator[tuple[float, Answer]]:
+def timed_runs[Answer](run: Callable[[], Answer]) -> Iterator[tuple[float, Answer]]:
     """Yields each run's seconds and answer, until there are enough or they have taken long."""
     spent = 0.0
     for _ in range(MOST_RUNS):

@@ -28,14 +28,14 @@ class Task:
     strengths: np.ndarray  # the grid, for a penalty whose two parts have weights that sum to 1
     l1_ratio: float
 
-    def rows(self, chosen: np.ndarray) -> "Task":
+    def rows(self, chosen: np.ndarray) -> Task:
         # Taking columns of the transpose keeps the column-major order that the solvers want.
         x = self.x[chosen] if sparse.issparse(self.x) else self.x.T.take(chosen, axis=1).T
         return replace(
             self, x=x, y=self.y[chosen], offset=self.offset[chosen], fold=self.fold[chosen]
         )
 
-    def miniature(self) -> "Task":
+    def miniature(self) -> Task:
         """A task of the same types that is solved at once, for warming up."""
         rows = np.linspace(0, len(self.y) - 1, min(len(self.y), 300)).astype(int)
         terms = self.term_sizes[:10]

@@ -13,7 +13,7 @@ from formpen.syntax.options import Numeral
 
 
 def training_data(
-    table: Table, formulas: Iterable["formpen.Formula"], keywords: Mapping[str, Any]
+    table: Table, formulas: Iterable[formpen.Formula], keywords: Mapping[str, Any]
 ) -> pd.DataFrame:
     used = [keywords[role] for role in ("weights", "counts", "by") if keywords.get(role)]
     for formula in formulas:
@@ -21,7 +21,7 @@ def training_data(
     return table.read(used)
 
 
-def column_kinds(design: "formpen.Design") -> dict[str, Kind]:
+def column_kinds(design: formpen.Design) -> dict[str, Kind]:
     """A few new rows cannot show that 007 is a code or NA a level; the model knows."""
     kinds: dict[str, Kind] = {
         name: "number" if kind == "number" else [] for name, kind in design.inputs.items()

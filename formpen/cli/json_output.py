@@ -10,7 +10,7 @@ import pandas as pd
 import formpen
 
 
-def describe_fit(fit: "formpen.Fit") -> dict[str, Any]:
+def describe_fit(fit: formpen.Fit) -> dict[str, Any]:
     return {
         "formula": str(fit.formula),
         "family": fit.family,

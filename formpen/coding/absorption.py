@@ -46,7 +46,7 @@ def _shift(part: Part) -> float:
     return part.variable.shift if untouched else 0.0  # type: ignore[union-attr]
 
 
-def _corrections(term: CodedTerm, shifted: list[Part], spans: "_Spans") -> list[_Entries] | None:
+def _corrections(term: CodedTerm, shifted: list[Part], spans: _Spans) -> list[_Entries] | None:
     entries = []
     for count in range(1, len(shifted) + 1):
         for removed in itertools.combinations(shifted, count):
@@ -68,7 +68,9 @@ class _Spans:
         """The product of the parts as a combination of free columns, if it is one."""
         terms = self._by_numbers.get(_numbers(parts), [])
         for term in terms:
-            if len(term.parts) == len(parts) and all(map(Part.same_as, term.parts, parts)):
+            if len(term.parts) == len(parts) and all(
+                map(Part.same_as, term.parts, parts, strict=True)
+            ):
                 own = np.arange(term.stop - term.start)
                 return own + term.start, own, np.ones(len(own))
         axes = {part.index: part.variable.width for part in parts if part.variable.width > 1}

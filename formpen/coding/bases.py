@@ -42,7 +42,7 @@ class Polynomials(Basis):
     name = "poly"
 
     @classmethod
-    def learn(cls, x: np.ndarray, cases: np.ndarray, degree: int) -> "Polynomials":
+    def learn(cls, x: np.ndarray, cases: np.ndarray, degree: int) -> Polynomials:
         if len(np.unique(x)) <= degree:
             raise TooFewValues
         centres, norms = [], [np.sqrt(cases.sum())]
@@ -83,7 +83,7 @@ class BSplines(Basis):
     @classmethod
     def learn(
         cls, x: np.ndarray, cases: np.ndarray, inner: int | tuple[float, ...], degree: int
-    ) -> "BSplines":
+    ) -> BSplines:
         values, positions = np.unique(x, return_inverse=True)
         if isinstance(inner, tuple):
             knots = np.array([values[0], *sorted(inner), values[-1]])

@@ -47,7 +47,7 @@ class Part:
         """Whether the coded columns hold a constant besides the variable's own columns."""
         return not self.contrast or self.centred or self.contrast.constant is not None
 
-    def same_as(self, other: "Part") -> bool:
+    def same_as(self, other: Part) -> bool:
         return self.index == other.index and self.coding.call == other.coding.call
 
     def __str__(self) -> str:

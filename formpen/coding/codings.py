@@ -34,7 +34,7 @@ class Contrast:
     missing_apart: bool = False
 
     @classmethod
-    def from_matrix(cls, matrix: np.ndarray, names: list[str], **rest: Any) -> "Contrast":
+    def from_matrix(cls, matrix: np.ndarray, names: list[str], **rest: Any) -> Contrast:
         levels, columns = np.nonzero(matrix)
         rest.setdefault("size", float(matrix.var(axis=0).sum()))
         return cls(levels, columns, matrix[levels, columns].astype(float), names, **rest)

@@ -112,7 +112,14 @@ class Learner:
                 like_codes[which[small]] = codes & between
         shift[indicator] = 0
         numerics = list(
-            map(Numeric, nodes, shift.tolist(), indicator.tolist(), like_codes.tolist())
+            map(
+                Numeric,
+                nodes,
+                shift.tolist(),
+                indicator.tolist(),
+                like_codes.tolist(),
+                strict=True,
+            )
         )
         for i, coding in self._smooth.items():
             numerics[i] = _smooth(

@@ -25,7 +25,7 @@ class Spread:
     # The weight of each level, for the factors whose columns are standardized.
     level_weights: dict[int, np.ndarray]
 
-    def first_lane(self) -> "Spread":
+    def first_lane(self) -> Spread:
         weights = {index: table[:1] for index, table in self.level_weights.items()}
         return Spread(self.cases[:1], self.mean[:1], self.variance[:1], weights)
 

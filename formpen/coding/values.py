@@ -141,7 +141,7 @@ def _column_labels(column: pd.Series, node: tree.Node) -> Labelled:
     else:
         try:
             codes, values = _factorize(column)
-        except (TypeError, NotImplementedError):
+        except TypeError, NotImplementedError:
             problem = f"{node} holds lists or other objects, not numbers or labels."
             raise DataError(problem, node.span, f"Remove it with - {node}.") from None
     exact = values.to_numpy() if values.dtype == np.float32 else values.tolist()

@@ -111,7 +111,7 @@ class Family:
         loss = self.evaluate(eta, y)[0].reshape(len(eta), -1)
         return 2 * np.maximum(loss - self.saturated(y), 0)
 
-    def expecting(self) -> "Family":
+    def expecting(self) -> Family:
         """With the curvature's expected value in its place, as standard errors want in R."""
         if self.by_class:
             return self

@@ -137,7 +137,7 @@ def read_amounts(frame: Frame, given: Any, role: str) -> np.ndarray | None:
             given = _aligned(given, frame, role)
         try:
             values = pd.Series(given).to_numpy(dtype=float, na_value=np.nan, copy=True)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(f"{role} must be a column's name or one number for each row.") from None
         if len(values) != len(frame):
             raise DataError(f"{role} has {len(values):,} values for {counted(len(frame), 'row')}.")
@@ -212,7 +212,7 @@ def _gaps_advice(
     more = f" and {len(emptiest) - len(named):,} more" * (len(emptiest) > len(named))
     return (
         f"Remove the emptiest variables with - {' - '.join(named)}{more}, which leaves "
-        f"{counted(complete.sum(), 'row')}; or keep a factor's missing answers with "
+        f"{counted(int(complete.sum()), 'row')}; or keep a factor's missing answers with "
         "dummy(f, missing=level)."
     )
 

@@ -25,7 +25,7 @@ class Request:
     reserved: list[str] = field(default_factory=list)
     # Rows to leave out, each with its cause.
     excluded: list[tuple[str, np.ndarray]] = field(default_factory=list)
-    earlier_folds: "FoldMemory | None" = None
+    earlier_folds: FoldMemory | None = None
 
     def __post_init__(self) -> None:
         n_jobs = self.n_jobs

@@ -55,7 +55,7 @@ class Sample:
         total = np.ones(len(self.y)) if self.weights is None else self.weights
         return total if self.cases is None else total * self.cases
 
-    def subset(self, split: Split) -> "Sample":
+    def subset(self, split: Split) -> Sample:
         """Some of the rows, with the levels and codings that were learned from all."""
         return replace(
             self,

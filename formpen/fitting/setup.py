@@ -62,7 +62,7 @@ class Setup:
         sets[..., :1] += self.response_shift * shifted
         return sets
 
-    def with_mix(self, mix: float) -> "Setup":
+    def with_mix(self, mix: float) -> Setup:
         changed = replace(self, mix=mix)
         penalty = changed.weights().pinned(self.identification.held(self.stacking), at_zero=True)
         return replace(changed, problem=replace(self.problem, penalty=penalty))
@@ -74,13 +74,13 @@ class Setup:
         )
         return bounded(weights, sample.constraints, sample.structure, self.transform, self.stacking)
 
-    def without_penalty(self, workers: Workers, like: np.ndarray | None = None) -> "Setup":
+    def without_penalty(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """The problem at λ = 0; given `like`, on the terms and merged levels of that true θ."""
         plain = replace(self, groups=Groups.free(self.stacking), first_fits=None)
         plain.problem = replace(self.problem, penalty=plain.weights()).first_lane()
         return plain.identified(workers, like)
 
-    def identified(self, workers: Workers, like: np.ndarray | None = None) -> "Setup":
+    def identified(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """With the coefficients that the model leaves undetermined held at 0."""
         single = replace(self.problem, family=Gaussian(), transform=self.transform)
         found = identify(

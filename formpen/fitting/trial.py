@@ -22,7 +22,7 @@ class Trial:
     tests: list[HeldOut]
 
     @classmethod
-    def of(cls, sample: Sample, split: Split, refit: bool, workers: Workers) -> "Trial":
+    def of(cls, sample: Sample, split: Split, refit: bool, workers: Workers) -> Trial:
         if refit:
             setup = set_up(sample, split, workers)
             parts = setup.problem.parts[: split.held_out]

@@ -32,7 +32,7 @@ class Groups:
     anchors: list[int] = field(default_factory=list)
 
     @classmethod
-    def of(cls, structure: Structure, penalties: Sequence[Penalty], stacking: Stacking) -> "Groups":
+    def of(cls, structure: Structure, penalties: Sequence[Penalty], stacking: Stacking) -> Groups:
         groups, block = cls(), None
         fuses = {
             p: p.penalizes and p.with_mix(1).shapes(np.ones(1), 1).fuses for p in set(penalties)
@@ -59,7 +59,7 @@ class Groups:
         return groups
 
     @classmethod
-    def free(cls, stacking: Stacking) -> "Groups":
+    def free(cls, stacking: Stacking) -> Groups:
         groups = cls()
         groups._add(stacking.size, 1, 1, None)
         return groups

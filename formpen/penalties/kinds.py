@@ -45,7 +45,7 @@ class Penalty:
     def tunes_mix(self) -> bool:
         return self.settings.get("α") == "cv"
 
-    def with_mix(self, mix: float) -> "Penalty":
+    def with_mix(self, mix: float) -> Penalty:
         return replace(self, settings=self.settings | {"α": mix}) if self.tunes_mix else self
 
     @property

@@ -63,7 +63,7 @@ class PenaltyWeights:
         columns[LOWER], columns[UPPER] = columns[LOWER].clip(max=0), columns[UPPER].clip(min=0)
         return columns
 
-    def as_ridge(self) -> "PenaltyWeights":
+    def as_ridge(self) -> PenaltyWeights:
         """Σθ² on the penalized coefficients, with no bounds but those that fix one."""
         columns = np.zeros_like(self.columns[:1])
         columns[0, SQUARE] = self.penalized
@@ -73,7 +73,7 @@ class PenaltyWeights:
             self, edges=singles, columns=columns, groups=np.zeros((1, 3, len(singles) - 1))
         )
 
-    def first_lane(self) -> "PenaltyWeights":
+    def first_lane(self) -> PenaltyWeights:
         return replace(self, columns=self.columns[:1], groups=self.groups[:1])
 
     def clip(self, theta: np.ndarray) -> np.ndarray:
@@ -81,14 +81,14 @@ class PenaltyWeights:
             return theta
         return np.clip(theta, self.columns[:, LOWER], self.columns[:, UPPER])
 
-    def with_ties_broken(self) -> "PenaltyWeights":
+    def with_ties_broken(self) -> PenaltyWeights:
         if not self.absolute.any():
             return self
         columns = self.columns.copy()
         columns[:, SQUARE] += columns[:, ABSOLUTE] * self.tie_breaker
         return replace(self, columns=columns)
 
-    def pinned(self, which: np.ndarray | None = None, at_zero: bool = False) -> "PenaltyWeights":
+    def pinned(self, which: np.ndarray | None = None, at_zero: bool = False) -> PenaltyWeights:
         """With some coefficients, by default the penalized ones, held as near 0 as they may be."""
         which = self.penalized if which is None else which
         columns = self.columns.copy()

@@ -50,7 +50,7 @@ def _grid(levels: Sequence[str], titles: list[str], values: np.ndarray, room: in
     for part in _runs(widths, WIDTH - room):
         for title, row in zip(["", *titles], cells, strict=True):
             yield pad(shorten(title, room), room, left=True) + "".join(
-                map(pad, row[part], widths[part])
+                map(pad, row[part], widths[part], strict=True)
             )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,8 @@ from formpen.syntax.arithmetic import as_variable
 from formpen.syntax.options import Numeral
 from formpen.syntax.parser import parse_text
 
-Kind = TypeVar("Kind")
 
-
-def checked(value: Any, kind: type[Kind]) -> Kind:
+def checked[Kind](value: Any, kind: type[Kind]) -> Kind:
     if type(value) is not kind:
         raise ValueError(f"{value!r:.40} is not of type {kind.__name__}")
     return value

@@ -1,11 +1,8 @@
 """Dealing rows into folds."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
-
-Values = TypeVar("Values", np.ndarray, np.ndarray | None)
 
 # Up to this many, counted cases are dealt exactly as repeated rows would be.
 _CASES_DEALT_SINGLY = 5_000_000
@@ -24,13 +21,13 @@ class Split:
     held_out: int
 
     @classmethod
-    def whole(cls, count: int, cases: np.ndarray | None) -> "Split":
+    def whole(cls, count: int, cases: np.ndarray | None) -> Split:
         return cls(None, cases, [0, count], 0)
 
     @classmethod
     def by_part(
         cls, parts: np.ndarray, cases: np.ndarray | None, rows: np.ndarray | None = None
-    ) -> "Split":
+    ) -> Split:
         """`parts` numbers the parts from 0, for each row or for each of `rows`."""
         sizes = np.bincount(parts)
         order = np.argsort(parts.astype(np.min_scalar_type(len(sizes))), kind="stable")
@@ -38,19 +35,19 @@ class Split:
         sorted_cases = None if cases is None else cases[order].astype(float)
         return cls(order if rows is None else rows[order], sorted_cases, edges, len(edges) - 1)
 
-    def take(self, values: Values) -> Values:
+    def take[Values: (np.ndarray, np.ndarray | None)](self, values: Values) -> Values:
         return values if values is None or self.order is None else values[self.order]
 
     def within(self, positions: np.ndarray | None) -> np.ndarray | None:
         """The order in a frame, given where the rows are in it."""
         return self.order if positions is None else self.take(positions)
 
-    def only(self, part: int) -> "Split":
+    def only(self, part: int) -> Split:
         rows = slice(self.edges[part], self.edges[part + 1])
         order = np.arange(rows.start, rows.stop) if self.order is None else self.order[rows]
         return Split(order, None if self.cases is None else self.cases[rows], [0, len(order)], 0)
 
-    def without(self, part: int) -> "Split":
+    def without(self, part: int) -> Split:
         """The other parts as one, in the rows' own order."""
         assert self.order is not None
         rows = slice(self.edges[part], self.edges[part + 1])

@@ -33,7 +33,7 @@ class Face(NamedTuple):
     cluster: np.ndarray
 
     @classmethod
-    def of(cls, penalty: PenaltyWeights, theta: np.ndarray, lam: float) -> "Face":
+    def of(cls, penalty: PenaltyWeights, theta: np.ndarray, lam: float) -> Face:
         columns, group = (
             penalty.columns[0],
             np.repeat(np.arange(len(penalty.edges) - 1), np.diff(penalty.edges)),

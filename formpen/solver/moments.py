@@ -19,7 +19,7 @@ class Moments:
     squares: list[float]
 
     @classmethod
-    def of(cls, gram: Gram) -> "Moments":
+    def of(cls, gram: Gram) -> Moments:
         rows, problem = gram.rows, gram.rows.problem
 
         def sums(part: slice) -> tuple[Any, np.ndarray, float]:
@@ -35,7 +35,7 @@ class Moments:
         by_part = rows.workers.map(sums, parts, gram.large)
         return cls(*map(list, zip(*by_part, strict=True)))
 
-    def first_lane(self) -> "Moments":
+    def first_lane(self) -> Moments:
         return Moments(
             *(training_sums(side, 0) for side in (self.grams, self.products, self.squares))
         )

@@ -113,7 +113,7 @@ class Path:
             line, parabola = misses**2 @ self.newton.curvature.diagonal[0, moving]
             order += bool(parabola < line / 2)
         recent = [theta.take(moving, 1) if is_sparse else theta for theta in recent[-order:]]
-        ahead = sum(map(np.multiply, _lagrange(lams[-order:], lam), recent))
+        ahead = sum(map(np.multiply, _lagrange(lams[-order:], lam), recent, strict=True))
         # A coefficient is not carried past 0.
         start = ahead = ahead * (ahead * recent[-1] > 0)
         if is_sparse:

@@ -61,7 +61,7 @@ class Problem:
         loss = self.y**2 @ self.weights if self.family.quadratic else self.lane_weights[0]
         return float(loss / costs[len(costs) // 2]) if costs.size else 0.0
 
-    def first_lane(self) -> "Problem":
+    def first_lane(self) -> Problem:
         """The fit to all rows alone."""
         return replace(
             self,

@@ -20,7 +20,7 @@ class Point(NamedTuple):
     loss: np.ndarray
     gradient: np.ndarray
 
-    def with_first(self, first: "Point") -> "Point":
+    def with_first(self, first: Point) -> Point:
         """With lane 0 replaced."""
         return Point(
             *(np.concatenate([new, old[1:]]) for new, old in zip(first, self, strict=True))

@@ -7,20 +7,17 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import threadpoolctl
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Workers:
     def __init__(self, count: int = 1, pool: ThreadPoolExecutor | None = None) -> None:
         self.count, self._pool = count, pool
 
-    def share(
+    def share[Item, Result](
         self,
         task: Callable[[Iterator[Item], int], Result],
         items: Sequence[Item],
@@ -43,7 +40,9 @@ class Workers:
             # After Ctrl-C the others leave off at their next item.
             stop.set()
 
-    def race(self, task: Callable[[Iterator[Item], int], None], items: Iterable[Item]) -> None:
+    def race[Item](
+        self, task: Callable[[Iterator[Item], int], None], items: Iterable[Item]
+    ) -> None:
         """Like `share`, but each item goes to whichever worker is free."""
         pending = collections.deque(items)
 
@@ -57,7 +56,7 @@ class Workers:
         finally:
             pending.clear()
 
-    def map(
+    def map[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item], worth_it: bool = True
     ) -> list[Result]:
         shares = self.share(lambda mine, _: [task(item) for item in mine], items, worth_it)

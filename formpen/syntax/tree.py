@@ -20,14 +20,14 @@ class Node:
         """How tightly the node holds together; looser operands are printed in brackets."""
         return _ATOM
 
-    def children(self) -> tuple["Node", ...]:
+    def children(self) -> tuple[Node, ...]:
         return ()
 
-    def map(self, change: Callable[["Node"], "Node"]) -> "Node":
+    def map(self, change: Callable[[Node], Node]) -> Node:
         """A copy with `change` applied to each child."""
         return self
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         """This node and all below it, in the order of the text."""
         pending: list[Node] = [self]
         while pending:

@@ -53,7 +53,7 @@ class Draws:
                 f"{counted(self._troubled, 'resample')} had separation or did not converge."
             )
         if self._undetermined:
-            times = counted(np.isnan(self.beta).any(axis=(1, 2)).sum(), "resample")
+            times = counted(int(np.isnan(self.beta).any(axis=(1, 2)).sum()), "resample")
             notes.append(
                 f"{times} lacked the rows to estimate {listing(self._undetermined)}; the ranges "
                 "of such a term, and of the intercept, are over the others."

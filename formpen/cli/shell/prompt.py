@@ -96,6 +96,6 @@ def _history() -> History:
         path = folder / "formpen" / "history"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return InMemoryHistory()
     return FileHistory(path)

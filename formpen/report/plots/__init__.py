@@ -17,14 +17,14 @@ PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals")
 
 
 def plot(
-    model: "Model",
+    model: Model,
     kind: str = "effects",
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     term: str | None = None,
     x: str = "lambda",
     residuals: Callable[[], tuple[Any, Any]] | None = None,
-) -> "Figure":
+) -> Figure:
     """`residuals` gives the training rows' fitted values and residuals, if they are needed."""
     x = "lambda" if x == "λ" else x
     _require_choice("the kind of plot", kind, PLOT_KINDS)
@@ -55,8 +55,8 @@ def plot(
 
 
 def plot_comparison(
-    scores: "pd.DataFrame", order: Sequence[str], *, ax: "Axes | None" = None
-) -> "Figure":
+    scores: pd.DataFrame, order: Sequence[str], *, ax: Axes | None = None
+) -> Figure:
     """Each model's scores over the splits, in this order. A given `ax` gets the deviance alone."""
     from formpen.report.plots.comparison import plot_scores
 

@@ -24,7 +24,7 @@ class PathAxis:
     is_lambda: bool
 
     @classmethod
-    def of(cls, model: Model, kind: str, x: str) -> "PathAxis":
+    def of(cls, model: Model, kind: str, x: str) -> PathAxis:
         curve, thetas = model.curve, model.theta_path
         if curve is None or thetas is None:
             raise FormpenError(

@@ -4,14 +4,14 @@ numba hands an array from function to function as seven values, and tests each i
 counting from the end. Without that, the kernels compile and run markedly faster.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-Pointer: TypeAlias = np.ndarray
+type Pointer = np.ndarray
 
 
 def _view(values: np.ndarray, start: int) -> Pointer:
