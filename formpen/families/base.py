@@ -54,6 +54,11 @@ class Family:
         return False
 
     @property
+    def may_be_overdispersed(self) -> bool:
+        """Whether the mean fixes the variance, though the responses are free to vary more."""
+        return False
+
+    @property
     def suits_classes(self) -> bool:
         return (
             len(self.classes) >= 2 if self.by_class else len(self.classes) == 2 * self.has_classes
@@ -86,7 +91,7 @@ class Family:
         return y[None]
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
-        """Up to the dispersion, in families that have one."""
+        """Of a response of weight 1, up to the dispersion."""
         return np.ones_like(mean)
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,10 @@ class Binomial(Family):
         return "trials" not in self.settings
 
     @property
+    def may_be_overdispersed(self) -> bool:
+        return not self.has_classes
+
+    @property
     def link(self) -> Link:
         return LINKS[self.link_name]
 
@@ -56,6 +60,9 @@ class Binomial(Family):
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return self.link.mean(eta)
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        return mean * (1 - mean)
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         share = np.clip(y @ weights / weights.sum(), 1e-9, 1 - 1e-9)

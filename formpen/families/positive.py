@@ -52,6 +52,7 @@ def _log_sum(exponents: np.ndarray, weights: np.ndarray) -> float:
 
 class Poisson(LogLink):
     name, power = "poisson", 1.0
+    may_be_overdispersed = True
 
     @property
     def ratio_name(self) -> str | None:
