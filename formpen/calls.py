@@ -19,6 +19,7 @@ def fit(
     family: str | None = None,
     weights: Any = None,
     counts: Any = None,
+    se: str | None = None,
     params: Mapping[str, object] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -29,13 +30,14 @@ def fit(
     family: such as "poisson"; by default that of the formula, or inferred from the response.
     weights: a column's name or an array; each row's loss is multiplied by its weight.
     counts: likewise; each row stands for that many cases.
+    se: "model" for the likelihood's own standard errors, whatever the weights and dispersion.
     params: values for the formula's `$names`.
     n_jobs: how many threads to use; by default one for each core, up to 8.
     progress: whether to show a bar; by default on long fits, in a terminal or a notebook.
     """
     with collector_paused():
         formula = read(formula).filled(params)
-    return Fit.of(formula, Request(Frame(data), family, weights, counts, n_jobs, progress))
+    return Fit.of(formula, Request(Frame(data), family, weights, counts, n_jobs, progress, se))
 
 
 def design(

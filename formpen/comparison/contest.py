@@ -85,7 +85,7 @@ def compare(
         f"{name}: {what} in {times:,} of {count:,} splits."
         for (name, what), times in troubles.items()
     ]
-    dropped = f" ({sum(sample.dropped.values()):,} dropped)" if sample.dropped else ""
+    dropped = f" ({sample.dropped_rows:,} dropped)" if sample.dropped else ""
     heading = (
         f"{sample.family.title.capitalize()} response {sample.spec.response} · "
         f"{counted(len(sample.y), 'row')}{dropped} · {method}"

@@ -89,6 +89,7 @@ def observe(spec: Specification, request: Request) -> Sample:
     family = response.learn(keep, bool(offsets), advice) if response else Gaussian()
     count = len(frame) if keep is None else int(keep.sum())
     y = response.values(family, keep) if response else np.zeros(count)
+    trials = None
     if response and response.trials is not None:
         trials = response.trials if keep is None else response.trials[keep]
         row_weights = trials if row_weights is None else row_weights * trials
@@ -110,7 +111,7 @@ def observe(spec: Specification, request: Request) -> Sample:
         distinct = sorted(first.values())
         coded = {key: terms[first[frozenset(map(str, term.parts))]] for key, term in coded.items()}
         terms, penalties = [terms[i] for i in distinct], [penalties[i] for i in distinct]
-    return Sample(
+    sample = Sample(
         spec,
         learner.reading,
         Structure(variables, terms, expansion.intercept, expansion.offsets),
@@ -122,8 +123,13 @@ def observe(spec: Specification, request: Request) -> Sample:
         offset,
         row_weights,
         cases,
+        trials,
         dropped,
+        len(frame) - count,
+        se=request.se,
     )
+    sample.has_sampling_weights = weights is not None and not sample.is_frequency_table()
+    return sample
 
 
 def read_amounts(frame: Frame, given: Any, role: str) -> np.ndarray | None:
@@ -220,18 +226,18 @@ def _gaps_advice(
 def _choose_rows(
     frame: Frame, causes: Iterable[tuple[str, np.ndarray]], advice: GapsAdvice
 ) -> tuple[np.ndarray | None, dict[str, int]]:
-    """A row that is left out is counted under its first cause."""
-    keep, dropped, worst = np.ones(len(frame), bool), {}, {}
+    """A row that is left out is counted under each of its causes."""
+    keep = np.ones(len(frame), bool)
+    by_cause: dict[str, np.ndarray] = {}
     for cause, rows in causes:
         if rows.any():
-            worst[cause] = int(rows.sum())
-            if count := int((rows & keep).sum()):
-                dropped[cause] = count
+            by_cause[cause] = by_cause[cause] | rows if cause in by_cause else rows
             keep &= ~rows
+    dropped = {cause: int(rows.sum()) for cause, rows in by_cause.items()}
     if not len(frame):
         raise DataError("the data has no rows.")
     if not keep.any():
-        ranked = sorted(worst.items(), key=lambda item: -item[1])
+        ranked = sorted(dropped.items(), key=lambda item: -item[1])
         raise DataError(
             f"no rows are left of {len(frame):,}: "
             f"{listing(f'{cause} in {count:,}' for cause, count in ranked)}.",

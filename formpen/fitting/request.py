@@ -21,6 +21,7 @@ class Request:
     counts: Any = None
     n_jobs: int | None = None
     progress: bool | None = None
+    se: str | None = None
     # Columns that wildcards must leave out, since an earlier formula gave them another role.
     reserved: list[str] = field(default_factory=list)
     # Rows to leave out, each with its cause.
@@ -35,6 +36,8 @@ class Request:
             raise FormpenError(
                 f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}."
             )
+        if not (self.se is None or (isinstance(self.se, str) and self.se == "model")):
+            raise FormpenError(f'se must be "model" or None, not {self.se!r:.40}.')
         # A later update must not see what the caller has since done to an array.
         self.weights, self.counts = (
             given.copy() if isinstance(given, np.ndarray | list) else given

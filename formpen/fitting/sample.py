@@ -30,10 +30,17 @@ class Sample:
     positions: np.ndarray | None
     y: np.ndarray
     offset: np.ndarray | None
+    # The given weights times the trials.
     weights: np.ndarray | None
     cases: np.ndarray | None
-    # How many rows were left out, by cause.
+    trials: np.ndarray | None
+    # How many rows were left out, by cause; a row with two causes counts under both.
     dropped: dict[str, int]
+    dropped_rows: int
+    # Whether the call gave weights, and they are not the counts of a frequency table.
+    has_sampling_weights: bool = False
+    # "model" asks for the errors of the likelihood, whatever the weights and the dispersion.
+    se: str | None = None
 
     @property
     def frame(self) -> Frame:
@@ -64,7 +71,22 @@ class Sample:
             offset=split.take(self.offset),
             weights=split.take(self.weights),
             cases=split.cases,
+            trials=split.take(self.trials),
         )
+
+    def is_frequency_table(self) -> bool:
+        """Whole-number weights, only categories, and no row twice."""
+        weights = self.weights
+        if weights is None or self.cases is not None or not self.family.classes:
+            return False
+        if not all(number.indicator for number in self.structure.layout.numerics):
+            return False
+        if weights.max() <= 1 or (weights != np.floor(weights)).any():
+            return False
+        columns = [found.codes for found in self.reading.labelled]
+        columns += [row for _, slab in self.reading.slabs() for row in slab]
+        kept = [column[self.rows] for column in columns]
+        return len(np.unique(np.column_stack([self.y, *kept]), axis=0)) == len(weights)
 
     def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
         eta = self.structure.rows(self.reading, self.positions).times(raw)

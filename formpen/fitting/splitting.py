@@ -142,17 +142,7 @@ def _require_events(sample: Sample, split: Split, needs_pairs: bool) -> None:
 
 
 def _refuse_frequency_table(sample: Sample) -> None:
-    weights, layout = sample.weights, sample.structure.layout
-    if weights is None or sample.cases is not None or not sample.family.classes:
-        return
-    if not all(number.indicator for number in layout.numerics):
-        return
-    if weights.max() <= 1 or (weights != np.floor(weights)).any():
-        return
-    columns = [found.codes for found in sample.reading.labelled]
-    columns += [row for _, slab in sample.reading.slabs() for row in slab]
-    kept = [column[sample.rows] for column in columns]
-    if len(np.unique(np.column_stack([sample.y, *kept]), axis=0)) == len(weights):
+    if sample.is_frequency_table():
         raise DataError(
             "these rows look like a frequency table: whole-number weights, only categories, and "
             "no row twice. Holding out whole cells would pick too simple a model.",
