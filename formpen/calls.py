@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from formpen.coding.design import Design
-from formpen.coding.frame import Frame
 from formpen.collector import collector_paused
+from formpen.fitting.amounts import weighted_request
 from formpen.fitting.observing import observe
-from formpen.fitting.request import Request
 from formpen.formula import Formula, read
 from formpen.result import Fit
 
@@ -37,7 +36,10 @@ def fit(
     """
     with collector_paused():
         formula = read(formula).filled(params)
-    return Fit.of(formula, Request(Frame(data), family, weights, counts, n_jobs, progress, se))
+    request = weighted_request(
+        data, weights, counts, family=family, n_jobs=n_jobs, progress=progress, se=se
+    )
+    return Fit.of(formula, request)
 
 
 def design(
@@ -49,7 +51,7 @@ def design(
     params: Mapping[str, object] | None = None,
 ) -> Design:
     """The coding that `fit` would learn from these data."""
-    request = Request(Frame(data), weights=weights, counts=counts)
+    request = weighted_request(data, weights, counts)
     with collector_paused():
         sample = observe(read(formula).filled(params).specify(), request)
     _, spread = sample.structure.training_rows(

@@ -11,7 +11,7 @@ from formpen.families import FAMILIES, Family
 from formpen.penalties.constraints import CONSTRAINTS, read_constraint
 from formpen.penalties.kinds import PENALTIES, Penalty
 from formpen.phrases import listing, nearest
-from formpen.selection.rules import CrossValidation, Rule, read_rule
+from formpen.selection.rules import CrossValidation, Rule, read_rule, splitting_columns
 from formpen.syntax import options, terms, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, columns_in, unknown_function
 
@@ -101,7 +101,7 @@ class Specification:
 
     @property
     def splitting_columns(self) -> list[str]:
-        return [value.name for value in vars(self.rule).values() if isinstance(value, tree.Name)]
+        return [column.name for column in splitting_columns(self.rule)]
 
     @functools.cached_property
     def _calls(self) -> list[tree.Call]:

@@ -2,24 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeGuard
 
 from formpen.coding.codings import CODINGS
 from formpen.errors import FormulaError
 from formpen.families import FAMILIES
 from formpen.formula import Formula
 from formpen.penalties.kinds import PENALTIES
+from formpen.recoding import flattened, with_dots_recoded, without_columns
+from formpen.selection.rules import read_rule, splitting_columns
 from formpen.specification import SHARED_OPTIONS
 from formpen.syntax import terms, tree
 from formpen.syntax.arithmetic import columns_in
 
-_SPLITTING = ("folds", "seed", "by", "repeats")
+_SPLITTING = ("folds", "rows", "seed", "by", "repeats")
 
 
 def updated(old: Formula, change: Formula) -> Formula:
     """A side that is left out is kept, the penalty included."""
+    new = _combined(old, change, old.terms)
+    # The old dot never held the old response, offsets or clusters, and must not take them now.
+    still_taken = {name.name for name in new.specify().other_columns}
+    released = [name.name for name in old.specify().other_columns if name.name not in still_taken]
+    if not released:
+        return new
+    return _combined(old, change, without_columns(old.terms, list(dict.fromkeys(released))))
+
+
+def _combined(old: Formula, change: Formula, old_terms: tree.Node) -> Formula:
     assert old.response is not None
-    right_side = _substitute(change.terms, old.terms)
+    right_side = _substitute(change.terms, old_terms)
     penalty = old.penalty and _without_removed(old.penalty, right_side)
     if change.penalty is not None:
         penalty = _with_earlier_folds(_substitute(change.penalty, penalty), old.penalty)
@@ -95,23 +106,14 @@ def _response(node: tree.Node, old: tree.Node) -> tree.Node:
 
 
 def _substitute(node: tree.Node, old: tree.Node | None) -> tree.Node:
-    """Dots among terms stand for the old ones; inside a coding a dot still means every column."""
+    """Dots stand for the old terms, which a coding around the dot codes anew."""
     if isinstance(node, tree.Dot):
         if old is None:
             raise FormulaError("there is no earlier penalty for '.' to stand for.", node.span)
         return old
     if isinstance(node, tree.Call) and node.name != "block":
-        return node
-    changed = node.map(lambda child: _substitute(child, old))
-    first = next(iter(changed.children()), None)
-    if _is_sum(changed) and _is_sum(first):
-        operands = first.operands + changed.operands[1:]
-        return replace(changed, operators=first.operators + changed.operators, operands=operands)
-    return changed
-
-
-def _is_sum(node: tree.Node | None) -> TypeGuard[tree.Operation]:
-    return isinstance(node, tree.Operation) and node.operators[0] in "+-"
+        return with_dots_recoded(node, old) if old and node.name in CODINGS else node
+    return flattened(node.map(lambda child: _substitute(child, old)))
 
 
 def _with_earlier_folds(new: tree.Node, old: tree.Node | None) -> tree.Node:
@@ -121,12 +123,9 @@ def _with_earlier_folds(new: tree.Node, old: tree.Node | None) -> tree.Node:
         return new
     if current is not None:
         call = tree.Call(current.name) if isinstance(current, tree.Name) else current
-        if not (isinstance(call, tree.Call) and call.name == earlier.name == "cv"):
+        if not (isinstance(call, tree.Call) and (inherited := _inherited(earlier, call))):
             return new
-        if call.arguments or any(option.name in _SPLITTING for option in call.options):
-            return new
-        splitting = tuple(option for option in earlier.options if option.name in _SPLITTING)
-        earlier = tree.Call("cv", earlier.arguments, splitting + call.options)
+        earlier = inherited
     parts = list(_summands(new))
     able = {i: holder for i, part in enumerate(parts) if (holder := _shrinking_call(part))}
     if not able:
@@ -135,6 +134,19 @@ def _with_earlier_folds(new: tree.Node, old: tree.Node | None) -> tree.Node:
     others = tuple(option for option in able[at].options if option.name != "λ")
     parts[at] = replace(able[at], options=(tree.Option("λ", earlier), *others))
     return replace(new, operands=tuple(parts)) if isinstance(new, tree.Operation) else parts[0]
+
+
+def _inherited(earlier: tree.Call, call: tree.Call) -> tree.Call | None:
+    """The new rule with what it leaves open taken from the earlier; None if there is nothing."""
+    given = {option.name for option in call.options}
+    if call.name == earlier.name and not call.arguments and given.isdisjoint(_SPLITTING):
+        splitting = tuple(option for option in earlier.options if option.name in _SPLITTING)
+        return tree.Call(call.name, earlier.arguments, splitting + call.options)
+    # Clusters are a fact about the data, so they outlast any change in how many folds there are.
+    clusters = tuple(option for option in earlier.options if option.name == "by")
+    if clusters and call.name in ("cv", "holdout") and not splitting_columns(read_rule(call)):
+        return replace(call, options=call.options + clusters)
+    return None
 
 
 def _rule(penalty: tree.Node | None) -> tree.Node | None:

@@ -42,10 +42,17 @@ def frame():
         ),
         ('y ~ a + cols("f*") | free(a) + ridge(λ=9)', "~ . - a", "y ~ fold | ridge(λ=9)"),
         ("y ~ . - fold", "t ~ .", "t ~ a + b + c"),
+        ("y ~ a + b | ridge(λ=9)", ". ~ raw(.)", "y ~ raw(a, b) | ridge(λ=9)"),
+        ("y ~ raw(a) * b | ridge(λ=9)", ". ~ std(.)", "y ~ std(a) * std(b) | ridge(λ=9)"),
+        ("y ~ . - c - fold | ridge(λ=9)", ". ~ raw(.)", "y ~ raw(a, b, t) | ridge(λ=9)"),
+        ("y ~ 0 + a + offset(c)", ". ~ poly(., 2)", "y ~ 0 + poly(a, 2) + offset(c)"),
+        ("y ~ std(a, b) | ridge(λ=9)", "~ raw(. - a, c)", "y ~ raw(b, c) | ridge(λ=9)"),
+        ("y ~ a + log(t) | ridge(λ=9)", "~ raw(.) + c", "y ~ raw(a, log(t)) + c | ridge(λ=9)"),
+        ("y ~ std(. - a) | ridge(λ=9)", "t ~ raw(.)", "t ~ raw(b, c, fold) | ridge(λ=9)"),
     ],
 )
 def test_update_is_the_formula_written_out(frame, old, change, new):
-    weights = frame["t"].to_numpy()
+    weights = 1 / frame["t"].to_numpy()
     updated = formpen.fit(old, frame, weights=weights).update(change)
     pd.testing.assert_series_equal(updated.coef, formpen.fit(new, frame, weights=weights).coef)
 

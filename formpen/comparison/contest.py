@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from formpen import limits
-from formpen.coding.frame import Frame
 from formpen.comparison.entrants import Entrant, enter
 from formpen.comparison.result import Comparison
-from formpen.errors import FormpenError
+from formpen.errors import DataError, FormpenError
 from formpen.fitting.absence import AbsentLevels
+from formpen.fitting.amounts import weighted_request
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.fitting.splitting import dealer_for
@@ -59,7 +59,8 @@ def compare(
 
     formulas: one, a list, or a dict by name; alternatives in braces give every combination.
     splits: a number of outer folds, or a `Resample`.
-    by: a column whose rows stay together, in the outer splits and in choosing λ.
+    by: a column whose rows stay together, in the outer splits and in choosing λ; by default
+        the one that the formulas name, as in cv(by=patient) or cv(folds=site).
     The other arguments are those of `fit`.
     """
     if not isinstance(splits, Resample) and not (
@@ -68,11 +69,16 @@ def compare(
         raise FormpenError(f"splits must be 2 or more folds, or a Resample, not {splits!r}.")
     if not (isinstance(seed, numbers.Integral) and seed >= 0):
         raise FormpenError(f"seed must be a whole number from 0 up, not {seed!r}.")
-    request = Request(Frame(data), family, weights, counts, n_jobs, progress=False)
-    clusters = None if by is None else tree.Name(str(by))
-    entrants = enter(formulas, params, request, clusters)
+    request = weighted_request(data, weights, counts, family=family, n_jobs=n_jobs, progress=False)
+    entrants = enter(formulas, params, request, None if by is None else tree.Name(str(by)))
     sample = entrants[0].sample
-    count, method, pairs = _outer_splits(sample, splits, seed, clusters)
+    count, method, pairs = _outer_splits(sample, splits, seed, request.clusters)
+    if by is None and request.clusters and dealer_for(sample, request.clusters).units == 2:
+        raise DataError(
+            f"{request.clusters} has only two values, and holding one out to score the formulas "
+            "leaves too few to choose λ.",
+            hint="Name another column to score by, with by=; or choose λ with a plain cv.",
+        )
     records, troubles = [], Counter[tuple[str, str]]()
     with progress_bar("Comparing", count * len(entrants), progress) as step:
         for number, (learning, test) in enumerate(pairs):

@@ -1,18 +1,17 @@
 """The formulas of a comparison: named, checked to be comparable, and on the same rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from formpen.coding.values import read_labels
 from formpen.errors import FormpenError, FormulaError
 from formpen.fitting.observing import observe_fit
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.formula import Formula, alternatives, read
-from formpen.selection.rules import Validation
+from formpen.phrases import listing
+from formpen.selection.rules import Rule, Validation, fold_column
 from formpen.syntax import tree
 
 
@@ -23,8 +22,9 @@ class Entrant(NamedTuple):
 
 
 def enter(
-    formulas: Any, params: Mapping[str, object] | None, request: Request, clusters: tree.Name | None
+    formulas: Any, params: Mapping[str, object] | None, request: Request, by: tree.Name | None
 ) -> list[Entrant]:
+    """Also settles the request's clusters, and the rows that it leaves out."""
     parsed: dict[str, Formula] = {}
     for name, given in _named(formulas):
         if name in parsed:
@@ -34,11 +34,7 @@ def enter(
         raise FormpenError("there are no formulas to compare.")
     # A column that splits the rows for one formula is no predictor for another.
     request.reserved += [name for f in parsed.values() for name in f.specify().splitting_columns]
-    if clusters:
-        request.reserved.append(clusters.name)
-        request.excluded.append(
-            (f"{clusters} missing", read_labels(request.frame, clusters).codes < 0)
-        )
+    request.clusters = by or _named_clusters([f.specify().rule for f in parsed.values()])
     entrants = [Entrant(name, f, observe_fit(f, request)) for name, f in parsed.items()]
     for entrant in entrants:
         _require_comparable(entrants[0], entrant)
@@ -46,11 +42,19 @@ def enter(
     if (kept != kept[0]).any():
         request.excluded.append(("unusable in another formula", ~np.logical_and.reduce(kept)))
         entrants = [e._replace(sample=observe_fit(e.formula, request)) for e in entrants]
-    for _, _, sample in entrants:
-        rule = sample.spec.rule
-        if clusters and isinstance(rule, Validation) and not sample.spec.splitting_columns:
-            sample.spec.rule = replace(rule, by=clusters)
     return entrants
+
+
+def _named_clusters(rules: list[Rule]) -> tree.Name | None:
+    """Rows that a formula keeps together to choose λ must not be split to score it."""
+    named = [rule.by for rule in rules if isinstance(rule, Validation) and rule.by]
+    columns = list(dict.fromkeys(named or filter(None, map(fold_column, rules))))
+    if len(columns) > 1:
+        raise FormulaError(
+            f"the formulas keep different rows together: by {listing(map(str, columns))}.",
+            hint=f'All are scored on the same splits; choose with by="{columns[0].name}".',
+        )
+    return columns[0] if columns else None
 
 
 def _named(formulas: Any) -> Iterator[tuple[str, str | Formula]]:

@@ -29,6 +29,7 @@ from formpen.fitting.sample import Sample
 from formpen.formula import Formula
 from formpen.penalties.constraints import Constraint
 from formpen.phrases import counted, listing
+from formpen.selection.rules import splitting_columns
 from formpen.specification import Specification
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
@@ -51,7 +52,9 @@ def observe_fit(formula: Formula, request: Request) -> Sample:
 def observe(spec: Specification, request: Request) -> Sample:
     """Chooses the rows first, then learns from them alone."""
     frame, weights, counts = request.frame, request.weights, request.counts
-    expansion = spec.expand(frame.names, [*filter(None, request.weight_columns), *request.reserved])
+    splitting = [*splitting_columns(spec.rule), *filter(None, [request.clusters])]
+    reserved = [*filter(None, request.weight_columns), *request.reserved]
+    expansion = spec.expand(frame.names, [*reserved, *(column.name for column in splitting)])
     _check_names(spec, expansion, frame)
     assigned = assign(expansion.terms, spec.penalties)
     response = (
@@ -72,11 +75,7 @@ def observe(spec: Specification, request: Request) -> Sample:
 
     predictor_gaps = list(learner.missing())
     gaps = [*predictor_gaps, *((node, np.isnan(values)) for node, values in offsets)]
-    gaps += [
-        (n, read_labels(frame, n).codes < 0)
-        for n in vars(spec.rule).values()
-        if isinstance(n, tree.Name)
-    ]
+    gaps += [(column, read_labels(frame, column).codes < 0) for column in splitting]
     causes = list(response.gaps()) if response else []
     advice = functools.partial(_gaps_advice, predictor_gaps, [rows for _, rows in causes])
     causes += [(f"{label_of_variable(node)} missing", rows) for node, rows in gaps]
@@ -127,6 +126,7 @@ def observe(spec: Specification, request: Request) -> Sample:
         dropped,
         len(frame) - count,
         se=request.se,
+        known_clusters=request.clusters,
     )
     sample.has_sampling_weights = weights is not None and not sample.is_frequency_table()
     return sample

@@ -2,12 +2,13 @@
 
 import numbers
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from formpen.coding.frame import Frame
 from formpen.errors import FormpenError
+from formpen.syntax import tree
 
 if TYPE_CHECKING:
     from formpen.selection.folds import FoldMemory
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 class Request:
     frame: Frame
     family: str | None = None
-    weights: Any = None
-    counts: Any = None
+    # Each is a column's name, or an array that nothing else changes.
+    weights: str | np.ndarray | None = None
+    counts: str | np.ndarray | None = None
     n_jobs: int | None = None
     progress: bool | None = None
     se: str | None = None
@@ -27,6 +29,8 @@ class Request:
     # Rows to leave out, each with its cause.
     excluded: list[tuple[str, np.ndarray]] = field(default_factory=list)
     earlier_folds: FoldMemory | None = None
+    # The column whose rows stay together, unless the formula names its own.
+    clusters: tree.Name | None = None
 
     def __post_init__(self) -> None:
         n_jobs = self.n_jobs
@@ -38,11 +42,6 @@ class Request:
             )
         if not (self.se is None or (isinstance(self.se, str) and self.se == "model")):
             raise FormpenError(f'se must be "model" or None, not {self.se!r:.40}.')
-        # A later update must not see what the caller has since done to an array.
-        self.weights, self.counts = (
-            given.copy() if isinstance(given, np.ndarray | list) else given
-            for given in (self.weights, self.counts)
-        )
 
     @property
     def weight_columns(self) -> list[str]:

@@ -8,12 +8,18 @@ from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import Structure
 from formpen.coding.frame import Frame
 from formpen.coding.reading import Reading
+from formpen.coding.values import read_labels
 from formpen.errors import DataError
 from formpen.families import Family
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import Penalty
 from formpen.selection.folds import Split
+from formpen.selection.rules import Validation, fold_column
 from formpen.specification import Specification
+from formpen.syntax import tree
+
+# Folds dealt by hand seldom number more, and fewer clusters are too few to resample.
+_MOST_PLAIN_FOLDS = 10
 
 
 @dataclass
@@ -41,6 +47,8 @@ class Sample:
     has_sampling_weights: bool = False
     # "model" asks for the errors of the likelihood, whatever the weights and the dispersion.
     se: str | None = None
+    # The clusters of an earlier fit, or of a comparison.
+    known_clusters: tree.Name | None = None
 
     @property
     def frame(self) -> Frame:
@@ -61,6 +69,17 @@ class Sample:
     def total_weights(self) -> np.ndarray:
         total = np.ones(len(self.y)) if self.weights is None else self.weights
         return total if self.cases is None else total * self.cases
+
+    @property
+    def clusters(self) -> tree.Name | None:
+        """The column whose rows are not independent, and so stay together."""
+        rule = self.spec.rule
+        if isinstance(rule, Validation) and rule.by:
+            return rule.by
+        if (folds := fold_column(rule)) and not self.known_clusters:
+            codes = read_labels(self.frame, folds).codes[self.rows]
+            return folds if np.count_nonzero(np.bincount(codes)) > _MOST_PLAIN_FOLDS else None
+        return self.known_clusters
 
     def subset(self, split: Split) -> Sample:
         """Some of the rows, with the levels and codings that were learned from all."""

@@ -7,15 +7,18 @@ import numpy as np
 
 from formpen import limits
 from formpen.coding import levels
+from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.values import read_labels, read_numbers
 from formpen.errors import DataError
 from formpen.fitting.sample import Sample
 from formpen.phrases import counted
 from formpen.selection.folds import Dealer, FoldMemory, Split
-from formpen.selection.rules import CrossValidation, Holdout
+from formpen.selection.rules import CrossValidation, Holdout, fold_column, splitting_columns
 from formpen.syntax import tree
 
 _FIXED_LAMBDA = "Give λ a value, as in lasso(λ=1)"
+# A few levels seen in one cluster alone just get the mean effect; most rows must not need that.
+_LEAST_ESTIMABLE = 0.5
 
 
 class Plan(NamedTuple):
@@ -28,6 +31,10 @@ class Plan(NamedTuple):
 def plan_splits(
     sample: Sample, rule: CrossValidation | Holdout, earlier: FoldMemory | None
 ) -> Plan:
+    if not splitting_columns(rule):
+        rule = replace(rule, by=sample.clusters)
+    if clusters := rule.by or fold_column(rule):
+        _refuse_free_clusters(sample, clusters)
     plan = _folds(sample, rule) if isinstance(rule, CrossValidation) else _holdout(sample, rule)
     given = rule.folds if isinstance(rule, CrossValidation) else rule.rows
     if sample.cases is None and isinstance(given, int | float):
@@ -119,6 +126,40 @@ def _groups(sample: Sample, column: tree.Name) -> np.ndarray:
     present = [found.labels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
     numbers = {label: number for number, label in enumerate(levels.sort(present))}
     return np.array([numbers.get(label, 0) for label in found.labels], np.int32)[codes]
+
+
+def _refuse_free_clusters(sample: Sample, column: tree.Name) -> None:
+    """An effect that only one cluster has cannot be estimated while that cluster is held out.
+
+    The held-out error is then mostly those effects, and says little of the penalized terms.
+    """
+    structure = sample.structure
+    free = [term for term in structure.terms if not term.penalized and _factors(term)]
+    if not free:
+        return
+    clusters = _groups(sample, column)
+    for term in free:
+        cells = np.zeros(len(clusters), np.int64)
+        for part in _factors(term):
+            codes = structure.level_codes(sample.reading, part.index, sample.positions)
+            cells = cells * part.variable.width + codes
+        owner = np.zeros(cells.max() + 1, clusters.dtype)
+        owner[cells] = clusters
+        is_shared = np.bincount(cells, owner[cells] != clusters) > 0
+        if np.average(is_shared[cells], weights=sample.total_weights) < _LEAST_ESTIMABLE:
+            raise DataError(
+                f"{term.label} has no penalty, and its effects cannot be estimated for a value "
+                f"of {column} that is held out, so they would swamp the choice of λ.",
+                column.span,
+                "To predict within the same clusters, fit with a plain λ=cv or λ=bic, which do "
+                f"not split by {column}. To predict for new ones, remove {term.label}, or "
+                f"penalize it, as in ridge({term.label}).",
+            )
+
+
+def _factors(term: CodedTerm) -> list[Part]:
+    """Those with an effect for each level; a score knows one level's effect from the others."""
+    return [p for p in term.parts if p.contrast and p.width >= p.variable.width - 1]
 
 
 def _require_events(sample: Sample, split: Split, needs_pairs: bool) -> None:

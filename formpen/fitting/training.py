@@ -17,6 +17,8 @@ from formpen.selection.rules import Fixed, Validation
 from formpen.solver.forms import TooLarge
 from formpen.solver.workers import Workers, working
 
+INDEPENDENT_ROWS = "The standard errors take the rows as independent"
+
 
 class Training:
     setup: Setup
@@ -57,10 +59,12 @@ class Training:
             )
 
     def request_again(self) -> Request:
-        """For another formula on the same data and folds."""
+        """For another formula on the same data, clusters and folds."""
         reserved = [*self.request.reserved, *(name.name for name in self.sample.spec.other_columns)]
         folds = self.tuning.folds if self.tuning else self.request.earlier_folds
-        return replace(self.request, reserved=reserved, earlier_folds=folds)
+        return replace(
+            self.request, reserved=reserved, earlier_folds=folds, clusters=self.sample.clusters
+        )
 
     def at(self, lam: float) -> Model:
         with working(self.request.n_jobs) as workers:
@@ -92,6 +96,10 @@ class Training:
             self.formula, setup, lam, workers, self.start_near(lam), converged, self._infers
         )
         model.weighted_by = self.request.weight_columns
+        if model.inference and (clusters := self.sample.clusters):
+            model.notes.append(
+                f"{INDEPENDENT_ROWS}; bootstrap() resamples whole values of {clusters}."
+            )
         if tuning:
             model.curve, model.theta_path = (
                 tuning.curve,

@@ -43,6 +43,16 @@ class Holdout(Validation):
 Rule = Fixed | Criterion | CrossValidation | Holdout
 
 
+def splitting_columns(rule: Rule) -> list[tree.Name]:
+    """The column of clusters, of fold labels or of validation rows, if the rule has one."""
+    return [value for value in vars(rule).values() if isinstance(value, tree.Name)]
+
+
+def fold_column(rule: Rule) -> tree.Name | None:
+    folds = rule.folds if isinstance(rule, CrossValidation) else None
+    return folds if isinstance(folds, tree.Name) else None
+
+
 def _folds(node: tree.Node) -> int | str | tree.Name:
     if options.numeral(node):
         return int(options.integer(2, 10**9)(node))

@@ -10,7 +10,7 @@ import pandas as pd
 from formpen import limits, prediction
 from formpen.coding.values import read_labels
 from formpen.errors import DataError, FormpenError
-from formpen.fitting.training import Training
+from formpen.fitting.training import INDEPENDENT_ROWS, Training
 from formpen.model import Model
 from formpen.phrases import counted
 from formpen.report.summary import Summary
@@ -74,7 +74,7 @@ def bootstrap(
             "a refit's terms were chosen on these rows.", hint="Resample the penalized fit instead."
         )
     sample = training.sample
-    clusters = getattr(sample.spec.rule, "by", None) if by is None else tree.Name(str(by))
+    clusters = sample.clusters if by is None else tree.Name(str(by))
     if clusters and (read_labels(sample.frame, clusters).codes[sample.kept] < 0).any():
         raise DataError(
             f"{clusters} is missing in some of the fitted rows, so they have no cluster."
@@ -82,7 +82,8 @@ def bootstrap(
     draws = Draws(model, times)
     for fitted, aliased in resampled_fits(training, model, times, seed, clusters, progress):
         draws.add(fitted, aliased)
-    units = f"the clusters of {clusters}" if clusters else "the rows"
+    units = "the rows" if sample.trials is None else "the trials"
+    units = f"the clusters of {clusters}" if clusters else units
     spread = draws.spread(f"{counted(times, 'resample')} of {units} (seed {seed})", level)
-    notes = model.notes + draws.notes()
+    notes = [note for note in model.notes if not note.startswith(INDEPENDENT_ROWS)] + draws.notes()
     return Bootstrap(replace(model, resampled=spread, inference=None, notes=notes), draws.beta)

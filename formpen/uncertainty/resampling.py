@@ -1,6 +1,8 @@
 """The bootstrap: the same fit, at the same λ per row, on resampled rows."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +14,11 @@ from formpen.fitting.splitting import dealer_for
 from formpen.fitting.training import Training
 from formpen.model import Model
 from formpen.progress import progress_bar
-from formpen.selection.folds import Dealer, Split
+from formpen.selection.folds import Split
 from formpen.solver.workers import working
 from formpen.syntax import tree
+
+type _Draw = Callable[[np.random.Generator], Sample]
 
 
 def resampled_fits(
@@ -32,7 +36,7 @@ def resampled_fits(
         tuning is not None and tuning.trial.judged_on.problem.rows is not original.problem.rows
     )
     sample = training.sample.subset(original.split) if is_partial else training.sample
-    dealer, generator = dealer_for(sample, by), np.random.default_rng(seed)
+    draw, generator = _drawing(sample, by), np.random.default_rng(seed)
     start = training.start_near(model.lam)
     with (
         working(training.request.n_jobs) as workers,
@@ -42,7 +46,7 @@ def resampled_fits(
             original.without_penalty(workers) if model.lam == 0 else original
         ).identification.aliased
         for _ in range(times):
-            drawn = sample.subset(_draw_usable(dealer, generator, sample))
+            drawn = _draw_usable(draw, generator)
             setup = set_up(drawn, Split.whole(len(drawn.y), drawn.cases), workers)
             if sample.tunes_mix:
                 setup = setup.with_mix(original.mix)
@@ -56,13 +60,35 @@ def resampled_fits(
             step()
 
 
-def _draw_usable(dealer: Dealer, generator: np.random.Generator, sample: Sample) -> Split:
+def _drawing(sample: Sample, by: tree.Name | None) -> _Draw:
+    if sample.trials is not None and not by:
+        return functools.partial(_draw_trials, sample)
+    dealer = dealer_for(sample, by)
+    return lambda generator: sample.subset(dealer.draw(generator))
+
+
+def _draw_trials(sample: Sample, generator: np.random.Generator) -> Sample:
+    """As many single trials as there are, as if each had a row of its own."""
+    assert sample.trials is not None
+    assert sample.weights is not None
+    cases = 1.0 if sample.cases is None else sample.cases
+    outcomes = np.array([sample.y, 1 - sample.y]) * sample.trials * cases
+    shares = outcomes.ravel() / outcomes.sum()
+    events, others = generator.multinomial(round(outcomes.sum()), shares).reshape(2, -1)
+    drawn = events + others
+    trials, order = drawn / cases, np.flatnonzero(drawn)
+    weights = sample.weights / sample.trials * trials
+    redrawn = replace(sample, y=events / np.maximum(drawn, 1), weights=weights, trials=trials)
+    kept_cases = None if sample.cases is None else sample.cases[order]
+    return redrawn.subset(Split(order, kept_cases, [0, len(order)], 0))
+
+
+def _draw_usable(draw: _Draw, generator: np.random.Generator) -> Sample:
     """Drawn anew until it has every class, without which there is no fit."""
-    needed = sample.family.needed_rows(sample.y)
     for _ in range(100):
-        split = dealer.draw(generator)
-        if all(split.take(rows).any() for rows in needed.values()):
-            return split
+        drawn = draw(generator)
+        if all(rows.any() for rows in drawn.family.needed_rows(drawn.y).values()):
+            return drawn
     raise DataError(
         "a class is too rare to resample: 100 draws in a row left it out.",
         hint="Merge it with another.",
