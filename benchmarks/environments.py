@@ -28,17 +28,17 @@ def _install(peer: Peer, folder: Path) -> str | None:
     """Returns what went wrong, if anything did."""
     if _is_installed(peer, folder):
         return None
-    if peer.is_r:
+    if peer.is_r or peer.python:
         conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
         if conda is None:
             return "installing it needs micromamba, mamba or conda"
         verb = "install" if (folder / "conda-meta").is_dir() else "create"
-        commands = [[conda, verb, "-y", "-p", str(folder), "-c", "conda-forge", *peer.packages]]
+        packages = peer.packages if peer.is_r else (f"python={peer.python}", "pip")
+        commands = [[conda, verb, "-y", "-p", str(folder), "-c", "conda-forge", *packages]]
     else:
-        commands = [
-            [sys.executable, "-m", "venv", str(folder)],
-            [str(folder / "bin" / "python"), "-m", "pip", "install", *peer.packages],
-        ]
+        commands = [[sys.executable, "-m", "venv", str(folder)]]
+    if not peer.is_r:
+        commands.append([str(folder / "bin" / "python"), "-m", "pip", "install", *peer.packages])
     print(f"  installing {peer.name} in {folder}", flush=True)
     for command in commands:
         finished = subprocess.run(command, capture_output=True, text=True)

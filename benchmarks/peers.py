@@ -15,6 +15,7 @@ class Peer:
     driver: str  # a file in drivers/
     packages: tuple[str, ...]  # from conda-forge for R, from PyPI for Python
     can_fit: Callable[[Workload, Row], bool]
+    python: str | None = None  # its own version, if it has no build for ours
 
     @property
     def is_r(self) -> bool:
@@ -61,7 +62,7 @@ def _grpreg_can_fit(workload: Workload, row: Row) -> bool:
 # Those that are usually faster come first.
 PEERS = (
     Peer("glmnet", "glmnet.R", ("r-glmnet", "r-domc"), _glmnet_can_fit),
-    Peer("adelie", "run_adelie.py", ("adelie",), _adelie_can_fit),
+    Peer("adelie", "run_adelie.py", ("adelie",), _adelie_can_fit, python="3.12"),
     Peer("scikit-learn", "run_sklearn.py", ("scikit-learn",), _sklearn_can_fit),
     Peer("glum", "run_glum.py", ("glum",), _glum_can_fit),
     Peer("grpreg", "grpreg.R", ("r-grpreg",), _grpreg_can_fit),

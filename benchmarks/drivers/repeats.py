@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 MOST_RUNS = 25
 REPEAT_SECONDS = 2.0
-
-Answer = TypeVar("Answer")
 
 
 def timed_runs[Answer](run: Callable[[], Answer]) -> Iterator[tuple[float, Answer]]:
