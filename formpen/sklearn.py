@@ -9,12 +9,13 @@ import pandas as pd
 from scipy.sparse import issparse
 
 import formpen
+from formpen.coding.design import INTERCEPT
 from formpen.coding.frame import Frame
 from formpen.coding.levels import label_of
 from formpen.errors import DataError, FormulaError
 from formpen.families import FAMILIES
 from formpen.formula import Formula, read
-from formpen.phrases import counted
+from formpen.phrases import counted, listing
 from formpen.syntax import tree
 
 try:
@@ -82,8 +83,14 @@ class _FormulaEstimator(BaseEstimator):
         frame = Frame(table)
         if len(frame) != len(target):
             raise DataError(f"y has {len(target):,} values for {counted(len(frame), 'row')} of X.")
+        # scikit-learn matches rows by position, never by index.
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        if len(frame) == 1:
+            raise DataError("X has only one sample, which is too few to fit.")
+        if weights is not None and weights.size and (weights == 0).all():
+            raise DataError("every sample_weight is zero, so no rows are left to fit.")
         y_name = y.name if isinstance(getattr(y, "name", None), str) else ""
-        hidden = _copies_of(target, y_name, frame) - _names_in(formula) if named else set()
+        hidden = _copies_of(target, frame) - _names_in(formula) if named else set()
         if spec.response is None:
             name = y_name or "y"
             while name in frame.names and name not in hidden:
@@ -95,8 +102,7 @@ class _FormulaEstimator(BaseEstimator):
             formula,
             _with_response(table, hidden, name, response, family),
             family=family,
-            # scikit-learn matches rows by position, never by index.
-            weights=None if sample_weight is None else np.asarray(sample_weight),
+            weights=weights,
             n_jobs=self.n_jobs,
             progress=False,
         )
@@ -109,7 +115,23 @@ class _FormulaEstimator(BaseEstimator):
     def _family(self, stated: str | None, response: Any) -> str | None:
         raise NotImplementedError
 
-    def _predict(self, X: Any) -> Any:
+    def _slopes_and_intercept(self) -> tuple[Any, Any]:
+        """`fit_.coef` by X's columns, which is how scikit-learn's selectors read `coef_`."""
+        check_is_fitted(self, "fit_")
+        coef, columns = self.fit_.coef, self._columns()
+        slopes = coef.drop(INTERCEPT, errors="ignore")
+        if len(others := slopes.index.difference(columns, sort=False)):
+            raise AttributeError(
+                f"coef_ and intercept_ need one slope for each column of X, but this model has "
+                f"{listing(others)}. Use fit_.coef."
+            )
+        intercept = coef.reindex([INTERCEPT], fill_value=0.0)
+        return slopes.reindex(columns, fill_value=0.0), intercept
+
+    def _columns(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", _numbered(self.n_features_in_)))
+
+    def _predict(self, X: Any, scale: str = "response") -> Any:
         check_is_fitted(self, "fit_")
         table, named = _as_table(X)
         if not (named and hasattr(self, "feature_names_in_")):
@@ -120,8 +142,8 @@ class _FormulaEstimator(BaseEstimator):
                     f"{width} features as input."
                 )
             table = table.clone() if _is_polars(table) else table.copy(deep=False)
-            table.columns = list(getattr(self, "feature_names_in_", _numbered(width)))
-        return self.fit_.predict(table, unseen=self.unseen)
+            table.columns = self._columns()
+        return self.fit_.predict(table, type=scale, unseen=self.unseen)
 
 
 class FormulaRegressor(RegressorMixin, _FormulaEstimator):
@@ -140,6 +162,15 @@ class FormulaRegressor(RegressorMixin, _FormulaEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The fitted mean of each row; NaN where an input is missing."""
         return self._predict(X).to_numpy(copy=True)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """A slope for each column of X, in original units."""
+        return self._slopes_and_intercept()[0].to_numpy(copy=True)
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._slopes_and_intercept()[1].item())
 
     def _family(self, stated: str | None, response: Any) -> str | None:
         if stated and FAMILIES[stated]().has_classes:
@@ -184,19 +215,58 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         if isinstance(chances, pd.Series):
             other, event = self.fit_._model.family.classes
             chances = pd.DataFrame({other: 1 - chances, event: chances})
-        chances = chances.set_axis(_labels(chances.columns), axis=1)
-        # A class whose rows were all left out of the fit has no column.
-        return chances.reindex(columns=_labels(self.classes_), fill_value=0.0).to_numpy(copy=True)
+        return self._by_class(chances, absent=0.0)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log odds of the second of two `classes_`; with more, a score for each class."""
+        check_is_fitted(self, "fit_")
+        if self.fit_.family == "multinomial":
+            scores = self._by_class(self._predict(X, "link"), absent=-np.inf)
+        elif self.fit_.family == "binomial" and self.fit_._model.family.link_name == "logit":
+            scores = self._by_class(self._against_other(self._predict(X, "link")), absent=-np.inf)
+        else:
+            # Other linear predictors do not tell the likeliest class by their sign or size.
+            with np.errstate(divide="ignore"):
+                scores = np.log(self.predict_proba(X))
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row."""
+        """The likeliest class of each row; NaN where an input is missing."""
         chances = self.predict_proba(X)
-        if unknown := int(np.isnan(chances).any(axis=1).sum()):
-            raise DataError(
-                f"no class can be predicted for {counted(unknown, 'row')} with a missing input.",
-                hint="Drop or impute them, or keep a factor's missing answers with missing=level.",
-            )
-        return self.classes_[chances.argmax(axis=1)]
+        likeliest = self.classes_[chances.argmax(axis=1)]
+        if (unknown := np.isnan(chances).any(axis=1)).any():
+            likeliest = likeliest.astype(float if likeliest.dtype.kind in "fiu" else object)
+            likeliest[unknown] = np.nan
+        return likeliest
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """(1 or classes, columns of X), in original units."""
+        return self._as_rows(self._slopes_and_intercept()[0], absent=0.0)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """One for each row of `coef_`; in an ordinal model, for the odds of passing each cut."""
+        intercept = self._slopes_and_intercept()[1]
+        if self.fit_.family == "ordinal":
+            return -np.asarray(self.fit_.thresholds, float)
+        return self._as_rows(intercept, absent=-np.inf)[:, 0]
+
+    def _as_rows(self, coef: Any, absent: float) -> np.ndarray:
+        if self.fit_.family == "ordinal":
+            return coef.to_numpy(copy=True)[None]
+        by_class = self._against_other(coef) if self.fit_.family == "binomial" else coef
+        rows = self._by_class(by_class, absent).T
+        return rows[1:] - rows[:1] if len(rows) == 2 else rows
+
+    def _against_other(self, of_event: pd.Series) -> pd.DataFrame:
+        other, event = self.fit_._model.family.classes
+        return pd.DataFrame({other: 0.0, event: of_event})
+
+    def _by_class(self, table: pd.DataFrame, absent: float) -> np.ndarray:
+        """In the order of `classes_`. A class whose rows were all left out is `absent`."""
+        table = table.set_axis(_labels(table.columns), axis=1)
+        return table.reindex(columns=_labels(self.classes_), fill_value=absent).to_numpy(copy=True)
 
     def _family(self, stated: str | None, response: Any) -> str | None:
         if stated and not FAMILIES[stated]().has_classes:
@@ -238,15 +308,15 @@ def _names_in(formula: Formula) -> set[str]:
     return {node.name for part in parts for node in part.walk() if isinstance(node, tree.Name)}
 
 
-def _copies_of(target: np.ndarray, y_name: str, frame: Frame) -> set[str]:
-    """The columns that have the name of y or its values."""
+def _copies_of(target: np.ndarray, frame: Frame) -> set[str]:
+    """The columns that have y's values. Its name is no sign: `sales.shift(-1)` keeps it."""
     suspects = np.ones(len(frame.names), bool)
     if numeric := np.flatnonzero(frame.plain_numbers).tolist():
         # One row clears most columns of a wide table at once.
         first = pd.Series(frame.numbers(numeric)[:, :1].ravel(), dtype=object)
         suspects[numeric] = first.isin(target[:1].tolist()) | first.isna() if len(frame) else False
     values = pd.Series(target, dtype=object)
-    return {y_name} & set(frame.names) | {
+    return {
         name
         for name, suspect in zip(frame.names, suspects, strict=True)
         if suspect and _same_values(frame.column(name), values)

@@ -10,12 +10,15 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectFromModel
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import formpen
 from formpen.sklearn import FormulaClassifier, FormulaRegressor
@@ -63,7 +66,7 @@ def test_arrays_and_weights_match_ridge(X, y):
     ("response", "passed"),
     [
         ("price", lambda price: price.to_numpy() + 1),
-        ("", lambda price: price + 1),
+        ("", lambda price: price),
         ("", lambda price: price.to_numpy()),
         ("y", lambda price: price),
     ],
@@ -86,6 +89,37 @@ def test_a_predictor_may_be_called_y(X, y):
     assert model.fit_.coef["y"] == pytest.approx(2, abs=0.3)
 
 
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
+def test_a_predictor_may_share_the_name_of_y(X, table):
+    sales = X["a"].cumsum().rename("sales")
+    today, tomorrow = sales[:-1], sales.shift(-1)[:-1]
+    model = FormulaRegressor("~ .").fit(table(today.to_frame()), tomorrow)
+    assert_allclose([*model.coef_, model.intercept_], np.polyfit(today, tomorrow, 1))
+    classifier = FormulaClassifier("~ .").fit(table(today.to_frame()), tomorrow > today.median())
+    assert classifier.fit_.selected == ["sales"]
+
+
+def assert_same_linear_model(model, reference, X):
+    assert_allclose(model.coef_, reference.coef_, atol=1e-4, strict=True)
+    assert_allclose(model.intercept_, reference.intercept_, atol=1e-4, strict=True)
+    assert_allclose(model.decision_function(X), reference.decision_function(X), atol=1e-4)
+
+
+def test_coef_follows_the_columns_of_x(X, y):
+    X = X.rename(columns={"a": "my a"}).assign(flag=X["b"] > 0)
+    model = FormulaRegressor("~ flag + std(`my a`)").fit(X, y)
+    flag, a, one = np.linalg.lstsq(np.c_[X["flag"], X["my a"], np.ones(ROWS)], y)[0]
+    assert_allclose([*model.coef_, model.intercept_], [a, 0, 0, flag, one])
+    selector = SelectFromModel(FormulaClassifier("~ . | lasso(λ=30)"), threshold=1e-9)
+    assert list(selector.fit(X[["b", "my a"]], y > 0).get_feature_names_out()) == ["my a"]
+
+
+@pytest.mark.parametrize("terms", ["a + site", "a + exp(b)", "a * b"])
+def test_no_coef_where_slopes_are_not_those_of_columns(X, y, terms):
+    with pytest.raises(AttributeError, match=r"Use fit_\.coef"):
+        FormulaClassifier(f"~ {terms}").fit(X, y > 0).coef_  # noqa: B018
+
+
 def test_families(X, y):
     assert FormulaRegressor("~ a").fit(X, (y > 0).astype(int)).fit_.family == "gaussian"
     counts = y.abs().round()
@@ -98,10 +132,11 @@ def test_families(X, y):
 def test_classifier_matches_logistic_regression(X, y, classes):
     numbers, labels = X[["a", "b"]], np.array(classes)[(y > 0).to_numpy(int)]
     model = FormulaClassifier("~ raw(.) | ridge(λ=0.5)").fit(numbers, labels)
-    reference = LogisticRegression(C=1, tol=1e-10).fit(numbers, labels)
+    reference = LogisticRegression(alpha=1, tol=1e-10).fit(numbers, labels)
     assert_array_equal(model.classes_, reference.classes_, strict=True)
     assert_allclose(model.predict_proba(numbers), reference.predict_proba(numbers), atol=1e-5)
     assert_array_equal(model.predict(numbers), reference.predict(numbers), strict=True)
+    assert_same_linear_model(model, reference, numbers)
 
 
 def test_event_and_declared_order_leave_the_columns_sorted(X, y):
@@ -113,6 +148,9 @@ def test_event_and_declared_order_leave_the_columns_sorted(X, y):
     for model in (event, boolean, FormulaClassifier("~ a").fit(X, declared)):
         assert model.fit_.coef["a"] < 0
         assert_allclose(model.predict_proba(X), expected, atol=1e-7)
+        log_odds = np.log(expected[:, 1] / expected[:, 0])
+        assert_allclose(model.decision_function(X), log_odds, atol=1e-5)
+        assert_allclose(X["a"] * model.coef_[0, 0] + model.intercept_, log_odds, atol=1e-5)
 
 
 @pytest.fixture
@@ -125,10 +163,11 @@ def thirds(y):
 def test_three_classes_match_logistic_regression(X, thirds, classes, table):
     numbers, labels = table(X[["a", "b"]]), np.array(classes)[thirds.cat.codes]
     model = FormulaClassifier("~ raw(.) | ridge(λ=0.5)").fit(numbers, labels)
-    reference = LogisticRegression(C=1, tol=1e-10).fit(numbers, labels)
+    reference = LogisticRegression(alpha=1, tol=1e-10).fit(numbers, labels)
     assert_array_equal(model.classes_, reference.classes_, strict=True)
     assert_allclose(model.predict_proba(numbers), reference.predict_proba(numbers), atol=1e-5)
     assert_array_equal(model.predict(numbers), reference.predict(numbers))
+    assert_same_linear_model(model, reference, numbers)
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
@@ -147,6 +186,9 @@ def test_ordinal_classes_keep_their_order(X, thirds, response, passed, table):
     names = dict(zip(passed(thirds), thirds, strict=True))
     assert model.fit_.family == "ordinal"
     assert_allclose(model.predict_proba(table(X)), expected[[names[c] for c in model.classes_]])
+    assert_array_equal(model.classes_[model.decision_function(X).argmax(axis=1)], model.predict(X))
+    above = expit(X[["a"]].to_numpy() * model.coef_[0, 0] + model.intercept_)
+    assert_allclose(1 - above, expected.cumsum(axis=1).iloc[:, :2])
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
@@ -185,8 +227,9 @@ def test_unseen_levels_and_missing_inputs(X, y):
     with pytest.raises(formpen.DataError, match="new"):
         model.predict(new)
     assert_allclose(model.set_params(unseen="average").predict_proba(new).sum(axis=1), 1)
-    with pytest.raises(formpen.DataError, match="2 rows with a missing input"):
-        model.predict(X[:2].assign(a=np.nan))
+    first, second = model.predict(X[:2].assign(a=[np.nan, 9]))
+    assert np.isnan(first)
+    assert second is True
 
 
 @pytest.mark.parametrize(
@@ -208,3 +251,32 @@ def test_without_scikit_learn():
     code = "import sys; sys.modules['sklearn'] = None; import formpen.sklearn"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "ImportError: formpen.sklearn needs scikit-learn" in done.stderr
+
+
+def impossible_checks(estimator):
+    if "λ=" in estimator.formula:
+        return {}
+    reason = (
+        "cross-validation parts the copies of a repeated row, but holds a weighted row out whole"
+    )
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
+@parametrize_with_checks(
+    [
+        estimator(*formula)
+        for estimator in (FormulaRegressor, FormulaClassifier)
+        for formula in ([], ["~ std(., ddof=0) | ridge(λ=1)"])
+    ],
+    expected_failed_checks=impossible_checks,
+)
+# scikit-learn itself warns as it finds out that y holds an infinity.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+def test_conventions_of_scikit_learn(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+def test_decision_function_is_the_log_odds_for_any_link(X, y, link):
+    model = FormulaClassifier(f"binomial(y, link={link}) ~ b").fit(X, y > 0)
+    assert_allclose(expit(model.decision_function(X)), model.predict_proba(X)[:, 1])
