@@ -8,7 +8,7 @@ import numpy as np
 from formpen.penalties.weights import PenaltyWeights
 from formpen.solver.curvature import Curvature
 from formpen.solver.kernels import subproblem
-from formpen.solver.kernels.arguments import Scratch, Task, Weights
+from formpen.solver.kernels.arguments import Scratch, Task, Weights, writable
 
 _LARGEST_DIRECT_FACE = 2000
 # Below this much work for a lane, waking a thread costs more than it saves.
@@ -70,8 +70,11 @@ class Stepper:
             singular=curvature.rounding,
             direct=goal.exact,
         )
-        weights = Weights(penalty.edges, penalty.columns, penalty.groups)
-        stored, factor = curvature.stored, curvature.factor
+        task, weights = (
+            writable(task),
+            writable(Weights(penalty.edges, penalty.columns, penalty.groups)),
+        )
+        stored, factor = curvature.stored, writable(curvature.factor)
 
         def run(batches: Iterator[np.ndarray], worker: int) -> None:
             scratch = self._scratch_for(worker)

@@ -2,15 +2,18 @@
 
 import collections
 import contextlib
-import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
+import joblib
 import numpy as np
-import threadpoolctl
+
+from formpen.solver import blas
+
+# Ten folds leave little for further threads to do.
+_MOST_BY_DEFAULT = 8
 
 
 class Workers:
@@ -66,53 +69,27 @@ class Workers:
 @contextlib.contextmanager
 def working(n_jobs: int | None) -> Iterator[Workers]:
     """Workers for one fit, with BLAS held to one thread each meanwhile."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    count = (
-        min(cores, 8) if n_jobs is None else max(1, cores + 1 + n_jobs) if n_jobs < 0 else n_jobs
-    )
+    count = _thread_count(n_jobs)
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it
     # returns every temporary array to the system, and faulting them in again doubles small fits.
     np.empty(30 << 20, np.uint8)
-    pool = ThreadPoolExecutor(max(count - 1, 1), "formpen")
+    pool = ThreadPoolExecutor(max(count - 1, 1), "formpen", blas.limit_this_thread)
     try:
         # Steps that overflow are expected; the line search turns them down.
-        with _BLAS.single_threaded(), np.errstate(all="ignore"):
+        with blas.single_threaded(), np.errstate(all="ignore"):
             yield Workers(count, pool)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class _BlasLimit:
-    """The limit is the whole process's, so the first fit in sets it and the last out lifts it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users: set[object] = set()
-        self._limit: Any = None
-
-    @contextlib.contextmanager
-    def single_threaded(self) -> Iterator[None]:
-        with self._lock:
-            if self._limit is None:
-                self._limit = _controller().limit(limits=1, user_api="blas")
-            self._users.add(user := object())
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users.discard(user)
-                if not self._users and self._limit is not None:
-                    self._limit.restore_original_limits()
-                    self._limit = None
-
-    def after_fork(self) -> None:
-        """Other threads' fits never end in the child, so its own next fit lifts their limit."""
-        self._lock, self._users = threading.Lock(), set()
-
-
-_controller = functools.cache(threadpoolctl.ThreadpoolController)
-_BLAS = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_BLAS.after_fork)
+def _thread_count(n_jobs: int | None) -> int:
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    # Unlike os.process_cpu_count, this knows of a container's quota.
+    cores = joblib.cpu_count()
+    if n_jobs is not None:
+        return max(1, cores + 1 + n_jobs)
+    # Schedulers and joblib's processes give each job its share this way. In a list, the first
+    # number is for the outermost threads.
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, _MOST_BY_DEFAULT, (share.isdecimal() and int(share)) or cores)

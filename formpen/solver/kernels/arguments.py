@@ -65,3 +65,11 @@ class Scratch(NamedTuple):
     states: Matrix
     matrix: Vector
     factor: Singles
+
+
+def writable[Arguments: NamedTuple](arguments: Arguments) -> Arguments:
+    """With copies of any read-only arrays, since numba converts no member of a named tuple."""
+    return arguments._make(
+        item.copy() if isinstance(item, np.ndarray) and not item.flags.writeable else item
+        for item in arguments
+    )

@@ -67,23 +67,33 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compiles at once and for one signature, so that no later process compiles again."""
     hints = function.__annotations__
     signature = tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
-    dispatcher = numba.njit(nogil=True, **_options(function))(function)
+    jit = numba.njit(nogil=True, **_options(function))
+    dispatcher = jit(function)
     if numba.config.DISABLE_JIT:
         return dispatcher
-    with contextlib.suppress(RuntimeError):  # No folder can be written to.
-        dispatcher.enable_caching()
     with (
         global_compiler_lock,
         collector_paused(),
         event.install_listener("numba:compile", _Watcher()),
     ):
-        try:
+        # No folder may be writable (RuntimeError), or the disk may be full (OSError).
+        with contextlib.suppress(RuntimeError, OSError):
+            dispatcher.enable_caching()
+            _load_or_compile(dispatcher, signature)
+        if not dispatcher.signatures:
+            dispatcher = jit(function)
             dispatcher.compile(signature)
-        except OSError:  # The disk is full; the kernel is compiled, only not kept.
-            if not dispatcher.signatures:
-                raise
     dispatcher.disable_compile()
     return dispatcher
+
+
+def _load_or_compile(dispatcher: Any, signature: tuple[Any, ...]) -> None:
+    try:
+        dispatcher.compile(signature)
+    except Exception:  # Unpickling a damaged file can raise anything; other errors will recur.
+        if not dispatcher.signatures:
+            dispatcher.recompile()  # With nothing compiled, this only empties the cache.
+            dispatcher.compile(signature)
 
 
 # CPython keeps frames in chunks of 16 KB, and maps and unmaps one whenever calls cross their edge.

@@ -6,13 +6,16 @@ A chunk is the rows from `first` on, as many as the last axis of the per-row arr
 from typing import Annotated
 
 import numpy as np
-from numba import i8, u4, u8
+from numba import f8, i8, u4, u8
 
-from formpen.solver.kernels.arguments import Matrices, Matrix, Positions, Vector
+from formpen.solver.kernels.arguments import Matrices, Matrix, Vector
 from formpen.solver.kernels.compiling import kernel, long_loops
 
+# What is only read may be read-only, as joblib passes a fit's large arrays to other processes.
+Numbers = Annotated[np.ndarray, f8[:, ::1].copy(readonly=True)]
+Chain = Annotated[np.ndarray, i8[::1].copy(readonly=True)]
 # Positions are unsigned, which spares each use a test for counting from the end.
-Codes = Annotated[np.ndarray, u4[:, ::1]]
+Codes = Annotated[np.ndarray, u4[:, ::1].copy(readonly=True)]
 Strips = Annotated[np.ndarray, u8[:, ::1]]
 Places = Annotated[np.ndarray, u8[::1]]
 First = Annotated[int, i8]
@@ -20,7 +23,7 @@ First = Annotated[int, i8]
 
 @kernel
 def add_effects(
-    dense: Matrix,
+    dense: Numbers,
     codes: Codes,
     strips: Strips,
     first: First,
@@ -46,7 +49,7 @@ def add_effects(
 
 @kernel
 def sum_by_level(
-    dense: Matrix,
+    dense: Numbers,
     codes: Codes,
     strips: Strips,
     first: First,
@@ -73,7 +76,7 @@ def sum_by_level(
 
 @kernel
 def cross_tabulate(
-    dense: Matrix,
+    dense: Numbers,
     codes: Codes,
     strips: Strips,
     first: First,
@@ -103,9 +106,9 @@ def cross_tabulate(
 def to_raw(
     starts: Places,
     rows: Places,
-    values: Matrix,
-    chain: Positions,
-    theta: Matrix,
+    values: Numbers,
+    chain: Chain,
+    theta: Numbers,
     carried: Vector,
     raw: Matrix,
 ) -> None:
@@ -126,8 +129,8 @@ def to_raw(
 def to_coded(
     starts: Places,
     rows: Places,
-    values: Matrix,
-    chain: Positions,
+    values: Numbers,
+    chain: Chain,
     raw: Matrices,
     coded: Matrices,
 ) -> None:

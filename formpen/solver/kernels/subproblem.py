@@ -13,6 +13,7 @@ from formpen.solver.kernels.arguments import (
     Task,
     Vector,
     Weights,
+    writable,
 )
 from formpen.solver.kernels.compiling import SOURCES, kernel
 from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face
@@ -169,4 +170,8 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
     return minimize_models, zeroing_lambda
 
 
-minimize_models, zeroing_lambda = _build_kernels(SOURCES)
+minimize_models, _zeroing_lambda = _build_kernels(SOURCES)
+
+
+def zeroing_lambda(weights: Weights, pull: Vector, scratch: Matrix, order: Positions) -> float:
+    return _zeroing_lambda(writable(weights), pull, scratch, order)
