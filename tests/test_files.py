@@ -174,8 +174,7 @@ def test_missing_among_numbers(read_cells, number, marker):
 
 
 def test_na_is_a_label_among_labels_unless_stated(read_cells):
-    with pytest.warns(FormpenWarning, match="--na NA"):
-        assert read_cells(["EU", "NA", "", "None"]) == ["EU", "NA", None, "None"]
+    assert read_cells(["EU", "NA", "", "None"]) == ["EU", "NA", None, "None"]
     assert read_cells(["EU", "NA"], na=["NA"]) == ["EU", None]
 
 

@@ -60,7 +60,8 @@ def test_ordered_categorical_and_polars_enum_give_the_order(term):
     enum = pl.DataFrame(data.to_dict("list"), schema_overrides={"f": pl.Enum(PAIN)})
     assert_columns(coded(f"y ~ {term}", ordered), expected)
     # An Enum gives an order when one is asked for, but is often used for unordered labels too.
-    assert_columns(coded(f"y ~ {term}", enum), coded("y ~ f", data) if term == "f" else expected)
+    bare = indicators(data["f"], PAIN[1:])
+    assert_columns(coded(f"y ~ {term}", enum), bare if term == "f" else expected)
 
 
 def test_written_levels_overrule_the_dtype():

@@ -30,6 +30,14 @@ def add_model_arguments(parser: argparse.ArgumentParser, family: bool = True) ->
     )
 
 
+def add_se_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--se",
+        choices=["model"],
+        help="the likelihood's own standard errors, whatever the weights and dispersion",
+    )
+
+
 def model_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags of `add_model_arguments`, as `formpen.fit` takes them."""
     names = [name for name in ("weights", "counts", "family") if name in arguments]

@@ -1,6 +1,7 @@
 """Errors and warnings, worded for someone who types flags and not Python."""
 
 import re
+import shlex
 import sys
 
 from formpen.cli.terminal import show
@@ -11,8 +12,10 @@ _AS_FLAGS = {
     r'\bparams=\{"(\w+)": \.\.\.\}': r"--param \1=VALUE",
     r"\b(counts|weights)=(?=[\s,.])": r"--\1",
     r"""\b(counts|weights)=["'](\w+)["']""": r"--\1 \2",
+    r'\bse="model"': "--se model",
     r"Pass sparse=True, or fewer rows": "Pass --transforms, or fewer rows",
 }
+_REPLACE_LABEL = re.compile(r"replace '([^']+)' with a missing value")
 
 
 def report_error(error: Exception) -> None:
@@ -31,11 +34,12 @@ def report_error(error: Exception) -> None:
 
 
 def report_warning(message: Warning | str, *_origin: object, **_keywords: object) -> None:
-    show(f"formpen: warning: {message}", sys.stderr)
+    show(f"formpen: warning: {_with_flags(str(message))}", sys.stderr)
 
 
 def _with_flags(line: str) -> str:
     if not line.startswith(" "):  # An indented line quotes the user's own text.
         for pattern, flag in _AS_FLAGS.items():
             line = re.sub(pattern, flag, line)
+        line = _REPLACE_LABEL.sub(lambda found: f"pass --na {shlex.quote(found[1])}", line)
     return line

@@ -1,6 +1,7 @@
 """One read-only view of pandas, Polars and Arrow tables and of dicts of columns."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,8 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formpen.coding.enums import as_enum
 from formpen.errors import DataError, FormulaError, Span
 from formpen.phrases import listing, nearest
+
+# What pandas calls an unnamed index when it writes Arrow or Parquet.
+PANDAS_ROW_LABELS = re.compile(r"__index_level_\d+__")
 
 
 class Frame:
@@ -20,10 +25,12 @@ class Frame:
             return
         if self._library == "polars" and hasattr(data, "collect"):
             data = data.collect()
+        # A fit keeps its frame, and must not see later edits. These copies share their values.
+        if self._library == "polars" and hasattr(data, "schema"):
+            data = data.clone()
         if isinstance(data, Mapping):
             data = _from_mapping(data)
         if isinstance(data, pd.DataFrame):
-            # A fit keeps its frame, and should not see columns that are replaced later.
             data = data.copy(deep=False)
             self._library, names, self.index = "pandas", data.columns.tolist(), data.index
         elif self._library in ("polars", "pyarrow") and hasattr(data, "schema"):
@@ -39,6 +46,8 @@ class Frame:
         self._positions = dict(zip(self.names, range(len(names)), strict=True))
         repeated = len(self._positions) < len(self.names)
         self._repeated = {n for n, k in Counter(self.names).items() if k > 1} if repeated else set()
+        if "__index_level_0__" in self._positions or "__index_level_1__" in self._positions:
+            self.names = [name for name in self.names if not PANDAS_ROW_LABELS.fullmatch(name)]
 
     def __len__(self) -> int:
         return len(self.index)
@@ -55,11 +64,18 @@ class Frame:
 
     def column(self, name: str, span: Span | None = None) -> pd.Series:
         position = self.position(name, span)
+        if self._library == "polars":
+            return _from_polars(self._data.to_series(position))
         if self._library == "pandas":
-            return self._data.iloc[:, position]
-        if self._library == "pyarrow":
-            return pd.Series(pd.arrays.ArrowExtensionArray(self._data.column(position)))
-        return _from_polars(self._data.to_series(position))
+            column = self._data.iloc[:, position]
+            if not isinstance(column.dtype, pd.ArrowDtype):
+                return column
+        # Imported late: most data have no need of pyarrow.
+        from formpen.coding import arrow
+
+        if self._library == "pandas":
+            return arrow.plain_column(column.array.__arrow_array__())
+        return arrow.table_column(self._data, position)
 
     @functools.cached_property
     def plain_numbers(self) -> list[bool]:
@@ -68,7 +84,7 @@ class Frame:
             return [isinstance(t, np.dtype) and t.kind in "fiu" for t in self._data.dtypes.tolist()]
         if self._library == "polars":
             return [dtype.is_float() or dtype.is_integer() for dtype in self._data.dtypes]
-        return [False] * len(self.names)
+        return [False] * self._data.num_columns
 
     def numbers(self, positions: Sequence[int]) -> np.ndarray:
         """Many numeric columns at once, as the rows of a matrix."""
@@ -87,6 +103,10 @@ class Frame:
 
 
 def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    columns = {
+        name: _from_polars(v).array if type(v).__module__.startswith("polars.series") else v
+        for name, v in columns.items()
+    }
     lengths = {name: len(v) for name, v in columns.items() if pd.api.types.is_list_like(v)}
     if len(set(lengths.values())) > 1:
         found = listing(f"{name} has {length}" for name, length in lengths.items())
@@ -98,13 +118,11 @@ def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def _from_polars(column: Any) -> pd.Series:
-    # Polars' own conversion needs pyarrow, which its users need not have.
+    # Polars' own conversion would make an Enum ordinal, and a Categorical's order seem chosen.
     kind = type(column.dtype).__name__
     if kind == "Enum":
         codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
-        series = pd.Series(pd.Categorical.from_codes(codes, column.dtype.categories.to_list()))
-        series.attrs["declared_order"] = True
-        return series
+        return as_enum(codes, column.dtype.categories.to_list())
     if column.dtype.is_integer() and column.null_count():
         values, missing = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
         return pd.Series(pd.arrays.IntegerArray(values, missing))

@@ -1,6 +1,7 @@
 """Refuses columns that are almost surely not what their bare use would make them."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,15 +9,20 @@ import numpy as np
 
 from formpen.coding import levels
 from formpen.coding.frame import Frame
+from formpen.coding.spellings import MISSING_MARKERS, tidy, usual_spellings
 from formpen.coding.values import Labelled
 from formpen.coding.variables import Factor
-from formpen.errors import DataError
+from formpen.errors import DataError, FormpenWarning
 from formpen.syntax import tree
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[_. ])?id|id[_. ].*|row[_. ]?(names?|id|num|number|no)?|index|unnamed: \d+)"
     r"|.*[a-z]I[Dd]"
 )
+# $12, 12%, and 1,200 or 1,5.
+_AMOUNT = re.compile(r"-?[$€£¥₹]? ?-?\d+([.,]\d{3})*([.,]\d+)? ?[%$€£¥₹]?")
+# A leading zero, or more digits than a float holds, shows that digits are no quantity.
+_CODE = re.compile(r"0\d+|\d{16,}")
 _FEW_ROWS = 10
 _MOST_NAMED = 20
 
@@ -59,20 +65,50 @@ def refuse(suspects: Sequence[Suspect]) -> None:
 def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str) -> list[Suspect]:
     """`wrapper` is the call that says that the labels are categories."""
     node = factor.node
-    present = [level for level, rows in zip(factor.levels, factor.rows, strict=True) if rows]
+    present = _present(factor)
     words = [level for level in present if not levels.is_number(level)]
     numbers = len(present) - len(words)
     if words and numbers >= max(3, 2 * len(words)):
-        rows = np.flatnonzero(found.codes == found.labels.index(words[0]))
-        problem = f"{node} holds numbers, but {words[0][:60]!r} in {frame.name_rows(rows)}."
+        problem = f"{node} holds numbers, but {_located(frame, found, words[0])}."
         remedy = "Correct such cells or make them missing"
     elif not words and numbers > _FEW_ROWS and any("." in v and type(v) is str for v in present):
         example = next(level for level in present if "." in level)
         problem = f"{node} holds decimal numbers as text, such as {example[:60]!r}."
         remedy = "Convert them to numbers"
+    elif len(present) > _FEW_ROWS and not found.listed and all(map(_is_amount, present)):
+        problem = f"{node} holds numbers as text, such as {present[-1][:60]!r}."
+        remedy = "Convert them to numbers"
     else:
         return []
     return [Suspect(node, problem, f"{remedy}; for categories, write {wrapper}({node}).", False)]
+
+
+def refuse_spellings(frame: Frame, factor: Factor, found: Labelled) -> None:
+    """North and north are one place, but AA and Aa are two genotypes, so only the user knows."""
+    present = _present(factor)
+    if usual := usual_spellings(present, factor.rows[factor.rows > 0][: len(present)]):
+        odd = next(iter(usual))
+        raise DataError(
+            f"{factor.node} has labels that differ only in case, spacing or punctuation: "
+            f"{usual[odd][:60]!r}, and {_located(frame, found, odd)}.",
+            factor.node.span,
+            "Spell them alike if they are one level. If they are two, make the column "
+            "categorical, or list its levels=.",
+        )
+
+
+def refuse_marker(frame: Frame, factor: Factor, found: Labelled) -> None:
+    """For a response, where one more class makes another family of model."""
+    if doubt := _marker_doubt(frame, factor, found):
+        problem, advice = doubt
+        hint = f"{advice} If it is a class, state the family, as in multinomial({factor.node})."
+        raise DataError(problem, factor.node.span, hint)
+
+
+def warn_of_marker(frame: Frame, factor: Factor, found: Labelled) -> None:
+    if doubt := _marker_doubt(frame, factor, found):
+        problem, advice = doubt
+        warnings.warn(f"{problem} It is taken as a label. {advice}", FormpenWarning, stacklevel=2)
 
 
 def bare_factor(frame: Frame, factor: Factor, found: Labelled) -> list[Suspect]:
@@ -96,6 +132,30 @@ def dotted_integers(node: tree.Name, values: np.ndarray) -> list[Suspect]:
         return []
     hint = f"Remove it with - {node}, or name it as a term (+ {node}) to use it."
     return [Suspect(node, f"'.' takes in {node}, which {what}.", hint, True)]
+
+
+def _present(factor: Factor) -> list[str]:
+    return [level for level, rows in zip(factor.answers, factor.rows, strict=False) if rows]
+
+
+def _located(frame: Frame, found: Labelled, label: str) -> str:
+    rows = np.flatnonzero(found.codes == found.labels.index(label))
+    return f"{label[:60]!r} in {frame.name_rows(rows)}"
+
+
+def _is_amount(label: str) -> bool:
+    text = tidy(label)
+    return type(label) is str and bool(_AMOUNT.fullmatch(text)) and not _CODE.fullmatch(text)
+
+
+def _marker_doubt(frame: Frame, factor: Factor, found: Labelled) -> tuple[str, str] | None:
+    for label in _present(factor):
+        if (text := tidy(label)) in MISSING_MARKERS or not text:
+            return (
+                f"{factor.node} has {_located(frame, found, label)}, which may mean no value.",
+                f"If so, replace {label!r} with a missing value.",
+            )
+    return None
 
 
 def _distinct_integers(values: np.ndarray) -> bool:

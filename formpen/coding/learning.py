@@ -12,6 +12,7 @@ from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import Coding, FactorCoding, SmoothCoding, read_coding
 from formpen.coding.defaults import Coder
 from formpen.coding.frame import Frame
+from formpen.coding.naming import mark_ambiguous
 from formpen.coding.reading import Reading
 from formpen.coding.values import holds_numbers, read_numbers
 from formpen.coding.variables import Factor, Numeric, Smooth, Variable, learn_factor
@@ -54,6 +55,7 @@ class Learner:
                     numeric.append(atom.variable)
         categorical = [uses[0][0].variable for uses in self._factors.values()]
         self.reading = Reading(frame, numeric, categorical)
+        self.reading.labelled = [found.merged() for found in self.reading.labelled]
 
     def missing(self) -> Iterator[tuple[tree.Node, np.ndarray]]:
         """Each variable that may cost rows, with the rows in which it is missing."""
@@ -87,6 +89,7 @@ class Learner:
             )
             for i, uses in enumerate(self._uses)
         ]
+        mark_ambiguous(variables, coded)
         return variables, coded
 
     def _numerics(self, keep: np.ndarray | None, cases: np.ndarray | None) -> list[Numeric]:
@@ -138,6 +141,9 @@ class Learner:
             )
             if not any(coding for _, coding in uses) and not found.declared:
                 self._suspects += guards.bare_factor(self._frame, factor, found)
+            if declared is None and not found.listed:
+                guards.refuse_spellings(self._frame, factor, found)
+                guards.warn_of_marker(self._frame, factor, found)
             yield factor
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from formpen.coding.spellings import tidy
 from formpen.syntax.options import Numeral
 
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?\s*")
@@ -48,10 +49,16 @@ def _value(label: str) -> Decimal | None:
 def match(labels: Sequence[str], levels: Sequence[str]) -> np.ndarray:
     """The position of each label among the levels, or -1.
 
-    The number 1 matches 1.0 and "1"; two different strings never match, or share a level.
+    The number 1 matches 1.0 and "1"; two strings match only if they look the same.
     """
     by_text = {level: position for position, level in enumerate(levels)}
     found = [by_text.get(label, -1) for label in labels]
+    if -1 in found:
+        by_look = {tidy(level): position for level, position in by_text.items()}
+        found = [
+            by_look.get(tidy(label), -1) if at < 0 else at
+            for at, label in zip(found, labels, strict=True)
+        ]
     if -1 in found:
         by_value: dict[Decimal | None, list[int]] = {}
         for position, level in enumerate(levels):
@@ -74,7 +81,7 @@ def sort(labels: Sequence[str]) -> list[str]:
     """Numbers by value, whatever their type, and other labels as text."""
     if all(map(is_number, labels)):
         return sorted(labels, key=lambda label: (float(label), len(label), label))
-    return sorted(labels)
+    return sorted(labels, key=tidy)
 
 
 def evident_order(labels: Sequence[str]) -> list[str] | None:
@@ -82,7 +89,7 @@ def evident_order(labels: Sequence[str]) -> list[str] | None:
     if len(labels) <= 1:
         return list(labels)
     for ranking in _RANKINGS:
-        ranks = ranking(labels)
+        ranks = ranking(list(map(tidy, labels)))
         if ranks is not None and len(set(ranks)) == len(labels):
             return [label for _, label in sorted(zip(ranks, labels, strict=True))]
     return None

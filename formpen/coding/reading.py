@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from formpen.coding.frame import Frame
-from formpen.coding.values import Labelled, read_labels, read_numbers, require_finite
+from formpen.coding.values import Labelled, read_numbers, read_spellings, require_finite
 from formpen.syntax import tree
 
 # Below this many columns, reading each alone is as quick, and never copies a tall frame.
@@ -18,7 +18,7 @@ class Reading:
         self, frame: Frame, numeric: Sequence[tree.Node], categorical: Sequence[tree.Node]
     ) -> None:
         self.frame, self.numeric = frame, numeric
-        self.labelled: list[Labelled] = [read_labels(frame, node) for node in categorical]
+        self.labelled: list[Labelled] = [read_spellings(frame, node) for node in categorical]
         positions: dict[int, int] = {}
         if len(numeric) >= _BULK_COLUMNS and len(frame) < _SLAB_CELLS:
             plain = frame.plain_numbers

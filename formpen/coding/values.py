@@ -2,14 +2,17 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formpen.coding import levels
+from formpen.coding.enums import is_enum
 from formpen.coding.frame import Frame
+from formpen.coding.precision import as_typed, narrow_type
+from formpen.coding.spellings import tidy
 from formpen.errors import DataError
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import FUNCTIONS
@@ -30,6 +33,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "&": np.logical_and,
     "|": np.logical_or,
 }
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _TIME_OBJECTS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 
@@ -43,12 +47,26 @@ class Labelled:
     ordered: bool = False
     # A Polars Enum lists its levels in an order, without claiming that they are ordinal.
     declared: bool = False
-    # So may a pandas categorical, which is enough to say which of two classes is the event.
+    # So may a pandas categorical, which is enough to say which level comes first.
     listed: bool = False
+
+    def merged(self) -> Labelled:
+        """With labels that look the same, such as "yes" and "yes ", as one."""
+        looks = list(map(tidy, self.labels))
+        if len(set(looks)) == len(looks):
+            return self
+        spelled: dict[str, str] = {}
+        for look, label in zip(looks, self.labels, strict=True):
+            spelled[look] = look if look in spelled else label
+        labels = list(spelled.values())
+        table = np.append(levels.match(self.labels, labels), -1).astype(self.codes.dtype)
+        return replace(self, codes=table[self.codes], labels=labels)
 
 
 def label_of_variable(node: tree.Node) -> str:
     if isinstance(node, tree.Name):
+        if node.ambiguous:
+            return tree.quote(node.name, "`")
         return "`Intercept`" if node.name == "Intercept" else node.name
     return str(node)
 
@@ -68,14 +86,18 @@ def read_numbers(frame: Frame, node: tree.Node) -> np.ndarray:
     """Floats, not to be written to: NaN where an input is missing, inf where not defined."""
     if isinstance(node, tree.Name):
         return _column_numbers(frame, node)
-    with np.errstate(all="ignore"):
-        return np.broadcast_to(_evaluate(frame, node), len(frame))
+    return _computed(frame, node, exact=False)
 
 
 def read_labels(frame: Frame, node: tree.Node) -> Labelled:
+    return read_spellings(frame, node).merged()
+
+
+def read_spellings(frame: Frame, node: tree.Node) -> Labelled:
+    """Each label just as it is spelled, for matching with levels that are already known."""
     if isinstance(node, tree.Name):
         return _column_labels(frame.column(node.name, node.span), node)
-    values = read_numbers(frame, node)
+    values = _computed(frame, node, exact=True)
     require_finite(frame, node, values)
     return _column_labels(pd.Series(values), node)
 
@@ -132,9 +154,6 @@ def _column_numbers(frame: Frame, node: tree.Name) -> np.ndarray:
 
 
 def _column_labels(column: pd.Series, node: tree.Node) -> Labelled:
-    from_arrow = isinstance(column.dtype, pd.ArrowDtype)
-    if from_arrow and hasattr(column.dtype.pyarrow_dtype, "ordered"):
-        column = column.array.__arrow_array__().to_pandas()
     ordered = False
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, values, ordered = column.array.codes, column.dtype.categories, column.dtype.ordered
@@ -144,15 +163,16 @@ def _column_labels(column: pd.Series, node: tree.Node) -> Labelled:
         except TypeError, NotImplementedError:
             problem = f"{node} holds lists or other objects, not numbers or labels."
             raise DataError(problem, node.span, f"Remove it with - {node}.") from None
-    exact = values.to_numpy() if values.dtype == np.float32 else values.tolist()
+    narrow = narrow_type(column.dtype) or narrow_type(values.dtype)
+    exact = np.asarray(values, dtype=narrow) if narrow else values.tolist()
     labels = list(map(levels.label_of, exact))
     distinct = list(dict.fromkeys(labels))
     if len(distinct) < len(labels):
         codes = np.append(levels.match(labels, distinct), -1)[codes]
     codes = codes.astype(np.min_scalar_type(-len(distinct) - 1), copy=False)
-    declared = bool(ordered or column.attrs.get("declared_order"))
-    listed = isinstance(column.dtype, pd.CategoricalDtype) and not from_arrow
-    return Labelled(codes, distinct, bool(ordered), declared, declared or listed)
+    declared = bool(ordered or is_enum(column))
+    listed = isinstance(column.dtype, pd.CategoricalDtype)
+    return Labelled(codes, distinct, bool(ordered), declared, listed)
 
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
@@ -168,18 +188,25 @@ def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
     return pd.factorize(column, size_hint=500)
 
 
-def _evaluate(frame: Frame, node: tree.Node) -> np.ndarray:
+def _computed(frame: Frame, node: tree.Node, exact: bool) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(_evaluate(frame, node, exact), len(frame))
+
+
+def _evaluate(frame: Frame, node: tree.Node, exact: bool) -> np.ndarray:
+    """`exact` where the last digit decides something: in a comparison, or in a label."""
     if isinstance(node, tree.Name):
         if node.name not in frame.names and node.name.lower() in ("true", "false"):
             return np.array(float(node.name.lower() == "true"))
-        return _column_numbers(frame, node)
+        values = _column_numbers(frame, node)
+        return as_typed(values, narrow) if exact and (narrow := _narrow(frame, node)) else values
     if isinstance(node, tree.Number):
         return np.array(float(node.text))
     if isinstance(node, tree.Call):
-        return _apply(FUNCTIONS[node.name], _evaluate(frame, node.arguments[0]))
+        return _apply(FUNCTIONS[node.name], _evaluate(frame, node.arguments[0], exact))
     if isinstance(node, tree.Unary):
         sign = {"-": np.negative, "+": np.positive, "!": np.logical_not}[node.operator]
-        return _apply(sign, _evaluate(frame, node.operand))
+        return _apply(sign, _evaluate(frame, node.operand, exact))
     if not isinstance(node, tree.Operation):
         hint = 'Text can only be compared, as in I(site == "north").'
         raise DataError(f"{node} cannot be used in arithmetic.", node.span, hint)
@@ -191,15 +218,34 @@ def _evaluate(frame: Frame, node: tree.Node) -> np.ndarray:
                 return np.append(same == (node.operators[0] == "=="), np.nan)[found.codes]
         if not all(isinstance(n, tree.Number) or _is_numeric(frame, n) for n in node.operands):
             return _compare_labels(frame, node)
-    value = _evaluate(frame, node.operands[0])
+    if node.operators[0] in _COMPARISONS:
+        return _compare_numbers(frame, node)
+    value = _evaluate(frame, node.operands[0], exact)
     for symbol, operand in node.steps():
-        value = _apply(_OPERATORS[symbol], value, _evaluate(frame, operand))
+        value = _apply(_OPERATORS[symbol], value, _evaluate(frame, operand, exact))
     return value
 
 
 def _is_numeric(frame: Frame, node: tree.Node) -> bool:
     is_truth = isinstance(node, tree.Name) and node.name.lower() in ("true", "false")
     return is_truth or holds_numbers(frame, node)
+
+
+def _narrow(frame: Frame, node: tree.Node) -> np.dtype | None:
+    if isinstance(node, tree.Name) and node.name in frame.names:
+        return narrow_type(frame.column(node.name).dtype)
+    return None
+
+
+def _compare_numbers(frame: Frame, node: tree.Operation) -> np.ndarray:
+    """A column of narrow floats equals any number that it would store the same way."""
+    left, right = (
+        _evaluate(frame, side, not isinstance(side, tree.Name)) for side in node.operands
+    )
+    for side in node.operands:
+        if narrow := _narrow(frame, side):
+            left = np.where(left.astype(narrow) == right.astype(narrow), right, left)
+    return _apply(_OPERATORS[node.operators[0]], left, right)
 
 
 def _compare_labels(frame: Frame, node: tree.Operation) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What is learned once about each variable: a number's shift, a factor's levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -55,6 +55,10 @@ class Smooth(Numeric):
         return self.basis.width
 
     @property
+    def label(self) -> str:
+        return self.written if self.node.ambiguous else label_of_variable(self.node)
+
+    @property
     def coded_names(self) -> list[str]:
         return [f"{self.written}[{k + 1}]" for k in range(self.width)]
 
@@ -62,11 +66,12 @@ class Smooth(Numeric):
     def names(self) -> list[str]:
         if not isinstance(self.basis, Polynomials):
             return self.coded_names
+        plain = replace(self.node, ambiguous=False)
         powers = (
-            tree.Operation(("^",), (self.node, tree.Number(str(k + 1))))
-            for k in range(1, self.width)
+            tree.Operation(("^",), (plain, tree.Number(str(k + 1)))) for k in range(1, self.width)
         )
-        return [self.label, *(f"I({power})" for power in powers)]
+        names = [label_of_variable(plain), *(f"I({power})" for power in powers)]
+        return [f"{self.written}[{name}]" for name in names] if self.node.ambiguous else names
 
 
 @dataclass(slots=True, eq=False)
@@ -138,13 +143,19 @@ def learn_factor(
         levels = _declared_levels(frame, node, found, keep, present, declared)
     elif found.ordered:
         levels = found.labels
-    elif found.declared and needs_order:
+    elif found.declared or (found.listed and not needs_order):
         levels = present
     elif needs_order:
         levels, inferred = _evident_levels(node, present), True
     else:
         levels = level_rules.sort(present)
     has_missing = bool(rows[-1])
+    if has_missing and MISSING in levels:
+        raise DataError(
+            f"{node} has the label {MISSING!r} and missing values, which would share a name.",
+            node.span,
+            "Give those rows that label too, or rename it.",
+        )
     empty = np.zeros(0)
     factor = Factor(node, [*levels, *[MISSING] * has_missing], empty, empty, has_missing)
     table = factor.recoding(found) % (factor.width + 1)

@@ -33,10 +33,6 @@ def choose_classes(
     declared = family.settings.get("levels")
     factor = learn_factor(frame, node, found, keep, None, None, declared, family.has_thresholds)
     present = [level for level, rows in zip(factor.levels, factor.rows, strict=True) if rows]
-    if found.listed and not (declared or family.has_thresholds):
-        present = sorted(
-            present, key={label: i for i, label in enumerate(found.labels)}.__getitem__
-        )
     if len(present) < 2:
         others = np.append(levels.match(found.labels, present) < 0, False)[found.codes]
         lost = bool(others.any())
@@ -48,6 +44,9 @@ def choose_classes(
         )
     if not is_stated and not found.declared:
         guards.refuse(guards.numbers_as_text(frame, factor, found, "multinomial"))
+    if declared is None and not found.listed:
+        guards.refuse_spellings(frame, factor, found)
+        (guards.warn_of_marker if is_stated else guards.refuse_marker)(frame, factor, found)
     if len(present) > limits.CLASSES:
         raise DataError(
             f"{node} has {len(present):,} classes, and the limit is {limits.CLASSES}.",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,14 +66,17 @@ def to_labels(value: Any) -> list[str]:
     return [item if type(item) is str else Numeral(checked(item["number"], str)) for item in items]
 
 
-def from_variable(node: tree.Node) -> dict[str, str]:
-    return {"column": node.name} if isinstance(node, tree.Name) else {"expression": str(node)}
+def from_variable(node: tree.Node) -> dict[str, Any]:
+    record = {"column": node.name} if isinstance(node, tree.Name) else {"expression": str(node)}
+    return {**record, "ambiguous": True} if node.ambiguous else record
 
 
 def to_variable(record: Any) -> tree.Node:
     if "column" in checked(record, dict):
-        return tree.Name(checked(record["column"], str))
-    return as_variable(to_node(record["expression"]))
+        node: tree.Node = tree.Name(checked(record["column"], str))
+    else:
+        node = as_variable(to_node(record["expression"]))
+    return replace(node, ambiguous=True) if checked(record.get("ambiguous", False), bool) else node
 
 
 def to_node(text: Any) -> tree.Node:

@@ -6,13 +6,14 @@ import re
 
 from formpen import limits
 from formpen.errors import FormulaError, Span
+from formpen.syntax.comments import PASSED_OVER, refuse_stata_interaction
 
-# Quotations and comments are matched only so that the marks inside them are passed over.
-_MARKS = re.compile(r"""(["'`])(?:\\.|(?!\1)[^\\])*+\1?|#[^\n]*|[][(){},]""", re.DOTALL)
+_MARKS = re.compile(PASSED_OVER + r"|[][(){},]", re.DOTALL)
 
 
 def expand(text: str) -> list[tuple[tuple[str, ...], str]]:
     """Each combination: the alternatives chosen, and the formula's text with them in place."""
+    refuse_stata_interaction(text)
     fixed, choices = _split(text)
     count = math.prod(map(len, choices))
     if count > limits.ALTERNATIVES or count * len(text) > 10 * limits.FORMULA_CHARACTERS:

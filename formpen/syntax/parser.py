@@ -10,6 +10,7 @@ import lark
 from formpen import limits
 from formpen.errors import FormulaError, Span
 from formpen.syntax import tree
+from formpen.syntax.comments import refuse_stata_interaction
 
 Parts = tuple[tree.Node | None, tree.Node, tree.Node | None]
 
@@ -36,6 +37,7 @@ def parse_text(text: str) -> Parts:
             f"{limits.FORMULA_CHARACTERS:,}.",
             hint='Select many columns with . or cols("gene_*").',
         )
+    refuse_stata_interaction(text)
     reader, token = _parser().parse_interactive(text), None
     unfinished = reader.parser_state.state_stack
     try:

@@ -14,6 +14,8 @@ _COMPARISON, _NOT, _SIGN, _ATOM = 4, 3, 8, 10
 @dataclass(slots=True, unsafe_hash=True)
 class Node:
     span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
+    # Set on a model's variable whose plain name could be taken for another's.
+    ambiguous: bool = field(default=False, compare=False, repr=False, kw_only=True)
 
     @property
     def binding(self) -> int:

@@ -14,6 +14,7 @@ import formpen
 from formpen.cli.arguments import (
     FORMULA_HELP,
     add_model_arguments,
+    add_se_argument,
     formula_files,
     formula_text,
     model_keywords,
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON in place of the summary")
     form.add_argument("--full", action="store_true", help="show every term and level")
+    add_se_argument(parser)
     add_model_arguments(parser)
     add_file_arguments(parser)
 
@@ -52,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     options = FileOptions.from_arguments(arguments)
     data = training_data(open_table(arguments.file, options), [formula], keywords)
-    fit = formpen.fit(formula, data, **keywords)
+    fit = formpen.fit(formula, data, se=arguments.se, **keywords)
     # Files come first, so that a pipe that closes early (| head) does not cost them.
     if arguments.save:
         fit.save(arguments.save)

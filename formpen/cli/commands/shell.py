@@ -8,7 +8,7 @@ Type a formula to see its summary, or help for the commands.
 
 import argparse
 
-from formpen.cli.arguments import add_model_arguments, model_keywords
+from formpen.cli.arguments import add_model_arguments, add_se_argument, model_keywords
 from formpen.cli.files.options import FileOptions, add_file_arguments
 from formpen.errors import FormpenError
 
@@ -16,6 +16,7 @@ SUMMARY = "try formulas on a file interactively"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_se_argument(parser)
     add_model_arguments(parser)
     add_file_arguments(parser)
 
@@ -29,4 +30,4 @@ def run(arguments: argparse.Namespace) -> None:
     from formpen.cli.shell.workspace import Workspace
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    converse(Workspace(arguments.file, table, model_keywords(arguments)))
+    converse(Workspace(arguments.file, table, model_keywords(arguments), arguments.se))

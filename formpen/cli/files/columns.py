@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formpen.cli.files.cells import Cells
-from formpen.cli.files.labels import settle_spellings, spelled_as, tidy
+from formpen.cli.files.labels import settle_spellings, spelled_as
 from formpen.cli.files.numbers import (
     NumberDialect,
     choose_mark,
@@ -20,12 +20,8 @@ from formpen.cli.files.numbers import (
     to_floats,
 )
 from formpen.cli.files.options import FileOptions
+from formpen.coding.spellings import MISSING_MARKERS, tidy
 from formpen.errors import DataError, FormpenWarning
-
-# Missing among numbers, booleans and dates. Among labels, NA may be North America.
-MISSING_MARKERS = frozenset(
-    ["?", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"]
-)
 
 _ZERO_PADDED = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
@@ -71,15 +67,15 @@ def read_column(
         _report_stray_word(values, values.texts[numeric.argmin()])
         cells = values
     else:
-        _warn_of_doubtful_labels(cells, values)
-    return settle_spellings(cells, options.spellings).as_labels()
+        _warn_of_doubtful_labels(values)
+    return settle_spellings(cells, options.spellings)
 
 
 def read_labels(cells: Cells, options: FileOptions, levels: Sequence[str] | None) -> pd.Series:
     """A column that is known to be text, however much it may look like numbers."""
     cells = _tidied(cells, options)
     if levels is None:
-        return settle_spellings(cells, options.spellings).as_labels()
+        return settle_spellings(cells, options.spellings)
     return spelled_as(cells, levels, options.spellings).as_labels()
 
 
@@ -122,19 +118,13 @@ def _report_stray_word(cells: Cells, word: str) -> None:
     _warn(cells, cause)
 
 
-def _warn_of_doubtful_labels(cells: Cells, values: Cells) -> None:
+def _warn_of_doubtful_labels(values: Cells) -> None:
     """These are labels to `bdiff(dose)`, but may be a surprise in a bare column."""
     if all(map(_OTHER_DATE.fullmatch, values.texts)):
-        _warn(cells, f"{cells.locate(values.texts[0])} is not a date in the form 2024-01-31.")
+        _warn(values, f"{values.locate(values.texts[0])} is not a date in the form 2024-01-31.")
     elif all(map(_AMOUNT.fullmatch, values.texts)):
         amount = next(text for text in values.texts if not is_number(text))
-        _warn(cells, f"{cells.locate(amount)} is not a plain number, such as 12 or -3.5.")
-    if marker := next((text for text in cells.texts if text in MISSING_MARKERS), None):
-        _warn(
-            cells,
-            f"{cells.locate(marker)} is one of them. "
-            f"Pass --na {shlex.quote(marker)} if it means that the value is missing.",
-        )
+        _warn(values, f"{values.locate(amount)} is not a plain number, such as 12 or -3.5.")
 
 
 def _warn(cells: Cells, cause: str) -> None:

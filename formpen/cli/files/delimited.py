@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterable, Mapping
 import pandas as pd
 
 from formpen.cli.files.cells import Cells
-from formpen.cli.files.columns import EXACT_INTEGERS, MISSING_MARKERS, Kind, read_column
+from formpen.cli.files.columns import EXACT_INTEGERS, Kind, read_column
 from formpen.cli.files.layout import Layout, find_layout
 from formpen.cli.files.numbers import NumberDialect, possible_marks, without_stated_missing
 from formpen.cli.files.options import FileOptions
 from formpen.cli.files.table import Table
 from formpen.cli.files.totals import refuse_totals
+from formpen.coding.spellings import MISSING_MARKERS
 from formpen.errors import DataError
+
+_QUOTED_NA = re.compile(rb'"NA"(?<!""NA")(?!")')
 
 
 class DelimitedTable(Table):
@@ -91,9 +94,14 @@ def _split_cells(
 ) -> pd.DataFrame:
     """Columns by position: text, but for `fractional` and `whole` ones of plain numbers."""
     converted = fractional | whole
+    body, missing = layout.body, {index: ["", *MISSING_MARKERS] for index in fractional}
+    if layout.quotes_labels:
+        # pandas cannot tell "NA" from NA. A space keeps them apart, and is tidied away later.
+        body = _QUOTED_NA.sub(b'"NA "', body)
+        missing |= {index: ["NA"] for index in indices if index not in converted}
     try:
         return pd.read_csv(
-            io.BytesIO(layout.body),
+            io.BytesIO(body),
             sep=layout.separator,
             decimal=decimal,
             skipinitialspace=True,
@@ -101,7 +109,7 @@ def _split_cells(
             usecols=indices,
             dtype={index: _text_type(layout, index) for index in indices if index not in converted},
             keep_default_na=False,
-            na_values={index: ["", *MISSING_MARKERS] for index in fractional},
+            na_values=missing,
             low_memory=False,  # Read in pieces, a column could come out part numbers, part text.
         )
     except pd.errors.ParserError as error:

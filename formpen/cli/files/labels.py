@@ -1,42 +1,31 @@
-"""Labels as people type them: what cannot be seen is tidied, and what can is asked about."""
+"""What --spellings does to labels such as North and north."""
 
-import unicodedata
 from collections.abc import Sequence
 
-import numpy as np
+import pandas as pd
 
 from formpen.cli.files.cells import Cells
+from formpen.coding.levels import sort
+from formpen.coding.spellings import spelling_key, tidy, usual_spellings
 from formpen.errors import DataError
 
-# No-break and thin spaces become spaces; zero-width spaces and byte-order marks go.
-_INVISIBLE = str.maketrans("\u00a0\u2009\u202f", "   ", "\u200b\ufeff")
-_TYPOGRAPHIC = str.maketrans("‘’“”–—−", "''\"\"---")
 _ASK = "Pass --spellings merge if they are one level, or --spellings keep if they are two."
 
 
-def tidy(text: str) -> str:
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
-    return text.strip()
-
-
-def settle_spellings(cells: Cells, spellings: str | None) -> Cells:
+def settle_spellings(cells: Cells, spellings: str | None) -> pd.Series:
     """Merge labels such as North and north, or keep them apart: AA and Aa are two genotypes."""
+    usual = usual_spellings(cells.texts, cells.counts())
+    if not usual:
+        return cells.as_labels()
     if spellings == "keep":
-        return cells
-    keys = [_spelling_key(text) for text in cells.texts]
-    if len(set(keys)) == len(keys):
-        return cells
-    commonest: dict[str, str] = {}
-    for index in np.lexsort((np.array(cells.texts, dtype=object), -cells.counts())):
-        commonest.setdefault(keys[index], cells.texts[index])
-    merged = [commonest[key] for key in keys]
+        # A fit takes the levels of a categorical as they are declared.
+        return cells.expand(pd.Categorical(cells.texts, sort(cells.texts)))
     if spellings == "merge":
-        return cells.respelled(merged)
-    usual, odd = next(pair for pair in zip(merged, cells.texts, strict=True) if pair[0] != pair[1])
+        return cells.respelled([usual.get(text, text) for text in cells.texts]).as_labels()
+    odd = next(iter(usual))
     raise DataError(
         f"column {cells.name!r} has labels that differ only in case, spacing or punctuation: "
-        f"{cells.locate(usual)} and {cells.locate(odd)}.\n{_ASK}"
+        f"{cells.locate(usual[odd])} and {cells.locate(odd)}.\n{_ASK}"
     )
 
 
@@ -45,10 +34,10 @@ def spelled_as(cells: Cells, levels: Sequence[str], spellings: str | None) -> Ce
     if not levels:
         return cells
     exact = {tidy(level): level for level in levels}
-    similar = {} if spellings == "keep" else {_spelling_key(level): level for level in levels}
+    similar = {} if spellings == "keep" else {spelling_key(level): level for level in levels}
     spelled = []
     for text in cells.texts:
-        level = exact.get(text) or similar.get(_spelling_key(text), text)
+        level = exact.get(text) or similar.get(spelling_key(text), text)
         if not spellings and tidy(level) != text:
             raise DataError(
                 f"column {cells.name!r} has {cells.locate(text)}, where the model has {level!r}.\n"
@@ -56,9 +45,3 @@ def spelled_as(cells: Cells, levels: Sequence[str], spellings: str | None) -> Ce
             )
         spelled.append(level)
     return cells.respelled(spelled)
-
-
-def _spelling_key(text: str) -> str:
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHIC)
-    return " ".join(text.casefold().split()).removesuffix(".")

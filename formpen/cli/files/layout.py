@@ -12,14 +12,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from formpen.cli.files.labels import tidy
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
+from formpen.coding.spellings import tidy
 from formpen.errors import DataError
 from formpen.phrases import counted
 
 _SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
 _SAMPLE_ROWS = 50
+_QUOTED = re.compile(rb'"[^"]*(?:"|$)')
+_BARE_WORD = re.compile(rb"\b[A-Za-z]+")
+_R_CONSTANTS = {b"NA", b"NaN", b"Inf", b"TRUE", b"FALSE"}
 
 # A row's first and last line, counted from 1, and its cells.
 _Row = tuple[int, int, list[str]]
@@ -36,6 +39,7 @@ class Layout:
     first_rows: list[list[str]]
     last_row: list[str]
     gaps: Sequence[int] = ()  # lines among the rows that are empty or repeat the header
+    quotes_labels: bool = False  # as R does, which leaves bare only the NA that is missing
 
 
 def find_layout(text: bytes, options: FileOptions) -> Layout:
@@ -55,11 +59,12 @@ def find_layout(text: bytes, options: FileOptions) -> Layout:
     names = [tidy(name) for name in (header + [""] * width)[:width]]
 
     *_, header_line, body = text.split(b"\n", header_end)
+    quoted = _quotes_labels(header_line, body, separator)
     if count := _count_regular_rows(body, header_line, separator, width):
         last_line = body[body.rfind(b"\n", 0, -1) + 1 :]
         for _, _, last_row in _rows(last_line, 0, separator):
             numbers = range(header_end + 1, header_end + 1 + count)
-            return Layout(separator, names, body, numbers, first_rows, last_row)
+            return Layout(separator, names, body, numbers, first_rows, last_row, (), quoted)
 
     lines = io.BytesIO(text).readlines()
     kept: list[bytes] = []
@@ -82,7 +87,17 @@ def find_layout(text: bytes, options: FileOptions) -> Layout:
         last_row, end = cells, last
     if not kept:
         raise DataError("the file has no rows of data.")
-    return Layout(separator, names, b"".join(kept), line_numbers, first_rows, last_row, gaps)
+    body = b"".join(kept)
+    return Layout(separator, names, body, line_numbers, first_rows, last_row, gaps, quoted)
+
+
+def _quotes_labels(header_line: bytes, body: bytes, separator: str) -> bool:
+    """Whether every name is in quotes, and so is every word in the first rows."""
+    marks = separator.encode() + b" "
+    if _QUOTED.sub(b"", header_line).strip(marks):
+        return False
+    first_lines = b"".join(islice(io.BytesIO(body), _SAMPLE_ROWS))
+    return set(_BARE_WORD.findall(_QUOTED.sub(b"", first_lines))) <= _R_CONSTANTS
 
 
 def _count_regular_rows(body: bytes, header_line: bytes, separator: str, width: int) -> int:

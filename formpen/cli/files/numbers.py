@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formpen.cli.files.cells import Cells
+from formpen.coding.precision import narrow_type
 from formpen.errors import DataError
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -94,6 +95,7 @@ def choose_mark(cells: Cells, possible: set[str], dialect: NumberDialect) -> str
 def without_stated_missing(column: pd.Series, na: Iterable[str], decimal: str) -> pd.Series:
     """--na -999 also means -999.0."""
     missing = to_floats([text for text in na if decimal in possible_marks([text])], decimal)
+    missing = missing.astype(narrow_type(column.dtype) or float)
     return column.mask(column.isin(missing)) if len(missing) else column
 
 

@@ -1,7 +1,6 @@
 """A Parquet file, whose columns keep the types that it declares."""
 
 import functools
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -11,13 +10,13 @@ import pyarrow.parquet as pq
 
 from formpen.cli.files.cells import Cells
 from formpen.cli.files.columns import Kind, read_labels
-from formpen.cli.files.labels import tidy
 from formpen.cli.files.numbers import without_stated_missing
 from formpen.cli.files.options import FileOptions
 from formpen.cli.files.table import Table
+from formpen.coding.arrow import table_column
+from formpen.coding.frame import PANDAS_ROW_LABELS
+from formpen.coding.spellings import tidy
 from formpen.errors import DataError
-
-_PANDAS_ROW_LABELS = re.compile(r"__index_level_\d+__")
 
 
 class ParquetTable(Table):
@@ -28,7 +27,7 @@ class ParquetTable(Table):
         except pa.ArrowException as error:
             raise DataError(f"cannot read '{path}' as Parquet: {error}") from error
         names = self._file.schema_arrow.names
-        self._stored = [name for name in names if not _PANDAS_ROW_LABELS.fullmatch(name)]
+        self._stored = [name for name in names if not PANDAS_ROW_LABELS.fullmatch(name)]
         self.header = list(map(tidy, self._stored))
         self.index = pd.RangeIndex(1, self._file.metadata.num_rows + 1, name="row")
 
@@ -41,13 +40,16 @@ class ParquetTable(Table):
             raise DataError(f"cannot read '{self._path}' as Parquet: {error}") from error
 
         def read(index: int) -> pd.Series:
-            name, column = self.header[index], stored[self._stored[index]].to_pandas()
+            name = self.header[index]
+            column = table_column(stored, stored.column_names.index(self._stored[index]))
+            if isinstance(column.dtype, pd.ArrowDtype):
+                column = column.array.__arrow_array__().to_pandas()
             if column.dtype.kind in "iuf":
                 return without_stated_missing(column, self._options.na, ".")
             if isinstance(column.dtype, pd.CategoricalDtype):
                 # Declared levels are kept as they are spelled, and in their order.
                 levels = column.cat.categories
-                return column.cat.remove_categories(levels[levels.map(str).isin(self._options.na)])
+                return column.cat.set_categories(levels[~levels.map(str).isin(self._options.na)])
             if pd.api.types.infer_dtype(column) != "string":
                 return column
             codes, texts = pd.factorize(column)

@@ -10,9 +10,9 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from formpen.cli.files.delimited import DelimitedTable
-from formpen.cli.files.labels import tidy
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
+from formpen.coding.spellings import tidy
 from formpen.errors import DataError
 from formpen.phrases import listing
 

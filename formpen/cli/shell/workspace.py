@@ -38,8 +38,10 @@ _AFTER_RESPONSE = re.compile(r"~(?!/)")
 
 
 class Workspace:
-    def __init__(self, path: Path, table: Table, keywords: dict[str, Any]) -> None:
-        self.path, self.table, self._keywords = path, table, keywords
+    def __init__(
+        self, path: Path, table: Table, keywords: dict[str, Any], se: str | None = None
+    ) -> None:
+        self.path, self.table, self._keywords, self._se = path, table, keywords, se
         self.fits: list[formpen.Fit] = []
         self._current = 0
         self.commands: dict[str, Callable[[str], str]] = {
@@ -84,7 +86,7 @@ class Workspace:
 
     def _add(self, formula: formpen.Formula) -> str:
         data = training_data(self.table, [formula], self._keywords)
-        self.fits.append(formpen.fit(formula, data, **self._keywords))
+        self.fits.append(formpen.fit(formula, data, se=self._se, **self._keywords))
         return self._show(str(len(self.fits)))
 
     def _update(self, text: str) -> str:
