@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -101,7 +102,8 @@ def test_fit_warnings_go_to_stderr_without_python_source(data, file):
     assert result.returncode == 0
     assert "lambda" in result.stdout
     assert "\\u" not in result.stdout, "a symbol of the summary has no ASCII spelling"
-    assert result.stderr.startswith("formpen: warning: column 'site'")
+    assert result.stderr.startswith("formpen: warning: site has 'NA' in line 4")
+    assert "pass --na NA" in result.stderr
     assert ".py" not in result.stderr
 
 
@@ -159,3 +161,16 @@ def test_carets_follow_their_word():
 
 def test_control_codes_are_spelled_out():
     assert shown("a\x1b[2J\r\x9b\u202eb", "utf-8") == "a\\x1b[2J\\r\\x9b\\u202eb\n"
+
+
+@pytest.mark.parametrize("command", ["fit", "shell"])
+def test_se_flag_gives_the_models_own_errors(data, tmp_path, capsys, monkeypatch, command):
+    data["w"] = np.linspace(0.5, 9, len(data))
+    data.to_csv(path := tmp_path / "weighted.csv", index=False)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("y ~ x\n"))
+    formula = ["y ~ x"] if command == "fit" else []
+    expected = str(formpen.fit("y ~ x", data, weights="w", se="model").summary())
+    monkeypatch.setattr(formpen, "fit", spy := mock.Mock(wraps=formpen.fit))
+    assert main([command, *formula, str(path), "--weights", "w", "--se", "model"]) == 0
+    assert spy.call_args.kwargs["se"] == "model"
+    assert expected in capsys.readouterr().out

@@ -1,6 +1,7 @@
 """The same data give the same fit, whichever library, precision or file holds them."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -124,7 +125,6 @@ def test_na_in_an_unquoted_response_needs_the_flag(trial, tmp_path, from_file, c
     assert_same(fit, formpen.fit("cured ~ x", trial))
 
 
-@pytest.mark.filterwarnings("ignore:arm has 'NA'")
 @pytest.mark.parametrize(("separator", "decimal"), [",.", ";,"], ids=["write.csv", "write.csv2"])
 def test_r_leaves_only_the_missing_na_unquoted(trial, tmp_path, from_file, separator, decimal):
     trial.loc[4:9, "cured"], trial.loc[8:12, "arm"], trial.loc[20, "x"] = None, None, None
@@ -137,7 +137,8 @@ def test_r_leaves_only_the_missing_na_unquoted(trial, tmp_path, from_file, separ
 
     rows = [["", *trial], *([str(i + 1), *row] for i, row in enumerate(trial.to_numpy()))]
     (tmp_path / "d.csv").write_text("".join(separator.join(map(cell, r)) + "\n" for r in rows))
-    fit = from_file("cured ~ .", tmp_path / "d.csv")
+    with warnings.catch_warnings(action="ignore"):
+        fit = from_file("cured ~ .", tmp_path / "d.csv")
     assert fit.n_obs == 80
     assert_same(fit, formpen.fit("cured ~ .", trial.astype({"arm": "category"})))
 
