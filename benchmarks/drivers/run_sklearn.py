@@ -29,7 +29,7 @@ def fit_path(task: Task) -> np.ndarray:
         model = LogisticRegression(
             l1_ratio=task.l1_ratio, solver=solver, intercept_scaling=100, warm_start=True
         )
-        settings = [{"C": 1 / (strength * len(task.y))} for strength in task.strengths]
+        settings = [{"alpha": strength * len(task.y)} for strength in task.strengths]
     path = []
     for setting in settings:
         model.set_params(**setting).fit(task.x, task.y)
