@@ -117,7 +117,7 @@ def check(name: str, frame: pd.DataFrame, response: str, penalty: str) -> Outcom
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            if fit := _fit_with_advice(outcome, frame):
+            if fit := fit_with_advice(outcome, frame):
                 outcome.faults, outcome.summary = faults_of(fit), str(fit.summary())
         outcome.faults += [f"warning: {warning.message}" for warning in caught]
     except Exception as error:
@@ -125,7 +125,7 @@ def check(name: str, frame: pd.DataFrame, response: str, penalty: str) -> Outcom
     return outcome
 
 
-def _fit_with_advice(outcome: Outcome, frame: pd.DataFrame) -> formpen.Fit | None:
+def fit_with_advice(outcome: Outcome, frame: pd.DataFrame) -> formpen.Fit | None:
     while True:
         start = time.perf_counter()
         try:
@@ -141,7 +141,7 @@ def _fit_with_advice(outcome: Outcome, frame: pd.DataFrame) -> formpen.Fit | Non
 
 
 @contextlib.contextmanager
-def _time_limit(seconds: int) -> Iterator[None]:
+def time_limit(seconds: int) -> Iterator[None]:
     """So that one slow fit is reported, and does not hold up the rest. Windows has no alarm."""
 
     def give_up(*_: object) -> None:
@@ -162,7 +162,7 @@ def _time_limit(seconds: int) -> Iterator[None]:
 def outcomes(count: int, seed: int = 0, first: int = 0, patience: int = 0) -> Iterator[Outcome]:
     for name, frame, response in itertools.islice(frames(seed), first, first + count):
         for penalty in PENALTIES:
-            with _time_limit(patience):
+            with time_limit(patience):
                 outcome = check(name, frame, response, penalty)
             yield outcome
 

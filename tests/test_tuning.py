@@ -149,7 +149,8 @@ def test_default_spacing(make, terms, ratio):
 def test_default_path_goes_on_while_the_error_improves(data):
     data["y"] = data["x1"] + data["x2"] + 1e-7 * data["x3"]
     fit = formpen.fit("y ~ x1 + x2 | lasso(λ=cv(folds=fold))", data)
-    assert 0.999e-6 <= fit.lam / fit.cv["lam"].max() < 1e-4
+    # It ends once the residuals are down to rounding.
+    assert 1e-7 <= fit.lam / fit.cv["lam"].max() < 1e-6
 
 
 def test_stopping_early_does_not_change_the_choice(data):

@@ -6,6 +6,7 @@ import numpy as np
 
 from formpen import limits
 from formpen.errors import FormulaError
+from formpen.fitting.criterion_scale import design_effect, rich_dispersion
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.fitting.splitting import plan_splits
@@ -72,12 +73,20 @@ class ByCriterion(Judge):
         self._price = np.log(self._cases) if rule.name == "bic" else 2.0
         # For a Gaussian ridge, one spectrum serves every λ.
         self._spectrum: tuple[Path, float, np.ndarray] | None = None
+        setup = self.trials[0].setup
+        dispersion = rich_dispersion(setup, workers, self._freedom)
+        self._scale = dispersion * design_effect(setup)
+        if dispersion > 1:
+            self.notes.append(
+                f"The counts are overdispersed, so {self._name} divides the deviance by "
+                f"{dispersion:.3g}, the dispersion with next to no penalty."
+            )
 
     def score(
         self, trial: Trial, path: Path, lams: list[float], fits: list[np.ndarray]
     ) -> np.ndarray:
         deviance = np.array(
-            [2 * max(path.newton.evaluate(theta).loss[0], 1e-300) for theta in fits]
+            [2 * max(path.newton.evaluate(theta).loss[0], 1e-300) / self._scale for theta in fits]
         )
         freedom = np.array([self._freedom(path, *fit) for fit in zip(lams, fits, strict=True)])
         if path.problem.family.has_dispersion:

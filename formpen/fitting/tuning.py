@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from formpen.fitting.ending import Ending
 from formpen.fitting.judges import Judge, judge_for
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
@@ -61,36 +62,41 @@ def tune(sample: Sample, workers: Workers, request: Request) -> Tuning:
 def _walk(judge: Judge, trials: list[Trial], paths: list[Path], step: Callable[[], None]) -> Tuning:
     setup = trials[0].setup
     spec, structure = setup.sample.spec, setup.sample.structure
+    is_wide = structure.width - structure.intercept > setup.design.spread.cases[0]
     if isinstance(spec.rule, Fixed):
-        grid = np.array([spec.rule.value * setup.lam_scale])
+        grid, floor = np.array([spec.rule.value * setup.lam_scale]), 0.0
         for path in paths:
             path.approach(grid[0])
     else:
         ends, *_ = [path.ends() for path in paths]
-        is_wide = structure.width - structure.intercept > setup.design.spread.cases[0]
-        grid = make_grid(*ends, spec.grid, spec.min_ratio, is_wide)
+        grid, floor = make_grid(*ends, spec.grid, spec.min_ratio, is_wide)
+    ending = Ending(setup, paths[0], floor / setup.lam_scale, is_wide)
     thetas: list[np.ndarray] = []
+    losses: list[float] = []
     scores = np.zeros((3, 0))
     affordable = _SMALL_CELLS // paths[0].theta.size if spec.min_ratio else 0
     stride = max(_STRIDE, affordable)
     while True:
         done = len(thetas)
-        lams = grid[
-            done : min(done + stride, spec.grid if done < spec.grid else len(grid))
-        ].tolist()
+        # Past the values asked for, a coarse grid must not stride over many powers of ten.
+        further = min(_STRIDE, max(spec.grid // _STRIDE, 1))
+        stop = min(done + stride, spec.grid) if done < spec.grid else done + further
+        lams = grid[done:stop].tolist()
         judged = []
         for trial, path in zip(trials, paths, strict=True):
             fits = []
             for lam in lams:
                 fits.append(path.advance(lam))
+                if path is paths[0]:
+                    losses.append(path.newton.loss[0])
                 step()
             thetas += [theta[0].copy() for theta in fits if path is paths[0]]
             judged.append(judge.score(trial, path, lams, fits))
         scores = np.hstack([scores, np.mean(judged, axis=0)])
         curve = judge.curve(grid[: len(thetas)] / setup.lam_scale, scores)
-        if len(thetas) == len(grid) or (len(thetas) >= spec.grid and not curve.is_improving()):
+        if len(thetas) == len(grid):
             break
-        if spec.min_ratio is None and curve.has_turned_up(max(spec.grid // 5, 2)):
+        if spec.min_ratio is None and ending.is_reached(curve, losses, thetas[curve.best]):
             break
     fitted = np.array(thetas)
     curve.terms = structure.selected(setup.stacking.by_column(fitted != 0)).sum(axis=1)

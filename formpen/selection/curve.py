@@ -5,6 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+# In values of λ.
+_SOON = 20
+# Errors that differ by less than this share are as good as equal.
+_FLAT = 1e-3
+
 
 @dataclass
 class Curve:
@@ -43,8 +48,15 @@ class Curve:
         return bool(rising and badness[-1] > badness[best] + self.se[best])
 
     def is_improving(self) -> bool:
+        """Whether the error falls, at a pace that would soon take it to a new minimum."""
         last, before = self.badness[-1], self.badness[-2]
-        return self.best == len(self.lam) - 1 and bool(before - last > 1e-6 * abs(last))
+        if not np.isfinite(last) or before - last <= 1e-6 * abs(last):
+            return False
+        return bool(last - _SOON * (before - last) < self.badness.min())
+
+    def is_flat(self, steps: int) -> bool:
+        recent = self.badness[-steps - 1 :]
+        return bool(np.ptp(recent) <= _FLAT * abs(recent[-1]))
 
     def caveats(self) -> list[str]:
         if (

@@ -1,0 +1,85 @@
+"""A score test of whether the penalty still holds back signal.
+
+A term of small scale, or the difference between two collinear ones, is released only at a far
+smaller λ than the rest. Until then the held-out error says nothing of it, but the gradient does:
+releasing a direction with gradient g and curvature h would lower the deviance by g²/h.
+"""
+
+import numpy as np
+
+from formpen.solver.grams import Gram
+from formpen.solver.path import Path
+from formpen.solver.rows import Rows
+from formpen.solver.sparse_gram import SparseGram
+
+# A gain below this share of the deviance is not worth a longer path.
+_NEGLIGIBLE = 1e-3
+# Collinearity is sought among this many coefficients at most, as its cost grows with their cube.
+_JOINTLY = 500
+
+
+def holds_back_signal(path: Path, deviance: float, noise: float) -> bool:
+    """Whether a smaller λ would gain more than chance, and a share of `deviance` that matters.
+
+    `noise` is what a direction with no signal gains on average.
+    """
+    penalty, theta, curvature = path.problem.penalty, path.theta, path.newton.curvature
+    gradient = path.newton.evaluate(theta).gradient[0]
+    is_stored = isinstance(curvature, Gram) and (
+        not isinstance(curvature, SparseGram) or curvature.covered.all()
+    )
+    diagonal = curvature.diagonal[0] if is_stored else _diagonal(path.newton.rows, theta)
+    downhill = theta - np.sign(gradient) * (np.abs(theta) + 1 / path.problem.units)
+    is_blocked = penalty.fixed | (penalty.clip(downhill)[0] == theta[0]) & (gradient != 0)
+    movable = np.flatnonzero(~is_blocked & (diagonal > 0))
+    norms = np.repeat(penalty.norm[0], np.diff(penalty.edges))
+    cost = (penalty.absolute[0] + norms + np.sqrt(penalty.square[0]))[movable]
+    # In the order of their release, so that the coefficients of one scale lie together.
+    order = movable[np.argsort(cost / np.sqrt(diagonal[movable]), kind="stable")]
+    sizes = np.sqrt(diagonal[order])
+    scores, least = gradient[order] / sizes, _NEGLIGIBLE * deviance
+    if _has_telling_run(scores**2, noise, least):
+        return True
+    if not (is_stored and order.size):
+        return False
+    assert isinstance(curvature, Gram)
+    sizes = sizes[:_JOINTLY]
+    values, vectors = np.linalg.eigh(curvature.matrix(0, order[:_JOINTLY]) / np.outer(sizes, sizes))
+    gains = (scores[:_JOINTLY] @ vectors) ** 2 / np.maximum(values, curvature.rounding)
+    return _has_telling_run(gains, noise, least)
+
+
+def _has_telling_run(gains: np.ndarray, noise: float, least: float) -> bool:
+    """Whether some 1, 2, 4, ... neighbours gain more than the best such run would by chance."""
+    count, totals = len(gains), np.append(0, np.cumsum(gains))
+    for length in (min(1 << power, count) for power in range(count.bit_length() + bool(count))):
+        gain, by_chance = (totals[length:] - totals[:-length]).max(), length * noise
+        # The largest of m normals is about √(2 log m); Wilson and Hilferty turn that into a χ².
+        normal, spread = np.sqrt(2 * np.log(2 * count / length)), 2 / (9 * length)
+        is_telling = gain > by_chance * (1 - spread + normal * np.sqrt(spread)) ** 3
+        # On new rows, a run that is shrunk just enough gains (gain - by_chance)² / gain.
+        if is_telling and (gain - by_chance) ** 2 > least * gain:
+            return True
+    return False
+
+
+def _diagonal(rows: Rows, theta: np.ndarray) -> np.ndarray:
+    """Lane 0's curvature for each coefficient, as if the columns of Z were uncorrelated."""
+    problem, z = rows.problem, rows.problem.rows
+    eta = rows.predictor(rows.to_raw(theta[:1]))(slice(0, len(problem.y)))
+    bends = problem.family.curvature(eta, problem.y).reshape(rows.predictors, rows.predictors, -1)
+    spreads = np.zeros((rows.predictors, z.width))
+    for spread, weights in zip(spreads, bends.diagonal().T * problem.weights, strict=True):
+        sums = np.zeros((1, z.width))
+        rows.add_products(slice(0, len(weights)), weights[None], sums)
+        spread[: len(z.dense)] = np.einsum("ij,ij,j->i", z.dense, z.dense, weights)
+        for code, value, start in z.strips.tolist():
+            squares = np.bincount(z.codes[code], weights * z.dense[value] ** 2)
+            spread[start : start + len(squares)] += squares
+        if problem.intercepts:
+            centred = spread - sums[0] ** 2 / max(weights.sum(), 1e-300)
+            # What is left of a constant column is rounding.
+            spread[:] = np.where(centred > 1e-10 * spread, centred, 0)
+    plain = problem.transform.first_lane().unchained()
+    parts = plain.values[0] ** 2 * spreads.ravel()[plain.rows]
+    return np.bincount(plain.columns, parts, plain.width)
