@@ -9,7 +9,7 @@ import numpy as np
 
 from formpen.coding import levels
 from formpen.coding.frame import Frame
-from formpen.coding.spellings import MISSING_MARKERS, tidy, usual_spellings
+from formpen.coding.spellings import MISSING_MARKERS, tidied, tidy, usual_spellings
 from formpen.coding.values import Labelled
 from formpen.coding.variables import Factor
 from formpen.errors import DataError, FormpenWarning
@@ -135,7 +135,9 @@ def dotted_integers(node: tree.Name, values: np.ndarray) -> list[Suspect]:
 
 
 def _present(factor: Factor) -> list[str]:
-    return [level for level, rows in zip(factor.answers, factor.rows, strict=False) if rows]
+    return [
+        level for level, rows in zip(factor.answers, factor.rows.tolist(), strict=False) if rows
+    ]
 
 
 def _located(frame: Frame, found: Labelled, label: str) -> str:
@@ -149,8 +151,9 @@ def _is_amount(label: str) -> bool:
 
 
 def _marker_doubt(frame: Frame, factor: Factor, found: Labelled) -> tuple[str, str] | None:
-    for label in _present(factor):
-        if (text := tidy(label)) in MISSING_MARKERS or not text:
+    present = _present(factor)
+    for label, text in zip(present, tidied(present), strict=True):
+        if text in MISSING_MARKERS or not text:
             return (
                 f"{factor.node} has {_located(frame, found, label)}, which may mean no value.",
                 f"If so, replace {label!r} with a missing value.",

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from formpen.coding.spellings import tidy
+from formpen.coding.spellings import tidied, tidy
 from formpen.syntax.options import Numeral
 
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?\s*")
@@ -54,7 +54,7 @@ def match(labels: Sequence[str], levels: Sequence[str]) -> np.ndarray:
     by_text = {level: position for position, level in enumerate(levels)}
     found = [by_text.get(label, -1) for label in labels]
     if -1 in found:
-        by_look = {tidy(level): position for level, position in by_text.items()}
+        by_look = dict(zip(tidied(levels), range(len(levels)), strict=True))
         found = [
             by_look.get(tidy(label), -1) if at < 0 else at
             for at, label in zip(found, labels, strict=True)
@@ -81,7 +81,7 @@ def sort(labels: Sequence[str]) -> list[str]:
     """Numbers by value, whatever their type, and other labels as text."""
     if all(map(is_number, labels)):
         return sorted(labels, key=lambda label: (float(label), len(label), label))
-    return sorted(labels, key=tidy)
+    return sorted(labels, key=None if tidied(labels) == labels else tidy)
 
 
 def evident_order(labels: Sequence[str]) -> list[str] | None:
@@ -89,7 +89,7 @@ def evident_order(labels: Sequence[str]) -> list[str] | None:
     if len(labels) <= 1:
         return list(labels)
     for ranking in _RANKINGS:
-        ranks = ranking(list(map(tidy, labels)))
+        ranks = ranking(tidied(labels))
         if ranks is not None and len(set(ranks)) == len(labels):
             return [label for _, label in sorted(zip(ranks, labels, strict=True))]
     return None

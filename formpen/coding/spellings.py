@@ -21,6 +21,11 @@ def tidy(text: str) -> str:
     return text.strip()
 
 
+def tidied(labels: Sequence[str]) -> list[str]:
+    """Plain text takes a short cut, since a factor may have a hundred thousand levels."""
+    return list(map(str.strip if "".join(labels).isascii() else tidy, labels))
+
+
 def spelling_key(text: str) -> str:
     """The same for labels that differ only in case, spacing or a final period."""
     if not text.isascii():
@@ -30,6 +35,12 @@ def spelling_key(text: str) -> str:
 
 def usual_spellings(labels: Sequence[str], counts: np.ndarray) -> dict[str, str]:
     """For each label that has a more common spelling among the others, that spelling."""
+    # Labels that still differ without case, spaces and periods are cleared all at once.
+    joined = "\0".join(labels)
+    if joined.isascii():
+        bare = "".join(joined.lower().split()).replace(".", "").split("\0")
+        if len(set(bare)) == len(bare) == len(labels):
+            return {}
     keys = list(map(spelling_key, labels))
     if len(set(keys)) == len(keys):
         return {}

@@ -12,7 +12,7 @@ from formpen.coding import levels
 from formpen.coding.enums import is_enum
 from formpen.coding.frame import Frame
 from formpen.coding.precision import as_typed, narrow_type
-from formpen.coding.spellings import tidy
+from formpen.coding.spellings import tidied
 from formpen.errors import DataError
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import FUNCTIONS
@@ -52,8 +52,8 @@ class Labelled:
 
     def merged(self) -> Labelled:
         """With labels that look the same, such as "yes" and "yes ", as one."""
-        looks = list(map(tidy, self.labels))
-        if len(set(looks)) == len(looks):
+        looks = tidied(self.labels)
+        if looks == self.labels or len(set(looks)) == len(looks):
             return self
         spelled: dict[str, str] = {}
         for look, label in zip(looks, self.labels, strict=True):
