@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from formpen.coding import unseen
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import Design
+from formpen.coding.layout import Block
+from formpen.coding.new_rows import Support
 from formpen.coding.units import Effect, OriginalUnits
 from formpen.coding.variables import Smooth
 from formpen.families import Family
@@ -19,13 +22,16 @@ from formpen.syntax import tree
 class Inference:
     """For a fit with no penalty."""
 
-    # In original units, like the coefficients; 0 for one that the coding fixes.
+    # In original units, like the coefficients; 0 where the coding fixes one, and NaN where
+    # the rows leave it open.
     std_errors: np.ndarray
     threshold_errors: np.ndarray
     residual_df: float
     dispersion: float
     # R, with dispersion · RᵀR the covariance of `Model.raw`; no rows where there are classes.
     root: np.ndarray
+    # "model"; "quasi" where the errors are scaled for overdispersion; or "HC3".
+    kind: str
 
 
 @dataclass
@@ -63,7 +69,9 @@ class Model:
     # What was minimized, in symbols.
     objective: str
     rows: int
+    # The rows that were left out: by cause, of which a row may have several, and in all.
     dropped: dict[str, int]
+    dropped_rows: int
     deviance: float
     null_deviance: float
     converged: bool
@@ -84,6 +92,10 @@ class Model:
     # For an unpenalized refit, the λ that selected its terms.
     refit_of: float | None = None
     resampled: Resampled | None = None
+    # The weight in each cell of the unpenalized interactions that have an empty one.
+    cells: dict[Block, np.ndarray] = field(default_factory=dict)
+    # Coefficients of Z, whose product with a row is beyond ±1 if its prediction is not estimated.
+    open_directions: np.ndarray | None = None
 
     @property
     def cases(self) -> float:
@@ -125,6 +137,42 @@ class Model:
             structure.terms[i]
             for i in np.flatnonzero(structure.selected(self.theta).any(axis=0)).tolist()
         ]
+
+    @functools.cached_property
+    def implied(self) -> np.ndarray:
+        """Like β: the coefficients that are there only because an interaction is centred."""
+        terms, implied = self.design.structure.terms, np.zeros(self.beta.shape, bool)
+        highest = max((len(term.parts) for term in terms), default=0)
+        for order in range(1, highest):
+            own = np.zeros_like(self.theta)
+            for term in (term for term in terms if len(term.parts) == order):
+                own[:, term.columns] = self.theta[:, term.columns]
+            is_zero = self.in_original_units(own) == 0
+            for effect in (e for e in self.units.effects if len(e.variables) == order):
+                implied[:, effect.start : effect.stop] = is_zero[:, effect.start : effect.stop]
+        return implied & (self.beta != 0)
+
+    @functools.cached_property
+    def support(self) -> Support:
+        structure = self.design.structure
+        layout, terms = structure.layout, structure.terms
+        if self.lam or self.refit_of is not None:
+            kept = set(self.selected)
+            terms = [term for term in terms if term in kept or not term.penalized]
+        needed = {part.index for term in terms for part in term.parts}
+        if (directions := self.open_directions) is not None:
+            needed.update(
+                i for b in layout.starts if directions[:, layout.span(b)].any() for i in b
+            )
+        # Only a penalty says anything about a level that had no rows.
+        free = (term for term in terms if not self.is_penalized(term))
+        need_rows = {part.index for term in free for part in term.parts if part.contrast}
+        return Support(sorted(needed), need_rows, unseen.ordered_factors(terms), self.cells)
+
+    @property
+    def uses_t(self) -> bool:
+        """Whether tests allow for an estimated dispersion."""
+        return self.family.has_dispersion or bool(self.inference and self.inference.kind == "quasi")
 
     def is_penalized(self, term: CodedTerm) -> bool:
         return term.penalized and bool(self.lam)

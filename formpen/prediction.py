@@ -1,39 +1,44 @@
 """A model applied to new rows."""
 
 import functools
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formpen.coding.design import INTERCEPT
 from formpen.coding.frame import Frame
 from formpen.coding.new_rows import NewRows, read_new_rows
+from formpen.coding.units import Effect
 from formpen.coding.values import read_numbers
-from formpen.coding.variables import Factor
-from formpen.errors import DataError, FormpenError
+from formpen.coding.variables import Factor, Smooth
+from formpen.display import printable
+from formpen.errors import DataError, FormpenError, FormpenWarning
 from formpen.fitting.observing import read_amounts
 from formpen.fitting.offsets import total_offset
 from formpen.fitting.response import Response
 from formpen.model import Model
+from formpen.phrases import counted, listing
 from formpen.selection.metrics import likeliest, metric_for
 
-_TERMS_AT_ONCE = 100
 _ROOTS_AT_ONCE = 8
 
 
 def read_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> tuple[NewRows, Any]:
     """The frame's Z and its offset, which is 0 if there is none."""
     structure = model.design.structure
-    # Only a penalty says anything about a level that had no rows.
-    sparse = [f for f in structure.layout.factors if not f.rows.all()]
-    free = (term for term in structure.terms if not model.is_penalized(term))
-    need_rows = (
-        [p.variable for term in free for p in term.parts if p.variable in sparse] if sparse else []
-    )
-    new = read_new_rows(
-        structure.layout, frame, unseen, [f for f in need_rows if isinstance(f, Factor)], strict
-    )
+    new = read_new_rows(structure.layout, frame, unseen, model.support, strict)
+    if model.open_directions is not None:
+        is_open = (np.abs(new.times(model.open_directions)) > 1).any(axis=0) & ~new.averaged
+        if unseen == "error" and is_open.any():
+            raise DataError(
+                f"the training rows say nothing about {frame.name_rows(np.flatnonzero(is_open))}: "
+                "variables that were aliased there go together otherwise here.",
+                hint='Penalize them, or remove one that the summary names. unseen="nan" leaves '
+                'such rows out, and unseen="average" takes the dropped columns as 0.',
+            )
+        new.averaged |= is_open
+        new.unusable |= is_open & (unseen == "nan")
     offsets = [(node, read_numbers(frame, node)) for node in structure.offsets]
     if not strict:
         offsets = [(node, np.where(np.isinf(values), np.nan, values)) for node, values in offsets]
@@ -97,11 +102,10 @@ def intervals(
             )
         weights = _weights(model, frame, model.weighted_by[:1])
         variance += np.divide(1, weights, out=np.full(len(frame), np.inf), where=weights != 0)
+    variance[new.averaged] = np.nan  # Nothing was estimated there, so nothing bounds the error.
     upper = (1 + level) / 2
     multiple = (
-        special.stdtrit(inference.residual_df, upper)
-        if family.has_dispersion
-        else special.ndtri(upper)
+        special.stdtrit(inference.residual_df, upper) if model.uses_t else special.ndtri(upper)
     )
     values = eta + np.array([[0], [-1], [1]]) * multiple * np.sqrt(variance * inference.dispersion)
     values[0] = eta
@@ -118,24 +122,38 @@ def as_table(model: Model, values: np.ndarray, index: pd.Index) -> Any:
 
 
 def term_contributions(model: Model, frame: Frame, unseen: str, strict: bool) -> pd.DataFrame:
-    """Each term's coded columns times θ; with the intercept and offset they add up to the link."""
-    design, structure = model.design, model.design.structure
+    """Each term's `coef` times its raw values; with the intercept and offset they make the link."""
+    structure, effects = model.design.structure, model.units.effects
     new, offset = read_rows(model, frame, unseen, strict)
-    spans = [slice(0, 1)] * structure.intercept + [term.columns for term in structure.terms]
-    values = np.zeros((len(model.theta), len(spans) + bool(structure.offsets), len(frame)))
-    for coefficients, shares in zip(model.theta, values, strict=True):
-        active = [i for i, span in enumerate(spans) if coefficients[span].any()]
-        for start in range(0, len(active), _TERMS_AT_ONCE):
-            batch = active[start : start + _TERMS_AT_ONCE]
-            theta = np.zeros((len(batch), structure.width))
-            for row, i in zip(theta, batch, strict=True):
-                row[spans[i]] = coefficients[spans[i]]
-            shares[batch] = new.times(design.coded.apply(theta))
-    values[:, len(spans) :] = offset * model.family.offset_sign
+    places = {label: k for k, label in enumerate(dict.fromkeys(e.label for e in effects))}
+    values = np.zeros((len(model.beta), len(places) + bool(structure.offsets), len(frame)))
+    for effect in effects:
+        if (beta := model.beta[:, effect.start : effect.stop]).any():
+            values[:, places[effect.label]] += _contribution(effect, beta, new)
+    values[:, len(places) :] = offset * model.family.offset_sign
     values[..., new.unusable] = np.nan
-    names = [INTERCEPT] * structure.intercept + [term.label for term in structure.terms]
-    columns = by_class(model, names + ["offset"] * bool(structure.offsets))
+    columns = by_class(model, [*places, *["offset"] * bool(structure.offsets)])
     return pd.DataFrame(values.reshape(len(columns), -1).T, frame.index, columns)
+
+
+def _contribution(effect: Effect, beta: np.ndarray, new: NewRows) -> np.ndarray:
+    """(sets, rows) from an effect's (sets, names) coefficients."""
+    positions = [new.positions[index] for index in effect.indices]
+    table = beta.reshape(len(beta), *(variable.width for variable in effect.variables))
+    table = table.transpose(0, *np.argsort(positions) + 1).reshape(len(beta), -1)
+    block, layout = tuple(sorted(positions)), new.layout
+    levels = (new.levels(i) for i in block if isinstance(layout.variables[i], Factor))
+    table = new.filled(table, block)
+    cells: tuple[Any, ...] = (..., *levels)
+    table = table[cells] if len(cells) > 1 else table[..., None]
+    for i in block:
+        if not isinstance(variable := layout.variables[i], Factor):
+            columns = new.rows.dense[layout.span((i,))] + variable.shift
+            if isinstance(variable, Smooth):
+                listed = variable.basis.original()
+                columns = np.linalg.solve(listed[1:].T, columns - listed[:1].T)
+            table = np.einsum("sj...n,jn->s...n", table, columns)
+    return table
 
 
 def by_class(model: Model, names: list[str]) -> pd.Index:
@@ -161,13 +179,21 @@ def score(model: Model, frame: Frame, metric: str, unseen: str) -> float:
         linear_predictors(model, frame, unseen),
         _weights(model, frame, model.weighted_by),
     )
-    unusable = [np.isnan(eta[0]), ~(weights > 0), *(rows for _, rows in response.gaps())]
-    keep, weights = (
-        ~np.any(unusable, axis=0),
-        weights if response.trials is None else weights * response.trials,
-    )
+    causes = dict(response.gaps()) | {
+        "no prediction": np.isnan(eta[0]),
+        "weight missing": np.isnan(weights),
+    }
+    skipped = np.any([*causes.values()], axis=0)
+    keep = ~skipped & (weights > 0)
+    weights = weights if response.trials is None else weights * response.trials
     if not keep.any():
         raise DataError("no row has the response and all the variables, so none can be scored.")
+    if skipped.any():
+        why = listing(f"{cause} in {rows.sum():,}" for cause, rows in causes.items() if rows.any())
+        message = (
+            f"the score leaves out {counted(int(skipped.sum()), 'row')} of {len(frame):,}: {why}."
+        )
+        warnings.warn(printable(message), FormpenWarning, stacklevel=3)
     y = response.values(family, keep)
     with np.errstate(over="ignore"):
         return float(measure.measure(family, eta[None][:, :, keep], y, weights[keep])[0])

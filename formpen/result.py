@@ -127,7 +127,7 @@ class Fit:
     @property
     def selected(self) -> list[str]:
         """The terms that have an effect."""
-        return [term.label for term in self._model.selected]
+        return list(dict.fromkeys(term.label for term in self._model.selected))
 
     @property
     def notes(self) -> list[str]:
@@ -215,7 +215,7 @@ class Fit:
     ) -> Any:
         """A value for each row of `data`, or of the training data; NaN where an input is missing.
 
-        type: "response", "link", "class", or "terms" for each term's share of the link.
+        type: "response", "link", "class", or "terms" for each term's `coef` times its values.
         unseen: what a new level gets: "error", "nan", or "average" for the mean effect.
         interval: "confidence" or "prediction" at `level`, for a fit with no penalty.
         """
@@ -254,7 +254,7 @@ class Fit:
 
     def equation(self, digits: int | None = None) -> Equation:
         """The fitted equation in original units: text, which a notebook shows typeset."""
-        if digits is not None and digits not in range(1, 18):
+        if digits is not None and not (isinstance(digits, numbers.Integral) and 1 <= digits <= 17):
             raise FormpenError(f"digits must be from 1 to 17, not {digits!r}.")
         return equation(self._model, digits)
 
@@ -271,7 +271,7 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, without the training rows; `formpen.load` reads it."""
-        write_model(self._model, path)
+        write_model(self._model, _path("save", path))
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -306,9 +306,13 @@ class Fit:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """A model that `Fit.save` wrote. It predicts and prints as the original does."""
+    return Fit(read_model(_path("load", path)), None)
+
+
+def _path(purpose: str, path: object) -> str | os.PathLike[str]:
     if not isinstance(path, str | os.PathLike):
-        raise FormpenError(f"load takes the path of a file, not {path!r:.40}.")
-    return Fit(read_model(path), None)
+        raise FormpenError(f"{purpose} takes the path of a file, not {path!r:.40}.")
+    return path
 
 
 def _warned(model: Model, depth: int) -> Model:
@@ -324,5 +328,5 @@ def _level(level: float) -> float:
 
 
 def _choose(option: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise FormpenError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")

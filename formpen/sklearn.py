@@ -14,6 +14,7 @@ from formpen.coding.frame import Frame
 from formpen.coding.levels import label_of
 from formpen.errors import DataError, FormulaError
 from formpen.families import FAMILIES
+from formpen.fitting.request import Request
 from formpen.formula import Formula, read
 from formpen.phrases import counted, listing
 from formpen.syntax import tree
@@ -84,7 +85,7 @@ class _FormulaEstimator(BaseEstimator):
         if len(frame) != len(target):
             raise DataError(f"y has {len(target):,} values for {counted(len(frame), 'row')} of X.")
         # scikit-learn matches rows by position, never by index.
-        weights = None if sample_weight is None else np.asarray(sample_weight)
+        weights = None if sample_weight is None else np.array(sample_weight)
         if len(frame) == 1:
             raise DataError("X has only one sample, which is too few to fit.")
         if weights is not None and weights.size and (weights == 0).all():
@@ -98,14 +99,15 @@ class _FormulaEstimator(BaseEstimator):
             formula = replace(formula, response=tree.Name(name))
         else:
             name = spec.response.name
-        self.fit_ = formpen.fit(
-            formula,
-            _with_response(table, hidden, name, response, family),
+        # Not `formpen.fit`, which would hide a feature that happens to equal the weights.
+        request = Request(
+            Frame(_with_response(table, hidden, name, response, family)),
             family=family,
             weights=weights,
             n_jobs=self.n_jobs,
             progress=False,
         )
+        self.fit_ = formpen.Fit.of(formula, request)
         self.n_features_in_ = len(frame.names)
         if named:
             self.feature_names_in_ = np.array(frame.names, dtype=object)

@@ -111,3 +111,12 @@ def test_the_bootstrap_resamples_single_trials(counts):
     # Woolf's standard error of a log odds ratio.
     assert draws["dose"].std() == pytest.approx(np.sqrt((1 / cells).sum()), rel=0.1)
     assert draws["dose"].mean() == pytest.approx(np.log(1.5 / (3 / 7)), abs=0.05)
+
+
+def test_the_bootstrap_resamples_overdispersed_rows_whole():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"k": rng.binomial(50, rng.beta(2, 2, 80)), "n": 50})
+    draws = formpen.fit("binomial(k, trials=n) ~ 1", data).bootstrap(400).draws
+    shares = data["k"] / 50
+    expected = shares.sem() / (shares.mean() * (1 - shares.mean()))
+    assert draws["Intercept"].std() == pytest.approx(expected, rel=0.1)

@@ -130,7 +130,7 @@ def test_ridge_at_zero_predicts_as_no_penalty(data, terms):
 
 @pytest.mark.parametrize(("coding", "sign"), [("bdiff", 1), ("fdiff", -1)])
 def test_difference_coefficients_are_steps(data, coding, sign):
-    means = data.groupby("grade", observed=True)["y"].mean().to_numpy()
+    means = data.groupby("grade")["y"].mean().to_numpy()
     fit = formpen.fit(f"y ~ {coding}(grade)", data)
     assert_allclose(fit.theta.drop("Intercept"), sign * np.diff(means))
     assert_allclose(level_effects(fit, "grade", GRADES), means - means[0], atol=1e-10)

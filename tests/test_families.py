@@ -24,7 +24,9 @@ LINKS = sm.families.links
     ],
 )
 def test_estimates_errors_and_intervals_match_statsmodels(data, left, family, column):
-    fit = formpen.fit(f"{left} ~ x1 + x2 + smoker + offset(log(exposure))", data, weights="w")
+    fit = formpen.fit(
+        f"{left} ~ x1 + x2 + smoker + offset(log(exposure))", data, weights="w", se="model"
+    )
     matrix, offset = fit.design.matrix(data), np.log(data["exposure"])
     theirs = sm.GLM(data[column], matrix, family, offset=offset, var_weights=data["w"]).fit(
         tol=1e-13

@@ -1,5 +1,6 @@
 """Predictions for new data, and scores."""
 
+import io
 import pickle
 import subprocess
 import sys
@@ -173,3 +174,46 @@ def test_fit_sent_to_another_process_predicts_the_same(fit, new):
         check=True,
     )
     pd.testing.assert_series_equal(pickle.loads(answer.stdout), fit.predict(new))
+
+
+@pytest.mark.parametrize("finish", [lambda fit: fit, lambda fit: fit.refit()])
+def test_a_dropped_term_is_not_needed(finish, data):
+    fit = finish(formpen.fit("y ~ x3 + x1 * arm + sex + grade | group(λ=100)", data))
+    assert fit.selected == ["x1", "grade"]
+    for kind in ("link", "terms"):
+        expected = fit.predict(data, kind)
+        assert fit.predict(data[["x1", "grade"]], kind).equals(expected)
+        assert fit.predict(data.assign(x3=np.nan, arm="new"), kind).equals(expected)
+
+
+def test_an_unseen_number_takes_the_level_below():
+    data = pd.DataFrame({"band": [10, 20, 40, 80] * 2, "y": [12.0, 22, 40, 82] * 2})
+    fit = formpen.fit("y ~ bdiff(band) | increasing(band)", data)
+    new = {"band": [5, 10, 15, 20, 79.5, 100]}
+    assert_allclose(fit.predict(new, unseen="average"), [12, 12, 12, 22, 40, 82])
+
+
+@pytest.mark.parametrize(
+    "terms", ["x1 + grade", "grade * x1 + poly(x2, 2)", "site:x1 + ns(dose, 3) * grade"]
+)
+def test_terms_are_on_the_baseline_of_coef(terms, data):
+    fit = formpen.fit(f"y ~ {terms} | ridge(λ=1)", data)
+    found, coef = fit.predict(data, "terms"), fit.coef
+    assert_allclose(found["Intercept"], coef["Intercept"])
+    assert_allclose(found["grade"], [coef[f"grade[{level}]"] for level in data["grade"]])
+    assert_allclose(found.sum(axis=1), fit.predict(data))
+
+
+def test_a_score_says_which_rows_it_leaves_out(data):
+    fit = formpen.fit("y ~ x1", data)
+    data.loc[:2, "x1"] = data.loc[2, "y"] = np.nan
+    with pytest.warns(formpen.FormpenWarning, match="3 rows of 120: y missing in 1, no prediction"):
+        assert fit.score(data) == fit.score(data[3:])
+
+
+def test_wrong_kinds_of_argument_are_named(data):
+    fit = formpen.fit("y ~ x1", data)
+    with pytest.raises(formpen.FormpenError, match="no metric"):
+        fit.score(data, metric=["mse"])
+    with pytest.raises(formpen.FormpenError, match="path of a file"):
+        fit.save(io.StringIO())

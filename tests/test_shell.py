@@ -107,3 +107,9 @@ def test_completion(typed, offered):
     completer = FormulaCompleter(["y", "grade", "body mass"], ["compare"])
     found = completer.get_completions(Document(typed), CompleteEvent())
     assert [completion.text for completion in found] == offered
+
+
+def test_update_keeps_the_clusters_through_a_fit_with_no_penalty(data, shell):
+    data.assign(id=data.index // 3).to_csv("data.csv", index=False)
+    out, _ = shell("y ~ x | lasso(λ=cv(by=id))", ". ~ . | free", ". ~ . | ridge")
+    assert "CV by id" in out.partition("Fit 3")[2]

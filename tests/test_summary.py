@@ -144,3 +144,25 @@ def test_html_escapes_names_and_levels(data, penalty):
 def test_nothing_is_printed_away_from_a_terminal(data, capfd):
     formpen.fit("sick ~ x1 + site | group(λ=cv)", data)
     assert tuple(capfd.readouterr()) == ("", "")
+
+
+@pytest.mark.parametrize("bar", ["", "| ridge(λ=1)", "| free(x3) + ridge(λ=1)"])
+def test_first_and_free_terms_always_show(bar):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(600, 10))).add_prefix("v")
+    data = data.assign(treat=rng.normal(size=600), x3=rng.normal(size=600))
+    data["y"] = data.iloc[:, :10].sum(axis=1) ** 3
+    lines = str(formpen.fit(f'y ~ treat + cols("v*")^3 + x3 {bar}', data)).splitlines()
+    shown = {line.split()[0] for line in lines if line}
+    assert "treat" in shown
+    assert "x3" in shown or "free" not in bar
+
+
+@pytest.mark.parametrize("bar", ["", "| ridge(λ=1)"])
+def test_an_effect_of_rounding_size_is_not_kept(bar):
+    data = pd.DataFrame({"a": [0.1, 0.7] * 6, "b": [0.3, 0.3, 1.1, 1.1] * 3})
+    assert formpen.fit(f"y ~ a + b {bar}", data.assign(y=data["a"] / 3)).selected == ["a"]
+
+
+def test_a_variable_in_two_terms_is_selected_once(data):
+    assert formpen.fit("y ~ x1 + poly(x1, 2) | ridge(λ=1)", data).selected == ["x1"]

@@ -8,6 +8,7 @@ import pandas as pd
 import formpen
 from formpen.cli.files.columns import Kind
 from formpen.cli.files.table import Table
+from formpen.model import Model
 from formpen.syntax import tree
 from formpen.syntax.options import Numeral
 
@@ -21,13 +22,15 @@ def training_data(
     return table.read(used)
 
 
-def column_kinds(design: formpen.Design) -> dict[str, Kind]:
+def column_kinds(model: Model) -> dict[str, Kind]:
     """A few new rows cannot show that 007 is a code or NA a level; the model knows."""
+    design = model.design
     kinds: dict[str, Kind] = {
-        name: "number" if kind == "number" else [] for name, kind in design.inputs.items()
+        name: "number" if kind == "number" else []
+        for name, kind in design.inputs(model.support.needed).items()
     }
     for factor in design.structure.layout.factors:
-        if isinstance(factor.node, tree.Name) and kinds[factor.node.name] != "number":
+        if isinstance(factor.node, tree.Name) and kinds.get(factor.node.name, "number") != "number":
             levels = factor.answers
             # Levels that were numbers are read as they were then: 1,5 is 1.5 and NA is missing.
             were_numbers = all(isinstance(level, Numeral) for level in levels)

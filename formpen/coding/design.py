@@ -1,5 +1,6 @@
 """A learned design: everything needed to code new rows as the training rows were coded."""
 
+import bisect
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from formpen.coding.reading import Reading
 from formpen.coding.records import transforms_table
 from formpen.coding.spread import Spread, measure
 from formpen.coding.transform import View, transform
-from formpen.coding.variables import Variable
+from formpen.coding.variables import Factor, Variable
 from formpen.errors import DataError
 from formpen.linear_map import LinearMap
 from formpen.raw_rows import RawRows
@@ -59,6 +60,11 @@ class Structure:
         selected = np.zeros((len(theta), len(self.terms)), bool)
         selected[rows, np.searchsorted(edges, columns + edges[0], side="right") - 1] = True
         return selected
+
+    def terms_of(self, columns: Sequence[int]) -> list[tuple[CodedTerm, int]]:
+        """Each of some coded columns, other than the intercept, with its term."""
+        stops = [term.stop for term in self.terms] if columns else []
+        return [(self.terms[bisect.bisect_right(stops, column)], column) for column in columns]
 
     def transform(self, spread: Spread, view: View) -> LinearMap:
         return transform(self.terms, self.intercept, self.layout, spread, view)
@@ -111,14 +117,16 @@ class Design:
     def coded(self) -> LinearMap:
         return self.structure.transform(self.spread, View.CODED)
 
-    @property
-    def inputs(self) -> dict[str, str]:
-        """Each column that new data must have, and whether it holds a "number" or a "label"."""
+    def inputs(self, needed: Sequence[int] | None) -> dict[str, str]:
+        """The columns of some variables and the offsets: each holds a "number" or a "label"."""
         structure, kinds = self.structure, dict[str, str]()
-        for node in [*(variable.node for variable in structure.variables), *structure.offsets]:
+        variables = (
+            structure.variables if needed is None else [structure.variables[i] for i in needed]
+        )
+        for node in [*(variable.node for variable in variables), *structure.offsets]:
             kinds |= dict.fromkeys((name.name for name in columns_in(node)), "number")
-        labelled = [factor.node for factor in structure.layout.factors]
-        for part in (part for variable in structure.variables for part in variable.node.walk()):
+        labelled = [variable.node for variable in variables if isinstance(variable, Factor)]
+        for part in (part for variable in variables for part in variable.node.walk()):
             if any(isinstance(side, tree.String) for side in part.children()):
                 labelled += part.children()
         return kinds | {node.name: "label" for node in labelled if isinstance(node, tree.Name)}

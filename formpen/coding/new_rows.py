@@ -1,12 +1,13 @@
 """Z for rows that the design was not learned from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from formpen.coding import levels, unseen
 from formpen.coding.frame import Frame
-from formpen.coding.layout import Layout
+from formpen.coding.layout import Block, Layout
 from formpen.coding.reading import Reading
 from formpen.coding.values import Labelled
 from formpen.coding.variables import Factor
@@ -15,86 +16,182 @@ from formpen.phrases import counted, listing, nearest
 from formpen.raw_rows import RawRows
 
 UNSEEN_CHOICES = ("error", "nan", "average")
+CHOICES_HINT = (
+    'The choices are unseen="error", unseen="nan" (no prediction) and '
+    'unseen="average" (the mean effect).'
+)
+
+
+@dataclass
+class Support:
+    """What a model needs of new rows, and where its training rows leave it nothing to say.
+
+    Variables are given by their positions in the design.
+    """
+
+    # The variables that predictions depend on; None for all.
+    needed: Sequence[int] | None = None
+    # The factors in which a level with no training rows counts as unseen.
+    need_rows: Collection[int] = ()
+    # The factors in which an unseen level is filled in from its place in the order.
+    ordered: Collection[int] = ()
+    # The weight in each cell, for crossed factors in which an empty cell counts as unseen.
+    cells: Mapping[Block, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass
 class NewRows:
+    """`rows` holds the needed variables only, as `layout` places them."""
+
     rows: RawRows
-    unusable: np.ndarray
     layout: Layout
+    # For each needed variable of the design, its position in `layout`.
+    positions: dict[int, int]
+    # The columns of the design's Z that are those of `layout`.
+    columns: np.ndarray | slice
+    reading: Reading
+    recodings: list[np.ndarray]
+    unusable: np.ndarray
+    # The rows with an effect that was filled in.
+    averaged: np.ndarray
+    fillers: dict[Block, unseen.Filler]
     # Set where each factor has one more level, which stands for the average of the others.
-    widened: Layout | None = None
+    widened: Layout | None
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """(k, width) coefficients of Z to (k, rows) values, NaN in the unusable rows."""
+        """(k, width) coefficients of the design's Z to (k, rows) values, NaN where unusable."""
+        layout, coefficients = self.layout, coefficients[:, self.columns]
         if self.widened:
-            coefficients = self._with_averages(coefficients, self.widened)
+            narrow, coefficients = coefficients, np.zeros((len(coefficients), self.widened.width))
+            coefficients[:, : layout.dense_width] = narrow[:, : layout.dense_width]
+            for block in layout.products:
+                table = self.filled(narrow[:, layout.span(block)], block)
+                coefficients[:, self.widened.span(block)] = table.reshape(len(narrow), -1)
         result = self.rows.times(coefficients)
         result[:, self.unusable] = np.nan
         return result
 
-    def _with_averages(self, coefficients: np.ndarray, widened: Layout) -> np.ndarray:
+    def filled(self, coefficients: np.ndarray, block: Block) -> np.ndarray:
+        """A block's (k, size) coefficients as a table, with what stands in for the unseen."""
         layout = self.layout
-        result = np.zeros((len(coefficients), widened.width))
-        result[:, : layout.dense_width] = coefficients[:, : layout.dense_width]
-        for block in layout.products:
-            table = coefficients[:, layout.span(block)].reshape(
-                -1, *(layout.widths[i] for i in block)
-            )
-            for axis, variable in enumerate((layout.variables[i] for i in block), start=1):
-                if isinstance(variable, Factor):
-                    average = np.average(table, axis, variable.weights, keepdims=True)
-                    table = np.concatenate([table, average], axis)
-            result[:, widened.span(block)] = table.reshape(len(coefficients), -1)
-        return result
+        factors = tuple(i for i in block if i >= len(layout.numerics))
+        if fill := self.fillers.get(factors):
+            coefficients = fill(coefficients.reshape(-1, layout.size(factors)))
+        table = coefficients.reshape(-1, *(layout.widths[i] for i in block))
+        for axis, variable in enumerate((layout.variables[i] for i in block), start=1):
+            if self.widened and isinstance(variable, Factor):
+                average = np.average(table, axis, variable.weights, keepdims=True)
+                table = np.concatenate([table, average], axis)
+        return table
+
+    def levels(self, position: int) -> np.ndarray:
+        """Each row's level of the factor at this position of `layout`."""
+        at = position - len(self.layout.numerics)
+        return self.recodings[at][self.reading.labelled[at].codes]
 
 
 def read_new_rows(
-    layout: Layout, frame: Frame, unseen: str, need_rows: Sequence[Factor] = (), strict: bool = True
+    whole: Layout, frame: Frame, choice: str, support: Support | None = None, strict: bool = True
 ) -> NewRows:
-    """For the factors in `need_rows`, a level that had no training rows counts as unseen.
-
-    Unless `strict`, an undefined value makes its row unusable rather than an error.
-    """
+    """Unless `strict`, an undefined value makes its row unusable rather than an error."""
+    support = support or Support()
+    layout, positions, columns = _narrowed(whole, support.needed)
     reading = Reading(frame, [v.node for v in layout.numerics], [f.node for f in layout.factors])
-    unusable = np.zeros(len(frame), bool)
+    unusable, strange = np.zeros((2, len(frame)), bool)
     for _, missing in reading.missing_numbers():
         unusable |= missing
-    tables, any_unseen = [], False
-    for factor, found in zip(layout.factors, reading.labelled, strict=True):
+    recodings: dict[int, np.ndarray] = {}
+    factors = zip(list(positions)[len(layout.numerics) :], layout.factors, strict=True)
+    for (index, factor), found in zip(factors, reading.labelled, strict=True):
         table = factor.recoding(found)
-        if factor in need_rows:
+        if index in support.need_rows:
             table[np.append(factor.rows == 0, [False, False])[table]] = factor.width
-        if (table == factor.width).any() and (
-            strange := (table == factor.width)[found.codes]
-        ).any():
-            if unseen == "error":
-                raise _unseen_error(factor, found, strange)
-            any_unseen = True
-            if unseen == "nan":
-                unusable |= strange
+        if (table == factor.width).any() and (new := (table == factor.width)[found.codes]).any():
+            if choice == "error":
+                raise _unseen_error(factor, found, new)
+            strange |= new
+            if index in support.ordered:
+                _place_in_order(table, factor, found)
         if not factor.has_missing:
             unusable |= found.codes < 0
-        tables.append(np.maximum(table, 0))
+        recodings[index] = np.maximum(table, 0)
+    found_by_index, fillers = dict(zip(recodings, reading.labelled, strict=True)), {}
+    for block, weights in support.cells.items():
+        if not positions.keys() >= set(block):
+            continue
+        cells = tuple(recodings[i][found_by_index[i].codes] for i in block)
+        if (new := np.pad(unseen.empty_cells(weights), (0, 1))[cells] & ~unusable).any():
+            if choice == "error":
+                raise _empty_cell_error(whole, block, np.array(cells)[:, new])
+            strange |= new
+            fillers[tuple(positions[i] for i in block)] = unseen.cell_filler(weights)
+    if choice == "nan":
+        unusable |= strange
     for undefined in () if strict else reading.undefined_numbers():
         unusable |= undefined
     reading.require_finite(~unusable)
-    widened = Layout(layout.variables, layout.products, spare_level=True) if any_unseen else None
+    widened = Layout(layout.variables, layout.products, spare_level=True) if strange.any() else None
+    tables = list(recodings.values())
     with np.errstate(invalid="ignore"):
         rows = (widened or layout).rows(reading, tables, None)
     if unusable.any():
         rows.dense[1:, unusable] = 0
-    return NewRows(rows, unusable, layout, widened)
+    return NewRows(
+        rows, layout, positions, columns, reading, tables, unusable, strange, fillers, widened
+    )
+
+
+def _narrowed(
+    whole: Layout, needed: Sequence[int] | None
+) -> tuple[Layout, dict[int, int], np.ndarray | slice]:
+    every = range(len(whole.variables))
+    positions = {index: k for k, index in enumerate(every if needed is None else needed)}
+    if len(positions) == len(every):
+        return whole, positions, slice(None)
+    products = (block for block in whole.products if positions.keys() >= set(block))
+    layout = Layout(
+        [whole.variables[i] for i in positions], [tuple(positions[i] for i in b) for b in products]
+    )
+    indices = list(positions)
+    spans = (whole.span(tuple(indices[k] for k in block)) for block in layout.starts)
+    return layout, positions, np.concatenate([np.arange(span.start, span.stop) for span in spans])
+
+
+def _place_in_order(table: np.ndarray, factor: Factor, found: Labelled) -> None:
+    """Recodes an unseen label whose place among the levels is known as the level below it."""
+    has_rows = factor.rows[: len(factor.answers)] > 0
+    below, listed, seen = (
+        unseen.level_below(has_rows),
+        factor.recoding(found),
+        has_rows.nonzero()[0],
+    )
+    are_numbers = seen.size and all(levels.is_number(factor.levels[k]) for k in seen)
+    values = np.array([float(factor.levels[k]) if are_numbers else 0.0 for k in seen])
+    rising = np.argsort(values)
+    for code in np.flatnonzero(table == factor.width).tolist():
+        if listed[code] < len(below):
+            table[code] = below[listed[code]]
+        elif are_numbers and code < len(found.labels) and levels.is_number(found.labels[code]):
+            place = np.searchsorted(values[rising], float(found.labels[code]), "right")
+            table[code] = seen[rising[max(int(place) - 1, 0)]]
 
 
 def _unseen_error(factor: Factor, found: Labelled, strange: np.ndarray) -> DataError:
-    labels = [found.labels[code] for code in np.unique(found.codes[strange]).tolist()]
+    codes = np.unique(found.codes[strange]).tolist()
+    labels = [found.labels[code] if code >= 0 else factor.levels[-1] for code in codes]
     seen = [level for level, rows in zip(factor.levels, factor.rows, strict=True) if rows]
     guess = nearest(labels[0], seen) if len(seen) < 1000 and not labels[0].isdigit() else ""
     return DataError(
         f"{factor.label} has {'a level' if len(labels) == 1 else 'levels'} not seen in training: "
         f"{listing(map(repr, labels))}, in {counted(strange.sum(), 'row')}.",
-        hint=(guess and guess + " ")
-        + 'The choices are unseen="error", unseen="nan" (no prediction) and '
-        'unseen="average" (the mean effect).',
+        hint=f"{guess} {CHOICES_HINT}".strip(),
+    )
+
+
+def _empty_cell_error(layout: Layout, factors: Block, cells: np.ndarray) -> DataError:
+    names = unseen.cell_names(layout, factors, np.unique(cells, axis=1).T)
+    return DataError(
+        f"{'a combination of levels was' if len(names) == 1 else 'combinations of levels were'} "
+        f"not seen in training: {listing(names)}, in {counted(cells.shape[1], 'row')}.",
+        hint=CHOICES_HINT,
     )

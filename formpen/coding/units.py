@@ -83,7 +83,11 @@ class OriginalUnits:
             self.effects.append(Effect(variables, order, terms, start, len(self.names)))
             contrast = terms[0].parts[0].contrast if len(order) == len(terms) == 1 else None
             if contrast and contrast.base is not None and touched[0]:
-                self._rebased.append((layout.span(block), contrast.base))
+                base, factor = contrast.base, self.effects[-1].factor
+                if factor and self.effects[-1].is_stepped:
+                    # Levels before the first that has rows get its effect, which is estimated.
+                    base = int((factor.rows > 0).argmax())
+                self._rebased.append((layout.span(block), base))
 
     def convert(self, theta: np.ndarray) -> np.ndarray:
         """(..., coded columns) to (..., names)."""

@@ -1,43 +1,64 @@
-"""Held-out rows of a level that the training rows lack, in a term with no penalty.
+"""Held-out rows of a level or a cell that the training rows lack, in a term with no penalty.
 
-The fit leaves such a level's effect open, and what the solver has there depends on the reference.
-It gets the mean effect, as under `unseen="average"`.
+The fit leaves such an effect open, and what the solver has there depends on the reference. It gets
+what `unseen="average"` would give.
 """
 
 import numpy as np
 
+from formpen.coding import unseen
+from formpen.coding.layout import Block
+from formpen.coding.variables import Factor
 from formpen.fitting.setup import Setup
 from formpen.folding import training_sums
 
 
+def cell_weights(setup: Setup, factors: Block) -> np.ndarray:
+    """(lanes, levels of each factor...) sums of the rows' weights."""
+    sample, problem = setup.sample, setup.problem
+    structure, order = sample.structure, setup.split.within(sample.positions)
+    shape = [structure.layout.widths[i] for i in factors]
+    levels = [structure.level_codes(sample.reading, i, order) for i in factors]
+    cells, count = np.ravel_multi_index(levels, shape), structure.layout.size(factors)
+    parts = [np.bincount(cells[p], problem.weights[p], count) for p in problem.parts]
+    return np.array(training_sums(parts, problem.lanes - 1)).reshape(-1, *shape)
+
+
 class AbsentLevels:
     def __init__(self, setup: Setup) -> None:
-        structure, problem = setup.sample.structure, setup.problem
-        self._layout, order = structure.layout, setup.split.within(setup.sample.positions)
-        # A score has fewer columns than that, and knows each level's effect from the others.
-        free = {
-            part.index
-            for term in structure.terms
-            if not term.penalized
-            for part in term.parts
-            if part.contrast and part.width >= part.variable.width - 1
-        }
-        self._weights: dict[int, np.ndarray] = {}
-        for index in free:
-            codes = structure.level_codes(setup.sample.reading, index, order)
-            count = self._layout.widths[index]
-            parts = [np.bincount(codes[p], problem.weights[p], count) for p in problem.parts]
-            if not (weights := np.array(training_sums(parts, problem.lanes - 1))).all():
-                self._weights[index] = weights
+        structure = setup.sample.structure
+        free = [term for term in structure.terms if not term.penalized]
+        factors = {p.index for t in free for p in t.parts if unseen.has_an_effect_per_level(p)}
+        by_level = {index: cell_weights(setup, (index,)) for index in factors}
+        by_cell = {block: cell_weights(setup, block) for block in unseen.crossed_factors(free)}
+        self._layout, self._ordered = structure.layout, unseen.ordered_factors(free)
+        self._weights = {index: weights for index, weights in by_level.items() if not weights.all()}
+        self._fillers = [
+            {
+                block: unseen.cell_filler(weights[lane])
+                for block, weights in by_cell.items()
+                if unseen.empty_cells(weights[lane]).any()
+            }
+            for lane in range(setup.problem.lanes)
+        ]
 
     def averaged(self, raw: np.ndarray) -> np.ndarray:
-        """The first lanes' (predictors, width) coefficients of Z, with those levels filled in."""
-        layout, raw = self._layout, raw.copy() if self._weights else raw
+        """The first lanes' (predictors, width) coefficients of Z, with those effects filled in."""
+        if not self._weights and not any(self._fillers):
+            return raw
+        layout, lanes = self._layout, zip(raw, self._fillers, strict=False)
+        raw = np.array([unseen.with_cells_filled(own, layout, fillers) for own, fillers in lanes])
         for index, by_lane in self._weights.items():
             for block in (block for block in layout.products if index in block):
                 shape = (-1, layout.widths[index], layout.strides(block)[index])
                 for own, weights in zip(raw[..., layout.span(block)], by_lane, strict=False):
-                    table = own.reshape(shape)
-                    mean = np.average(table, 1, weights, keepdims=True)
-                    own[:] = np.where(weights[:, None] > 0, table, mean).reshape(own.shape)
+                    own[:] = self._filled(own.reshape(shape), index, weights).reshape(own.shape)
         return raw
+
+    def _filled(self, table: np.ndarray, index: int, weights: np.ndarray) -> np.ndarray:
+        table = np.where(weights[:, None] > 0, table, np.average(table, 1, weights, keepdims=True))
+        factor = self._layout.variables[index]
+        if index in self._ordered and isinstance(factor, Factor):
+            answers = len(factor.answers)
+            table[:, :answers] = table[:, unseen.level_below(weights[:answers] > 0)]
+        return table

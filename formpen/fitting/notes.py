@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formpen.coding import unseen
 from formpen.fitting.setup import Setup
 from formpen.model import Model
 from formpen.phrases import listing
@@ -50,9 +51,42 @@ def design_notes(setup: Setup) -> list[str]:
         notes.append("The response is constant, so the model is its intercept alone.")
     if centred := [term.label for term, _ in setup.identification.sum_to_zero]:
         notes.append(f"With no reference, the level effects sum to zero: {listing(centred)}.")
-    names = (design.columns[j] for j in setup.identification.aliased)
-    if aliased := [name for name in names if name not in constant]:
+    return notes
+
+
+def estimation_notes(model: Model, setup: Setup) -> list[str]:
+    """On what the rows could not estimate, and on the kind of standard errors."""
+    design, structure, inference = model.design, model.design.structure, model.inference
+    layout, notes = structure.layout, []
+    bare = {i for i in model.support.need_rows if not layout.variables[i].rows.all()}  # type: ignore[union-attr]
+    empty = [
+        name
+        for i in sorted(bare)
+        for name in unseen.cell_names(layout, (i,), np.argwhere(layout.variables[i].rows == 0))  # type: ignore[union-attr]
+    ]
+    for factors, weights in model.cells.items():
+        empty += unseen.cell_names(layout, factors, np.argwhere(unseen.empty_cells(weights)))
+    if empty:
+        notes.append(f"No rows, so not estimated: {listing(empty)}.")
+    aliased = []
+    for term, column in structure.terms_of(setup.identification.aliased):
+        factors = tuple(i for i in term.own_block if i >= len(layout.numerics))
+        is_constant = (
+            term.is_number and not design.spread.variance[0, layout.starts[term.own_block]]
+        )
+        if not (is_constant or factors in model.cells or bare & set(factors)):
+            aliased.append(design.columns[column])
+    if aliased:
         notes.append(f"Aliased with earlier columns, so dropped: {listing(aliased)}.")
+    if aliased and inference and inference.residual_df > 0:
+        is_open = np.isnan(inference.std_errors).any(axis=0)
+        effects = (e for e in model.units.effects if is_open[e.start : e.stop].any())
+        if names := listing(effect.label for effect in effects):
+            notes.append(f"The rows cannot tell these apart, so some have no test: {names}.")
+    if not model.lam and not inference:
+        notes.append(
+            "A constraint binds, so there are no standard errors: the usual ones would be wrong."
+        )
     return notes
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.errors import DataError
-from formpen.fitting.conclusion import conclude, reported
+from formpen.fitting.conclusion import conclude
+from formpen.fitting.reporting import reported
 from formpen.fitting.request import Request
 from formpen.fitting.sample import Sample
 from formpen.fitting.setup import Setup, set_up
@@ -73,8 +74,8 @@ class Training:
     def refit(self, selecting: Model) -> Model:
         with working(self.request.n_jobs) as workers:
             setup = self.setup.without_penalty(workers, like=selecting.theta)
-            model = conclude(self.formula, setup, None, workers)
-        model.weighted_by, model.refit_of = selecting.weighted_by, selecting.lam
+            model = conclude(self.formula, setup, None, workers, refit_of=selecting.lam)
+        model.weighted_by = selecting.weighted_by
         model.notes.insert(
             0,
             "The same data selected these terms, so the p-values are optimistic and the "

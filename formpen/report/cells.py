@@ -16,7 +16,7 @@ class Cells:
         family, self._model, self._sets = model.family, model, list(sets)
         self.is_single = len(sets) == 1
         self._tests = tests(model)
-        self._statistic = "t" if family.has_dispersion else "z"
+        self._statistic = "t" if model.uses_t else "z"
         self._estimates = ["Estimate"]
         if len(model.beta) > 1:
             room = 9 if len(sets) > 4 else 13 if len(sets) == 4 else 16
@@ -50,6 +50,8 @@ class Cells:
             cells[self._ratio] = _ratio(values[0])
         if self._tests:
             cells |= self._tested(*(column[first, at] for column in self._tests.values()))
+        if self._model.implied[self._sets, at].any():
+            cells[""] = "implied"
         if spread := self._model.resampled:
             cells |= {
                 name: number(ends[first, at], 3)

@@ -89,7 +89,8 @@ class Lines:
         if effect.stop - effect.start == 1:
             cells = self._cells.of(effect.start, is_effect=bool(effect.variables))
             is_plain = len(effect.variables) == 1 and self._cells.is_single and not effect.is_curve
-            if is_plain and self.model.lam and any(term.parts[0].scaled for term in effect.terms):
+            is_scaled = is_plain and any(term.parts[0].scaled for term in effect.terms)
+            if is_scaled and self.model.lam and not self.model.implied[self._sets[0], effect.start]:
                 cells["Per SD"] = number(self.beta[0, effect.start] * self._deviation(effect, 0))
             return [Line(effect.label, cells)]
         rows = [

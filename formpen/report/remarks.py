@@ -27,8 +27,12 @@ def heading(model: Model, full: bool) -> list[str]:
     size = counted(model.rows, "row")
     if model.cases != model.rows:
         size = f"{counted(model.cases, 'case')} in {size}"
+    if weights := "".join(model.weighted_by[:1]):
+        size += f", weighted by {weights}"
+    elif model.is_weighted:
+        size += ", weighted"
     if model.dropped:
-        size += f" ({sum(model.dropped.values()):,} dropped: {_causes(model)})"
+        size += f" ({model.dropped_rows:,} dropped: {_causes(model)})"
     return [written_out(model, full), f"{response} · {size}", *_choice(model), _quality(model)]
 
 
@@ -113,6 +117,8 @@ def _quality(model: Model) -> str:
         pieces.append(f"Deviance {number(model.deviance)}")
     if inference:
         pieces[-1] += f" on {inference.residual_df:,.0f} degrees of freedom"
+    if inference and inference.kind == "quasi":
+        pieces.append(f"dispersion {number(inference.dispersion, 3)}")
     if model.null_deviance > 0:
         share = round(1 - model.deviance / model.null_deviance, 10) + 0.0
         explained = (
@@ -125,7 +131,7 @@ def _quality(model: Model) -> str:
 def notes(model: Model, with_dropped: bool = True) -> list[str]:
     found = list(model.notes)
     if model.dropped and with_dropped:
-        found.insert(0, f"{counted(sum(model.dropped.values()), 'row')} dropped: {_causes(model)}.")
+        found.insert(0, f"{counted(model.dropped_rows, 'row')} dropped: {_causes(model)}.")
     codes = [number.label for number in model.design.structure.layout.numerics if number.like_codes]
     if codes:
         found.append(
@@ -175,6 +181,18 @@ def footer(model: Model, full: bool) -> list[str]:
             f"Percentiles over {spread.description}: the spread of {what}."
             + " Kept: how often an effect, or a step from the level before, was not 0."
             * bool(model.lam)
+        )
+    if model.implied.any():
+        lines.append("Implied: no effect of its own, only what an interaction's centring leaves.")
+    if model.inference and model.inference.kind == "HC3":
+        lines.append(
+            'Sandwich errors (HC3), as the rows are weighted; se="model" gives the others.'
+        )
+    if model.inference and model.inference.kind == "quasi":
+        dispersion = model.inference.dispersion
+        lines.append(
+            f"Overdispersed: the variance is {number(dispersion, 3)} times the "
+            f"{model.family.name}'s, so the errors are multiplied by {number(dispersion**0.5, 3)}."
         )
     if model.inference:
         lines.append("Stars: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1.")

@@ -19,10 +19,13 @@ def sideways(lines: Lines, effects: Sequence[Effect], most: float) -> list[str] 
     if len(effects) > most or len(lines.model.beta) > 1:
         return None
     upright, by_levels = [], dict[tuple[str, ...], list[Effect]]()
+    implied = lines.model.implied[0]
     for effect in effects:
         if lines.length(effect) > _MOST_LEVELS + 1:
             upright += lines.brief(effect)
-        elif effect.factor and not lines.merges(effect):
+        elif effect.factor and not (
+            lines.merges(effect) or implied[effect.start : effect.stop].any()
+        ):
             by_levels.setdefault(tuple(effect.factor.levels), []).append(effect)
         else:
             upright += lines.whole(effect)

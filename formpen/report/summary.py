@@ -11,6 +11,8 @@ from formpen.report.sideways import sideways
 
 _TABLE_LINES = 36
 _DROPPED_LINES = 5
+# What a model is about is usually written first, so these many terms always show.
+_LEADING_TERMS = 3
 _CLASSES_ACROSS = 6
 _MOST_TABLES = 3
 
@@ -85,6 +87,14 @@ class _Table:
             zero = {e.start for e in effects if lines.is_dropped(e)}
         self._kept = [e for e in effects if e.start not in zero]
         self._dropped = [e for e in effects if e.start in zero and e.terms]
+        model = lines.model
+        leading = model.design.structure.terms[:_LEADING_TERMS]
+        has_penalty = bool(model.lam) or model.refit_of is not None
+        self._pinned = {
+            e.start
+            for e in effects
+            if any(t in leading or (has_penalty and not t.penalized) for t in e.terms)
+        }
         self._excess = sum(map(lines.length, self._kept)) - room
 
     def turned(self) -> list[str] | None:
@@ -123,9 +133,12 @@ class _Table:
         if excess <= 0:
             return brief, self._kept
         kept, room = [], self._room * 0.8
-        for effect in sorted(self._kept, key=lines.importance, reverse=True):
+        ranked = sorted(self._kept, key=lines.importance, reverse=True)
+        for effect in sorted(
+            ranked, key=lambda e: bool(e.variables) and e.start not in self._pinned
+        ):
             room -= 3 if effect.start in brief else lines.length(effect)
-            if room < 0:
+            if room < 0 and effect.start not in self._pinned:
                 break
             kept.append(effect)
         return brief, kept

@@ -26,6 +26,8 @@ def coefficient_table(model: Model) -> pd.DataFrame:
         is_main = len(factors) == len(effect.variables) == 1
         rows += factors[0].rows.tolist() if is_main else [np.nan] * count
     columns = {"estimate": model.beta, **tests(model)}
+    if model.implied.any():
+        columns["implied"] = model.implied
     if spread := model.resampled:
         sizes = [effect.stop - effect.start for effect in model.units.effects]
         columns |= {"lower": spread.lower, "upper": spread.upper, "selected": spread.selected}
@@ -63,7 +65,10 @@ def _threshold_table(model: Model) -> pd.DataFrame:
 
 def tests(model: Model) -> dict[str, np.ndarray]:
     """Tests shaped like β; none under a penalty."""
-    return wald(model, model.beta, model.inference.std_errors) if model.inference else {}
+    if model.inference is None:
+        return {}
+    # An implied coefficient is a multiple of an interaction's, and would only repeat its test.
+    return wald(model, model.beta, np.where(model.implied, np.nan, model.inference.std_errors))
 
 
 def wald(model: Model, estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:
@@ -73,7 +78,7 @@ def wald(model: Model, estimates: np.ndarray, errors: np.ndarray) -> dict[str, n
 
     errors = np.where(errors > 0, errors, np.nan)
     statistic = estimates / errors
-    if model.family.has_dispersion:
+    if model.uses_t:
         tail = special.stdtr(model.inference.residual_df, -np.abs(statistic))
     else:
         tail = special.ndtr(-np.abs(statistic))

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,10 @@ from formpen.collector import collector_paused
 from formpen.errors import FormpenError
 from formpen.model import Model
 from formpen.report.summary import Summary
+from formpen.saving.migrations import MIGRATIONS
 from formpen.saving.model_record import model_from, record_of
 
-FORMAT, VERSION = "formpen model", 1
-# For each older version, the change that turns its document into the next version's.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+FORMAT, VERSION = "formpen model", 2
 
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:

@@ -28,6 +28,7 @@ def record_of(model: Model) -> dict[str, Any]:
         "coefficients": dict(zip(model.units.names, from_numbers(beta), strict=True)),
         "rows": model.rows,
         "dropped": [list(cause) for cause in model.dropped.items()],
+        "dropped_rows": model.dropped_rows,
         "is_weighted": model.is_weighted,
         "weighted_by": model.weighted_by,
         "deviance": from_numbers(model.deviance),
@@ -42,6 +43,10 @@ def record_of(model: Model) -> dict[str, Any]:
         "alpha": model.mix,
         "fused": model.fused,
         "refit_of": model.refit_of,
+        "cells": [[list(block), from_numbers(table)] for block, table in model.cells.items()],
+        "open_directions": None
+        if model.open_directions is None
+        else [len(model.open_directions), _raw_record(model.open_directions, model.design)],
         "inference": model.inference and _inference_record(model.inference, model.design),
         "tuning": _tuning_record(model),
     }
@@ -65,6 +70,8 @@ def model_from(record: dict[str, Any]) -> Model:
         checked(record["objective"], str),
         rows=checked(record["rows"], int),
         dropped={checked(cause, str): checked(count, int) for cause, count in record["dropped"]},
+        dropped_rows=checked(record["dropped_rows"], int),
+        cells=dict(_cells_from(i, table, design) for i, table in checked(record["cells"], list)),
         deviance=to_number(record["deviance"], finite=False),
         null_deviance=to_number(record["null_deviance"], finite=False),
         converged=checked(record["converged"], bool),
@@ -82,6 +89,9 @@ def model_from(record: dict[str, Any]) -> Model:
         ],
         refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
     )
+    if record["open_directions"] is not None:
+        count, directions = record["open_directions"]
+        model.open_directions = _raw_from(directions, design, checked(count, int))
     if record["inference"] is not None:
         model.inference = _inference_from(record["inference"], model)
     if record["tuning"] is not None:
@@ -110,9 +120,19 @@ def _raw_from(record: Any, design: Design, predictors: int) -> np.ndarray:
     return raw
 
 
+def _cells_from(indices: Any, weights: Any, design: Design) -> tuple[tuple[int, ...], np.ndarray]:
+    layout = design.structure.layout
+    block = tuple(fields.to_position(index, len(layout.variables)) for index in indices)
+    table = to_numbers(weights, *(layout.widths[i] for i in block))
+    if len(block) < 2 or min(block) < len(layout.numerics) or table.min() < 0 or not table.any():
+        raise ValueError("its cells are not those of crossed factors")
+    return block, table
+
+
 def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
     numbers = ("std_errors", "threshold_errors", "residual_df", "dispersion")
     return {name: from_numbers(getattr(inference, name)) for name in numbers} | {
+        "kind": inference.kind,
         "rank": len(inference.root),
         "covariance_root": _raw_record(inference.root, design),
     }
@@ -127,6 +147,7 @@ def _inference_from(record: Any, model: Model) -> Inference:
         to_number(record["residual_df"]),
         to_number(record["dispersion"], finite=False),
         _raw_from(record["covariance_root"], model.design, rank),
+        checked(record["kind"], str),
     )
 
 

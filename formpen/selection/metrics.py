@@ -52,7 +52,7 @@ METRICS = {
 
 
 def metric_for(name: str, family: Family) -> Metric:
-    if name not in METRICS:
+    if not isinstance(name, str) or name not in METRICS:
         raise FormulaError(
             f"there is no metric {name!r}.", hint=f"The metrics are {', '.join(METRICS)}."
         )

@@ -17,7 +17,7 @@ from formpen.report.summary import Summary
 from formpen.report.table import coefficient_table
 from formpen.syntax import tree
 from formpen.uncertainty.draws import Draws
-from formpen.uncertainty.resampling import resampled_fits
+from formpen.uncertainty.resampling import draws_trials, resampled_fits
 
 
 class Bootstrap:
@@ -82,7 +82,7 @@ def bootstrap(
     draws = Draws(model, times)
     for fitted, aliased in resampled_fits(training, model, times, seed, clusters, progress):
         draws.add(fitted, aliased)
-    units = "the rows" if sample.trials is None else "the trials"
+    units = "the trials" if draws_trials(sample, model) else "the rows"
     units = f"the clusters of {clusters}" if clusters else units
     spread = draws.spread(f"{counted(times, 'resample')} of {units} (seed {seed})", level)
     notes = [note for note in model.notes if not note.startswith(INDEPENDENT_ROWS)] + draws.notes()

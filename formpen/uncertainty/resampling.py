@@ -8,6 +8,7 @@ import numpy as np
 
 from formpen.errors import DataError
 from formpen.fitting.conclusion import conclude
+from formpen.fitting.dispersion import overdispersion
 from formpen.fitting.sample import Sample
 from formpen.fitting.setup import set_up
 from formpen.fitting.splitting import dealer_for
@@ -36,7 +37,7 @@ def resampled_fits(
         tuning is not None and tuning.trial.judged_on.problem.rows is not original.problem.rows
     )
     sample = training.sample.subset(original.split) if is_partial else training.sample
-    draw, generator = _drawing(sample, by), np.random.default_rng(seed)
+    draw, generator = _drawing(sample, by, draws_trials(sample, model)), np.random.default_rng(seed)
     start = training.start_near(model.lam)
     with (
         working(training.request.n_jobs) as workers,
@@ -60,8 +61,18 @@ def resampled_fits(
             step()
 
 
-def _drawing(sample: Sample, by: tree.Name | None) -> _Draw:
-    if sample.trials is not None and not by:
+def draws_trials(sample: Sample, model: Model) -> bool:
+    """Where rows vary more than independent trials would, it is the rows that were sampled."""
+    if sample.trials is None:
+        return False
+    mean = model.family.mean(sample.linear_predictors(model.raw)[0])
+    cases = np.ones(len(mean)) if sample.cases is None else sample.cases
+    residual_df = cases.sum() - np.count_nonzero(model.theta)
+    return overdispersion(model.family, sample.y, mean, sample.trials * cases, residual_df) == 1
+
+
+def _drawing(sample: Sample, by: tree.Name | None, by_trial: bool) -> _Draw:
+    if by_trial and not by:
         return functools.partial(_draw_trials, sample)
     dealer = dealer_for(sample, by)
     return lambda generator: sample.subset(dealer.draw(generator))

@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     from formpen.cli.inputs import column_kinds
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    kinds = column_kinds(fit.design)
+    kinds = column_kinds(fit._model)
     keep = list(dict.fromkeys(arguments.keep))
     # Read as labels, an identifier keeps its leading zeros.
     data = table.read([*kinds, *keep], {name: [] for name in keep} | kinds)

@@ -14,6 +14,7 @@ from formpen.cli.inputs import training_data
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.shell.overview import describe_columns
 from formpen.cli.terminal import show
+from formpen.coding.frame import Frame
 from formpen.errors import FormpenError
 from formpen.formula import alternatives, read
 from formpen.phrases import counted, listing, nearest
@@ -94,7 +95,12 @@ class Workspace:
         if not text:
             raise FormpenError("update needs a change.", hint="For example: update . ~ . + x")
         # Not `Fit.update`: that fit holds only the columns that its own formula used.
-        return self._add(updated(formula, read(nfc(text)).filled(self._keywords["params"])))
+        formula = updated(formula, read(nfc(text)).filled(self._keywords["params"]))
+        request = self._fit()._data("update").request_again()
+        clusters = {"by": request.clusters and request.clusters.name}
+        request.frame = Frame(training_data(self.table, [formula], self._keywords | clusters))
+        self.fits.append(formpen.Fit.of(formula, request))
+        return self._show(str(len(self.fits)))
 
     def _list_fits(self, _: str) -> str:
         self._fit()

@@ -24,7 +24,7 @@ def plot_scores(scores: pd.DataFrame, order: Sequence[str], ax: Axes | None) -> 
     width = 3.2 + 0.07 * max(map(len, labels)) / len(measures)
     size = (width, 1.3 + len(names) * (0.36 if len(names) <= 12 else 0.24))
     axes = canvas.panels(ax, len(measures), len(measures), size)
-    by_name, splits = scores.groupby("name", observed=True), scores["split"].nunique()
+    by_name, splits = scores.groupby("name"), scores["split"].nunique()
     for panel, measure in zip(axes, measures, strict=True):
         samples = [by_name.get_group(name)[measure].dropna().to_numpy(float) for name in names]
         _draw_samples(panel, samples, boxed=splits >= _BOXED_FROM)

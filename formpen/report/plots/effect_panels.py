@@ -13,6 +13,7 @@ from formpen.report.figures import number
 from formpen.report.lines import Lines
 from formpen.report.plots.canvas import COLOURS, FAINT, GREY, SMALL, add_title, literal
 from formpen.report.plots.terms import has_order, ordinary_changes
+from formpen.report.table import tests
 
 # The share of a panel's height that the tallest bar of row counts takes.
 _BAR_HEIGHT = 0.13
@@ -168,5 +169,5 @@ def _ranges(model: Model, effect: Effect) -> np.ndarray | None:
     if model.resampled:
         return np.array([model.resampled.lower[:, own], model.resampled.upper[:, own]])
     if model.inference:
-        return model.beta[:, own] + np.array([[[-2]], [[2]]]) * model.inference.std_errors[:, own]
+        return model.beta[:, own] + np.array([[[-2]], [[2]]]) * tests(model)["std_error"][:, own]
     return None

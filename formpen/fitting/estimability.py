@@ -1,0 +1,88 @@
+"""What the rows leave open: directions in which unpenalized coefficients move, but no fitted value.
+
+A quantity is estimated only if it is the same along all of them. Two random mixtures of those
+directions find that out as surely as the whole set would.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from formpen.coding import unseen
+from formpen.coding.layout import Block
+from formpen.families import Gaussian
+from formpen.fitting.absence import cell_weights
+from formpen.fitting.setup import Setup
+from formpen.solver.information import independent_columns, information
+from formpen.solver.workers import Workers
+
+_PROBES, _YARDSTICKS = 2, 8
+# A change below this share of that along an arbitrary direction is rounding.
+_UNMOVED = 1e-6
+# Columns count as aliased before they are exactly so; new rows may stray this many times as far.
+_MARGIN = 100
+
+
+@dataclass
+class OpenDirections:
+    """In coded columns: the mixtures, and arbitrary directions of the same size."""
+
+    probes: np.ndarray
+    yardsticks: np.ndarray
+
+    def moved(self, by_probes: np.ndarray, by_yardsticks: np.ndarray) -> np.ndarray:
+        """Which of some quantities are open, from their changes along each direction."""
+        return np.abs(by_probes).max(axis=0) > _UNMOVED * np.abs(by_yardsticks).max(axis=0)
+
+    def of_rows(self, setup: Setup) -> np.ndarray:
+        """Coefficients of Z, whose product with a row is beyond ±1 where its fit is open."""
+        transform = setup.identification.merging(setup.transform.first_lane())
+        probes, yardsticks = transform.apply(self.probes), transform.apply(self.yardsticks[:2])
+        times = setup.problem.rows.times
+        noise, ordinary = np.abs(times(probes)).max(), np.sqrt(np.mean(times(yardsticks) ** 2))
+        return probes / (max(_MARGIN * noise, _UNMOVED * ordinary) or 1.0)
+
+
+def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
+    problem, stacking, aliased = setup.problem, setup.stacking, setup.identification.aliased
+    free = stacking.by_column(~problem.penalty.fixed) & ~stacking.by_column(
+        problem.penalty.penalized
+    )
+    if (
+        not aliased
+        and not (free & stacking.by_column(problem.penalty.bounded & ~problem.penalty.fixed)).any()
+    ):
+        return None
+    # A constant is reported as without effect, which is an answer for any value of it.
+    structure, variance = setup.sample.structure, setup.design.spread.variance[0]
+    constants = {
+        t.start
+        for t in structure.terms
+        if t.is_number and not variance[structure.layout.starts[t.own_block]]
+    }
+    aliased = [column for column in aliased if column not in constants]
+    columns = np.array([*np.flatnonzero(free), *aliased], int)
+    single = replace(
+        problem, family=Gaussian(), transform=setup.identification.merging(setup.transform)
+    )
+    matrix = information(single, np.zeros(len(free)), columns, single.family, workers)
+    kept = independent_columns(matrix)
+    if kept.all():
+        return None
+    directions = np.zeros((_PROBES + _YARDSTICKS, len(free)))
+    directions[:, columns] = np.random.default_rng(0).normal(size=(len(directions), len(columns)))
+    directions /= problem.units[stacking.positions[0]]
+    probes, scale = directions[:_PROBES], np.sqrt(matrix.diagonal()[kept])
+    pull = matrix[np.ix_(kept, ~kept)] @ probes[:, columns[~kept]].T / scale[:, None]
+    among = matrix[np.ix_(kept, kept)] / scale / scale[:, None]
+    probes[:, columns[kept]] = -np.linalg.solve(among, pull).T / scale
+    return OpenDirections(probes, directions[_PROBES:])
+
+
+def cells_with_gaps(setup: Setup, lam: float | None) -> dict[Block, np.ndarray]:
+    """The weight in each cell, for the unpenalized interactions that have an empty one."""
+    free = (term for term in setup.sample.structure.terms if not term.penalized or lam == 0)
+    tables = {
+        block: cell_weights(setup, block)[0] for block in sorted(unseen.crossed_factors(free))
+    }
+    return {block: table for block, table in tables.items() if unseen.empty_cells(table).any()}

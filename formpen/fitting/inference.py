@@ -1,0 +1,92 @@
+"""Standard errors of an unpenalized fit."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from formpen.fitting.dispersion import overdispersion
+from formpen.fitting.estimability import OpenDirections
+from formpen.fitting.reporting import reported
+from formpen.fitting.setup import Setup
+from formpen.model import Inference, Model
+from formpen.solver.information import covariance_root, independent_columns, information
+from formpen.solver.problem import Problem
+from formpen.solver.rows import Rows
+from formpen.solver.sandwich import hc3_root
+from formpen.solver.workers import Workers
+
+# A bound binds if lifting it would gain this share of the null deviance.
+_BINDING = 1e-10
+
+
+def infer(
+    model: Model,
+    setup: Setup,
+    solved: np.ndarray,
+    directions: OpenDirections | None,
+    workers: Workers,
+) -> Inference | None:
+    """None where a constraint binds, since the usual errors would be wrong."""
+    problem, family, sample = setup.problem.first_lane(), model.family, setup.sample
+    columns = np.flatnonzero(~problem.penalty.fixed)
+    matrix = information(problem, solved, columns, family.expecting(), workers)
+    if problem.penalty.bounded[columns].any():
+        # A step to a level with no rows may rest at its bound with nothing pressing on it.
+        gradient = Rows(problem, workers).loss_and_gradient(solved[None])[1][0, columns]
+        presses = gradient**2 > _BINDING * model.null_deviance * matrix.diagonal()
+        if (presses & problem.penalty.at_bound(solved)[columns]).any():
+            return None
+        independent = independent_columns(matrix)
+        columns, matrix = columns[independent], matrix[np.ix_(independent, independent)]
+    residual_df = model.cases - len(columns)
+    dispersion = _dispersion(model, problem, residual_df, sample.se)
+    root = np.zeros((len(columns), len(solved)))
+    root[:, columns] = covariance_root(matrix)
+    kind = "quasi" if dispersion != 1 and not family.has_dispersion else "model"
+    if sample.has_sampling_weights and sample.se is None and dispersion > 0 and len(root):
+        kind, dispersion = "HC3", dispersion if family.has_dispersion else 1.0
+        root = hc3_root(problem, solved, root, setup.split.cases, workers) / np.sqrt(dispersion)
+
+    def changes(steps: np.ndarray) -> list[np.ndarray]:
+        theta, cuts = reported(model, setup, steps, shifted=False)
+        return [model.in_original_units(theta), cuts]
+
+    errors = [np.sqrt((change**2).sum(axis=0) * dispersion) for change in changes(root)]
+    if directions:
+        for error, is_open in zip(errors, _open(setup, directions, changes), strict=True):
+            error[is_open & (error > 0)] = np.nan
+    raw_root = (
+        np.zeros((0, problem.rows.width)) if family.by_class else problem.transform.apply(root)
+    )
+    return Inference(errors[0], errors[1], residual_df, dispersion, raw_root, kind)
+
+
+def _dispersion(model: Model, problem: Problem, residual_df: float, se: str | None) -> float:
+    family = model.family
+    if not family.has_dispersion and (se == "model" or not family.may_be_overdispersed):
+        return 1.0
+    if family.has_dispersion and residual_df <= 0:
+        return np.nan
+    if family.quadratic:
+        return model.deviance / residual_df
+    eta = problem.rows.times(model.raw)[0]
+    mean = family.mean(eta if problem.offset is None else eta + problem.offset)
+    if family.has_dispersion:
+        return (problem.y - mean) ** 2 / family.variance(mean) @ problem.weights / residual_df
+    return overdispersion(family, problem.y, mean, problem.weights, residual_df)
+
+
+def _open(
+    setup: Setup, directions: OpenDirections, changes: Callable[[np.ndarray], list[np.ndarray]]
+) -> list[np.ndarray]:
+    """Which coefficients, and which cut-points, the rows leave open."""
+    stacking = setup.stacking
+
+    def stacked(coded: np.ndarray) -> np.ndarray:
+        steps = coded[:, stacking.columns]
+        if setup.sample.family.has_thresholds:
+            steps[:, : stacking.intercepts] *= -1  # The terms are subtracted from the cut-points.
+        return steps
+
+    probed, measured = (changes(stacked(d)) for d in (directions.probes, directions.yardsticks))
+    return list(map(directions.moved, probed, measured, strict=True))

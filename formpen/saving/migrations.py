@@ -1,0 +1,22 @@
+"""For each older version of the format, the change that makes its document the next version's."""
+
+from collections.abc import Callable
+from typing import Any
+
+type Document = dict[str, Any]
+
+
+def _from_1(document: Document) -> Document:
+    inference = document["inference"]
+    return document | {
+        # Each row was counted under one cause.
+        "dropped_rows": sum(count for _, count in document["dropped"]),
+        # Trials counted as weights; a binomial's true weights show only if they were a column.
+        "is_weighted": document["is_weighted"] and "trials=" not in document["formula"],
+        "cells": [],
+        "open_directions": None,
+        "inference": inference and inference | {"kind": "model"},
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _from_1}

@@ -1,0 +1,66 @@
+"""The sandwich estimate of the covariance, which holds whatever the rows' true variances."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from formpen.solver.problem import Problem
+from formpen.solver.rows import Rows
+from formpen.solver.workers import Workers
+
+# A row this close to leverage 1 is fitted exactly, so its residual says nothing of its variance.
+_EXACT = 1e-8
+
+
+def hc3_root(
+    problem: Problem,
+    theta: np.ndarray,
+    root: np.ndarray,
+    cases: np.ndarray | None,
+    workers: Workers,
+) -> np.ndarray:
+    """From a root R of the inverse information RᵀR, one of the HC3 covariance.
+
+    Each of a row's `cases` is an observation of its own.
+    """
+    rows, family, count = Rows(problem, workers), problem.family, problem.family.predictors
+    predict, expected = rows.predictor(rows.to_raw(theta[None])), family.expecting()
+    raw_root = problem.transform.apply(root).reshape(len(root) * count, -1)
+
+    def add_up(chunk: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        times = np.ones(chunk.stop - chunk.start) if cases is None else cases[chunk]
+        eta, y, weights = predict(chunk), problem.y[chunk], problem.weights[chunk] / times
+        slope = family.evaluate(eta, y)[1].reshape(count, -1)
+        bend = expected.curvature(eta, y).reshape(count, count, -1)
+        whitened = problem.rows.sliced(chunk).times(raw_root).reshape(len(root), count, -1)
+        hat = np.einsum(
+            "abn,bcn->nac", bend * weights, np.einsum("jan,jbn->abn", whitened, whitened)
+        )
+        left = np.eye(count) - hat
+        exact = left[:, 0, 0] < _EXACT if count == 1 else np.linalg.det(left) < _EXACT
+        left[exact] = np.eye(count)
+        if count == 1:
+            residuals = slope / left[:, 0, 0]
+        else:
+            residuals = np.linalg.solve(left, slope.T[:, :, None])[:, :, 0].T
+        residuals[:, exact] = 0
+        scores = np.einsum("jan,an->jn", whitened, residuals * weights * np.sqrt(times))
+        # Rows that are fitted exactly are taken to vary as the others do.
+        typical = np.sqrt(np.einsum("aan->an", bend[..., exact]) * times[exact]) * weights[exact]
+        stand_in = (whitened[..., exact] * typical).reshape(len(root), -1)
+        totals = [(residuals**2).sum(axis=0) @ times, np.einsum("aan->n", bend) @ (times * ~exact)]
+        return scores @ scores.T, stand_in @ stand_in.T, np.array(totals)
+
+    # Wide enough that the products of scores run at the speed of BLAS.
+    chunks = rows.chunks(slice(0, len(problem.y)), min(len(raw_root), 32))
+    meat, stand_ins, totals = np.zeros((len(root), len(root))), 0.0, np.zeros(2)
+    for share in workers.share(lambda mine, _: _summed(map(add_up, mine)), chunks):
+        meat, stand_ins, totals = meat + share[0], stand_ins + share[1], totals + share[2]
+    meat += stand_ins * (totals[0] / totals[1] if totals[1] else 0.0)
+    values, vectors = np.linalg.eigh(np.nan_to_num(meat))
+    return (vectors * np.sqrt(values.clip(0))).T @ root
+
+
+def _summed(pieces: Iterator[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
+    return functools.reduce(lambda a, b: tuple(map(np.add, a, b, strict=True)), pieces)
