@@ -166,3 +166,10 @@ def test_an_effect_of_rounding_size_is_not_kept(bar):
 
 def test_a_variable_in_two_terms_is_selected_once(data):
     assert formpen.fit("y ~ x1 + poly(x1, 2) | ridge(λ=1)", data).selected == ["x1"]
+
+
+@pytest.mark.parametrize("left", ["y", "sick"])
+def test_a_term_that_has_entered_by_rounding_is_not_kept(left, data):
+    top = formpen.fit(f"{left} ~ x1 | lasso", data).cv["lam"][0]
+    assert formpen.fit(f"{left} ~ x1 | lasso(λ={top * (1 - 1e-9)})", data).selected == []
+    assert formpen.fit(f"{left} ~ x1 | lasso(λ={top * (1 - 1e-5)})", data).selected == ["x1"]

@@ -96,7 +96,9 @@ def test_a_binding_constraint_leaves_no_standard_errors(data):
 
 
 def test_prediction_intervals_need_the_weights_of_a_weighted_fit(data):
-    by_name, by_array = (formpen.fit("y ~ x1", data, weights=w) for w in ("w", 2 * data["w"]))
+    by_name, by_array = (
+        formpen.fit("y ~ x1", data, weights=w, se="model") for w in ("w", 2 * data["w"])
+    )
     theirs = sm.WLS(data["y"], sm.add_constant(data["x1"]), data["w"]).fit().get_prediction()
     ours = by_name.predict(data, interval="prediction")[["lower", "upper"]]
     np.testing.assert_allclose(ours, theirs.conf_int(obs=True))

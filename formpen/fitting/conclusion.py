@@ -18,6 +18,8 @@ from formpen.solver.workers import Workers
 _RUNAWAY = 0.5
 # An effect below this share of the largest, or of the response's spread, is rounding.
 _ROUNDING = 1e-13
+# The solver knows a gradient to about this share.
+_ON_EDGE = 1e-8
 
 
 def conclude(
@@ -43,7 +45,8 @@ def conclude(
     else:
         path.theta = start[None].copy()
     solved, moved = path.finish(solver_lam)
-    solved, moved = _without_rounding(solved, problem), alone if lam else moved
+    solved = _without_rounding(solved, problem, solver_lam, 2 * null_loss)
+    moved = alone if lam else moved
     centred = setup.centred(solved[None])
     raw = path.newton.rows.to_raw(centred)[0]
     raw[:, 0] += setup.response_shift
@@ -89,11 +92,20 @@ def conclude(
     return model
 
 
-def _without_rounding(solved: np.ndarray, problem: Problem) -> np.ndarray:
-    """With 0 for each coefficient whose effect is lost in the last digits of the others'."""
-    effects, penalty = np.abs(solved) * problem.units, problem.penalty
+def _without_rounding(
+    solved: np.ndarray, problem: Problem, lam: float, null_deviance: float
+) -> np.ndarray:
+    """With 0 for each coefficient that differs from it only by rounding."""
+    sizes, penalty = np.abs(solved), problem.penalty
+    effects = sizes * problem.units
     effects[: problem.intercepts] = np.nan
-    # Only a ridge makes all effects tiny and means it.
-    floor = np.where(penalty.penalized & ~penalty.selects, 0.0, 1.0)
-    is_rounding = effects < _ROUNDING * np.maximum(np.nanmax(effects, initial=0), floor)
-    return penalty.clip(np.where(is_rounding, 0.0, solved)[None])[0]
+    # A ridge may make all effects tiny and mean it.
+    floor = np.where(penalty.square[0] > 0, 0.0, 1.0)
+    is_lost = effects < _ROUNDING * np.maximum(np.nanmax(effects, initial=0), floor)
+    # At the λ where a group enters, the last digits of its gradient decide whether it has.
+    widths = np.diff(penalty.edges)
+    threshold = lam * (penalty.absolute[0] + np.repeat(penalty.norm[0], widths))
+    excess = sizes * (null_deviance * problem.units**2 + 2 * lam * penalty.square[0])
+    on_edge = (excess < _ON_EDGE * threshold) & (effects < _ON_EDGE)
+    is_lost |= np.repeat(np.logical_and.reduceat(on_edge, penalty.edges[:-1]), widths)
+    return penalty.clip(np.where(is_lost, 0.0, solved)[None])[0]

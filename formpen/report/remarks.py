@@ -191,8 +191,8 @@ def footer(model: Model, full: bool) -> list[str]:
     if model.inference and model.inference.kind == "quasi":
         dispersion = model.inference.dispersion
         lines.append(
-            f"Overdispersed: the variance is {number(dispersion, 3)} times the "
-            f"{model.family.name}'s, so the errors are multiplied by {number(dispersion**0.5, 3)}."
+            f"Overdispersed: the variance is {number(dispersion, 3)} times the family's, "
+            f"so the errors are scaled by {number(dispersion**0.5, 3)}."
         )
     if model.inference:
         lines.append("Stars: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1.")
