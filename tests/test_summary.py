@@ -165,7 +165,7 @@ def test_an_effect_of_rounding_size_is_not_kept(bar):
 
 
 def test_a_variable_in_two_terms_is_selected_once(data):
-    assert formpen.fit("y ~ x1 + poly(x1, 2) | ridge(λ=1)", data).selected == ["x1"]
+    assert formpen.fit("y ~ grade + dummy(grade) | ridge(λ=1)", data).selected == ["grade"]
 
 
 @pytest.mark.parametrize("left", ["y", "sick"])

@@ -96,16 +96,20 @@ def _without_rounding(
     solved: np.ndarray, problem: Problem, lam: float, null_deviance: float
 ) -> np.ndarray:
     """With 0 for each coefficient that differs from it only by rounding."""
-    sizes, penalty = np.abs(solved), problem.penalty
-    effects = sizes * problem.units
-    effects[: problem.intercepts] = np.nan
-    # A ridge may make all effects tiny and mean it.
-    floor = np.where(penalty.square[0] > 0, 0.0, 1.0)
-    is_lost = effects < _ROUNDING * np.maximum(np.nanmax(effects, initial=0), floor)
+    sizes, penalty, units = np.abs(solved), problem.penalty, problem.units
+    effects, firsts, widths = sizes * units, penalty.edges[:-1], np.diff(penalty.edges)
+    norms = np.repeat(penalty.norm[0], widths)
+    radii = np.repeat(np.sqrt(np.add.reduceat(sizes**2, firsts)), widths)
+    # About how much its gradient would change, were the coefficient put at 0.
+    change = sizes * (null_deviance * units**2 + 2 * lam * penalty.square[0])
+    largest = effects[problem.intercepts :].max(initial=1)
+    is_lost = change + lam * norms * sizes / radii.clip(1e-300) < (
+        _ROUNDING * largest * null_deviance * units
+    )
     # At the λ where a group enters, the last digits of its gradient decide whether it has.
-    widths = np.diff(penalty.edges)
-    threshold = lam * (penalty.absolute[0] + np.repeat(penalty.norm[0], widths))
-    excess = sizes * (null_deviance * problem.units**2 + 2 * lam * penalty.square[0])
-    on_edge = (excess < _ON_EDGE * threshold) & (effects < _ON_EDGE)
-    is_lost |= np.repeat(np.logical_and.reduceat(on_edge, penalty.edges[:-1]), widths)
+    on_edge = (change < _ON_EDGE * lam * (penalty.absolute[0] + norms)) & (effects < _ON_EDGE)
+    is_lost = (is_lost & ~penalty.bounded & (effects < _ROUNDING * largest)) | np.repeat(
+        np.logical_and.reduceat(on_edge & ~penalty.at_bound(solved) | (sizes == 0), firsts), widths
+    )
+    is_lost[: problem.intercepts] = False
     return penalty.clip(np.where(is_lost, 0.0, solved)[None])[0]
