@@ -20,6 +20,8 @@ ALLOWED_EXCESS = 0.01
 _THINNING, _FURTHER = 4, 1e-6
 # An error below this share of the first on the grid is rounding: the response is fitted exactly.
 _EXACT = 1e-10
+# Below this share, the classes are separated: the error falls to 0 with λ, and no λ is best.
+_SEPARATED = 1e-4
 
 # Fits a model with the given text after `λ=`.
 type Fitter = Callable[[str], formpen.Fit]
@@ -30,6 +32,9 @@ def excess(fit_with: Fitter) -> float | None:
     fit = fit_with("cv")
     # Where free terms run away, the error depends on how far the solver lets them go.
     if (default := fit.cv) is None or not fit.converged:
+        return None
+    has_classes = fit.family in ("binomial", "multinomial", "ordinal")
+    if has_classes and default["mean"].min() < _SEPARATED * default["mean"].iloc[0]:
         return None
     lams = default["lam"].to_numpy()
     step, size = (lams[1] / lams[0]) ** _THINNING, len(lams) // _THINNING + 1

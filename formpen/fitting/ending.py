@@ -22,7 +22,7 @@ _CHANGING = 0.01
 class Ending:
     setup: Setup
     path: Path
-    # Below this λ, only signal that is held back is a reason to go on.
+    # Below this λ, the curve must still fall steeply to lead on, and for classes it cannot.
     floor: float
     is_wide: bool
 
@@ -47,9 +47,12 @@ class Ending:
             return False
         if len(losses) < size:
             return True
-        if curve.lam[-1] <= self.floor * 1.001 or losses[-1] <= _EXACT * losses[0]:
+        if losses[-1] <= _EXACT * losses[0]:
             return False
         steps = max(size // 10, 1)
+        if curve.lam[-1] <= self.floor * 1.001:
+            may_separate = bool(self.setup.problem.family.classes)
+            return not may_separate and curve.is_improving() and not curve.is_flat(steps)
         is_changing = losses[-steps - 1] - losses[-1] > _CHANGING * losses[curve.best]
         return curve.is_improving() or (is_changing and not curve.is_flat(steps))
 
