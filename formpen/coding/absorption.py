@@ -91,7 +91,7 @@ class _Spans:
 
 
 def _numbers(parts: tuple[Part, ...]) -> frozenset[str]:
-    return frozenset(f"{part.centred}{part}" for part in parts if not part.contrast)
+    return frozenset(f"{part.centred}{part.rotation}{part}" for part in parts if not part.contrast)
 
 
 def _table(parts: tuple[Part, ...], axes: dict[int, int]) -> np.ndarray:
@@ -109,7 +109,7 @@ def _table(parts: tuple[Part, ...], axes: dict[int, int]) -> np.ndarray:
 def _coding_matrix(part: Part) -> np.ndarray:
     contrast = part.contrast
     if contrast is None:
-        return np.eye(part.width)
+        return np.eye(part.variable.width, part.width)
     matrix = np.zeros((part.variable.width, contrast.width))
     matrix[contrast.levels, contrast.columns] = contrast.values
     if contrast.constant is not None:

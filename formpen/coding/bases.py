@@ -1,10 +1,13 @@
 """R's polynomial and spline bases: learned once from the rows, then evaluated anywhere."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+
+from formpen.coding.rotation import demmler_reinsch, gram_schmidt
 
 
 class TooFewValues(Exception):
@@ -34,6 +37,10 @@ class Basis:
     def original(self) -> np.ndarray:
         """The columns in terms of 1 and what `coef` lists: (1 + width, width)."""
         return np.eye(self.width + 1)[:, 1:]
+
+    def rotation(self, gram: np.ndarray) -> np.ndarray:
+        """Combinations of the columns that are orthonormal under `gram`, the line first."""
+        raise NotImplementedError
 
 
 class Polynomials(Basis):
@@ -65,6 +72,9 @@ class Polynomials(Basis):
         one = np.eye(self.degree + 1)[0]
         return self._recur(one, lambda last, centre: np.roll(last, 1) - centre * last).T
 
+    def rotation(self, gram: np.ndarray) -> np.ndarray:
+        return gram_schmidt(gram)
+
     def _recur(
         self, one: np.ndarray, times_x_less: Callable[[np.ndarray, float], np.ndarray]
     ) -> np.ndarray:
@@ -76,7 +86,7 @@ class Polynomials(Basis):
 
 
 class BSplines(Basis):
-    """`knots` runs from the least value to the greatest. Beyond them the end pieces go on."""
+    """`knots` runs from the least value to the greatest. Beyond them it goes on straight."""
 
     name = "bs"
 
@@ -102,7 +112,48 @@ class BSplines(Basis):
         return len(self.knots) - 2 + self.degree
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return self._splines(x, 0)
+        ends = self.knots[[0, -1]]
+        inside = np.clip(x, *ends)
+        values = self._splines(inside, 0)
+        if (beyond := np.flatnonzero(x != inside)).size:
+            excess = (x - inside)[beyond]
+            values[:, beyond] += self._splines(ends, 1)[:, (excess > 0).astype(int)] * excess
+        return self._from_splines(values)
+
+    def rotation(self, gram: np.ndarray) -> np.ndarray:
+        # The columns are the same in any units, and in these the roughness cannot overflow.
+        unit = replace(self, knots=(self.knots - self.knots[0]) / np.ptp(self.knots))
+        found = demmler_reinsch(gram, unit.roughness(), unit._line())
+        # An eigenvector's sign is arbitrary. Here, each column rises at the upper end.
+        return found * np.where(unit._top_slopes() @ found < 0, -1, 1)
+
+    def roughness(self) -> np.ndarray:
+        """The integrals of the products of the columns' second derivatives."""
+        steps, middles = np.diff(self.knots), (self.knots[1:] + self.knots[:-1]) / 2
+        if self.degree == 1:
+            # A broken line bends only at its knots; each bend is spread to the nearest middles.
+            bends = np.diff(self._splines(middles, 1)) / np.sqrt(np.diff(middles))
+        else:
+            nodes, weights = np.polynomial.legendre.leggauss(self.degree - 1)
+            points = (middles + np.outer(nodes, steps / 2)).ravel()
+            bends = self._splines(points, 2) * np.sqrt(np.outer(weights, steps / 2)).ravel()
+        bends = self._from_splines(bends)
+        return bends @ bends.T
+
+    def _line(self) -> np.ndarray:
+        """The coefficients of x less the first knot, from the Greville abscissae."""
+        padded = np.pad(self.knots - self.knots[0], self.degree, "edge")
+        return (
+            self._from_splines(np.convolve(padded[2:-1], np.ones(self.degree), "valid"))
+            / self.degree
+        )
+
+    def _top_slopes(self) -> np.ndarray:
+        return self._from_splines(self._splines(self.knots[-1:], 1))[:, 0]
+
+    def _from_splines(self, values: np.ndarray) -> np.ndarray:
+        """From a row for each B-spline but the first to a row for each column."""
+        return values
 
     def _splines(self, x: np.ndarray, derivative: int) -> np.ndarray:
         from scipy.interpolate import BSpline
@@ -113,7 +164,7 @@ class BSplines(Basis):
 
 
 class NaturalSplines(BSplines):
-    """Cubic, and straight beyond the outer knots."""
+    """Cubic, and with no bend at the outer knots."""
 
     name = "ns"
 
@@ -121,12 +172,12 @@ class NaturalSplines(BSplines):
     def width(self) -> int:
         return len(self.knots) - 1
 
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        ends = self.knots[[0, -1]]
-        unbent = np.linalg.qr(self._splines(ends, 2), "complete")[0][:, 2:]
-        inside, slopes = np.clip(x, *ends), unbent.T @ self._splines(ends, 1)
-        beyond = np.array([np.minimum(x - inside, 0), np.maximum(x - inside, 0)])
-        return unbent.T @ self._splines(inside, 0) + slopes @ beyond
+    def _from_splines(self, values: np.ndarray) -> np.ndarray:
+        return self._unbent.T @ values
+
+    @functools.cached_property
+    def _unbent(self) -> np.ndarray:
+        return np.linalg.qr(self._splines(self.knots[[0, -1]], 2), "complete")[0][:, 2:]
 
 
 BASES: dict[str, type[Basis]] = {

@@ -4,10 +4,20 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from formpen.coding.codings import Coding, Contrast
 from formpen.coding.layout import Block
 from formpen.coding.variables import MISSING, Smooth, Variable
+
+
+class Rotation(NamedTuple):
+    """How a penalized basis becomes a line and ever rougher curves, orthonormal over the rows."""
+
+    # Whether that is about their means, as it must be where the model can take up a constant.
+    about_mean: bool
+    # The line is left out where another term is that line.
+    drops_line: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -22,20 +32,26 @@ class Part:
     contrast: Contrast | None = None
     # An uncentred number that the solver may see shifted, since free terms absorb the shift.
     absorbed: bool = False
+    rotation: Rotation | None = None
+
+    @property
+    def skipped(self) -> int:
+        """How many of a basis's first columns are left out."""
+        return int(self.rotation.drops_line) if self.rotation else 0
 
     @property
     def width(self) -> int:
-        return self.contrast.width if self.contrast else self.variable.width
+        return self.contrast.width if self.contrast else self.variable.width - self.skipped
 
     @property
     def size(self) -> float:
-        return max(1.0, self.contrast.size if self.contrast else self.variable.width)
+        return max(1.0, self.contrast.size if self.contrast else self.width)
 
     @property
     def names(self) -> list[str]:
         if self.contrast is None:
             return (
-                self.variable.coded_names
+                self.variable.coded_names[self.skipped :]
                 if isinstance(self.variable, Smooth)
                 else self.variable.names
             )
@@ -48,7 +64,8 @@ class Part:
         return not self.contrast or self.centred or self.contrast.constant is not None
 
     def same_as(self, other: Part) -> bool:
-        return self.index == other.index and self.coding.call == other.coding.call
+        mine, theirs = ((part.index, part.coding.call, part.rotation) for part in (self, other))
+        return mine == theirs
 
     def __str__(self) -> str:
         return self.coding.written(str(self.variable.node))

@@ -78,7 +78,7 @@ class Std(NumericCoding):
 
 
 class SmoothCoding(Coding):
-    """A basis in one number. Under a penalty, each of its columns is standardized."""
+    """A basis in one number. Under a penalty, its columns are made orthonormal."""
 
     readers: ClassVar[Mapping[str, options.Reader]] = {"center": options.flag}
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from formpen.coding.coded_terms import CodedTerm, Part
+from formpen.coding.coded_terms import CodedTerm, Part, Rotation
 from formpen.coding.codings import (
+    CODINGS,
     Coding,
     Contrast,
     Dummy,
@@ -54,7 +55,32 @@ class Coder:
                 coding = self._factor_coding(position, atom, variable, written, penalized)
             codings.append((index, coding))
         block = self._terms[position].block
-        return make_term(self._variables, codings, penalized, self._intercept, block)
+        coded = make_term(self._variables, codings, penalized, self._intercept, block)
+        for (atom, _, _), part in zip(slots, coded.parts, strict=True):
+            if penalized and part.variable.is_smooth:
+                part.rotation = self._rotation(self._terms[position], atom, part.centred)
+        return coded
+
+    def _rotation(self, term: Term, atom: Atom, centred: bool) -> Rotation:
+        others = frozenset(other.identity for other in term.atoms if other is not atom)
+        has_level = self._closed(term, atom) and (bool(others) or self._has_constant)
+        return Rotation(centred or has_level, has_level and (atom.key, others) in self._lines)
+
+    @functools.cached_property
+    def _has_constant(self) -> bool:
+        """With no intercept, a factor's main effect stands in for one."""
+        factors = {str(v.node) for v in self._variables if isinstance(v, Factor)}
+        return self._intercept or any(term.variables <= factors for term in self._terms)
+
+    @functools.cached_property
+    def _lines(self) -> set[tuple[str, frozenset[str]]]:
+        """Each variable that a term takes as it is, with what the term multiplies it by."""
+        return {
+            (atom.key, frozenset(other.identity for other in term.atoms if other is not atom))
+            for term in self._terms
+            for atom in term.atoms
+            if is_plain(atom)
+        }
 
     def _bare_number(self, position: int, atom: Atom, variable: Numeric, penalized: bool) -> Coding:
         if variable.indicator or not penalized:
@@ -115,6 +141,11 @@ class Coder:
     @functools.cached_property
     def _numeric_keys(self) -> set[str]:
         return {str(v.node) for v in self._variables if isinstance(v, Numeric) and not v.indicator}
+
+
+def is_plain(atom: Atom) -> bool:
+    """Whether it is bare, or at most shifted and scaled."""
+    return atom.coding is None or issubclass(CODINGS[atom.coding.name], NumericCoding)
 
 
 def make_term(

@@ -35,7 +35,9 @@ def transforms_table(terms: Sequence[CodedTerm], layout: Layout, spread: Spread)
 def centres_and_scales(part: Part, layout: Layout, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
     """What is subtracted from each of the part's columns, and what it is then divided by."""
     mean, deviation = np.zeros(part.width), np.ones(part.width)
-    if isinstance(part.variable, Numeric):
+    if part.rotation:
+        mean = spread.mean[0, layout.span((part.index,))] @ spread.rotation(part, layout)
+    elif isinstance(part.variable, Numeric):
         columns = layout.span((part.index,))
         mean = spread.mean[0, columns] + part.variable.shift
         ddof = part.coding.settings.get("ddof", 1)

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from formpen.coding.coded_terms import Part, Rotation
 from formpen.coding.layout import Layout
+from formpen.coding.variables import Smooth
 from formpen.errors import DataError
 from formpen.folding import training_sums
 from formpen.raw_rows import RawRows
@@ -24,10 +26,26 @@ class Spread:
     variance: np.ndarray
     # The weight of each level, for the factors whose columns are standardized.
     level_weights: dict[int, np.ndarray]
+    # Of the columns of each basis, in all the data: the folds share a rotation, as they do knots.
+    covariances: dict[int, np.ndarray]
+    _rotations: dict[tuple[int, Rotation], np.ndarray] = field(default_factory=dict)
 
     def first_lane(self) -> Spread:
         weights = {index: table[:1] for index, table in self.level_weights.items()}
-        return Spread(self.cases[:1], self.mean[:1], self.variance[:1], weights)
+        cases, mean, variance = self.cases[:1], self.mean[:1], self.variance[:1]
+        return replace(self, cases=cases, mean=mean, variance=variance, level_weights=weights)
+
+    def rotation(self, part: Part, layout: Layout) -> np.ndarray:
+        """A rotated part's columns before centring, as combinations of those of its basis."""
+        assert part.rotation
+        assert isinstance(part.variable, Smooth)
+        if (key := (part.index, part.rotation)) not in self._rotations:
+            gram, mean = self.covariances[part.index], self.mean[0, layout.span((part.index,))]
+            if not part.rotation.about_mean:
+                gram = gram + np.outer(mean, mean)
+            found = part.variable.basis.rotation(gram)[:, part.skipped :]
+            self._rotations[key] = found / self.deviation(np.ones(1), 1)[0]
+        return self._rotations[key]
 
     def deviation(self, variance: np.ndarray, ddof: np.ndarray | int) -> np.ndarray:
         cases = self.cases[:, None]
@@ -69,7 +87,24 @@ def measure(
     for index, codes in levels.items():
         tables = [np.bincount(codes[part], weights[part], layout.widths[index]) for part in parts]
         level_weights[index] = np.array(training_sums(tables, held_out))
-    return Spread(np.array(training_sums(counts, held_out), float), first, variance, level_weights)
+    covariances = {}
+    for index, variable in enumerate(layout.numerics):
+        if variable.is_smooth:
+            own = layout.span((index,))
+            varies = variance[0, own] > 0
+            covariance = _covariance(rows.dense[own], first[0, own], weights)
+            covariances[index] = covariance * np.outer(varies, varies)
+    totals = np.array(training_sums(counts, held_out), float)
+    return Spread(totals, first, variance, level_weights, covariances)
+
+
+def _covariance(columns: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    total = np.zeros((len(mean), len(mean)))
+    for start in range(0, len(weights), _SLAB_ROWS):
+        slab = slice(start, start + _SLAB_ROWS)
+        centred = (columns[:, slab] - mean[:, None]) * np.sqrt(weights[slab])
+        total += centred @ centred.T
+    return total / weights.sum()
 
 
 def _require_moderate(

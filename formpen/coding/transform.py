@@ -117,6 +117,8 @@ def _term_entries(
 
 
 def _numeric_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> list[_Entries]:
+    if part.rotation:
+        return _rotated_pieces(part, layout, spread, view)
     own = np.arange(part.width)
     slope, constant = numeric_map(
         [part] * part.width, layout.starts[part.index,] + own, spread, view
@@ -130,6 +132,17 @@ def _numeric_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> l
             _Entries(0 * own, own, constant + listed[0] * slope),
         ]
     return [_Entries(own, own, slope), _Entries(0 * own, own, constant)]
+
+
+def _rotated_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> list[_Entries]:
+    assert isinstance(part.variable, Smooth)
+    matrix, own = spread.rotation(part, layout), np.arange(part.width)
+    constant = -spread.mean[:, layout.span((part.index,))] @ matrix * part.centred
+    if view is View.ORIGINAL:
+        listed = part.variable.basis.original() @ matrix
+        matrix, constant = listed[1:], constant + listed[0]
+    rows, columns = np.nonzero(matrix)
+    return [_Entries(rows, columns, matrix[None, rows, columns]), _Entries(0 * own, own, constant)]
 
 
 def _factor_pieces(

@@ -1,13 +1,15 @@
 """Which penalty takes which term."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
-from formpen.coding.codings import CODINGS
+from formpen.coding.codings import CODINGS, Coding
+from formpen.coding.defaults import is_plain
 from formpen.errors import FormulaError
 from formpen.penalties.kinds import Free, Penalty
 from formpen.phrases import listing, nearest
 from formpen.syntax import tree
-from formpen.syntax.terms import Term, select
+from formpen.syntax.terms import Atom, Term, select
 
 _NO_PENALTY = Free(tree.Call("free"), {})
 
@@ -25,8 +27,19 @@ def assign(terms: Sequence[Term], penalties: Sequence[Penalty]) -> list[tuple[Te
                     "Each term has one penalty.",
                 )
     unnamed = [penalty for penalty in penalties if not penalty.call.arguments]
+    if not (unnamed and unnamed[0].penalizes):
+        # Penalizing a variable by name must not leave another coding of it without a penalty.
+        for penalty in (p for p in penalties if p.penalizes):
+            for wanted, positions in _candidates(terms, penalty.call):
+                if not any(atom.coding for atom in wanted.atoms):
+                    owners |= {i: penalty for i in positions if i not in owners}
     if penalties and not unnamed and len(owners) < len(terms):
-        left = [_label(term) for i, term in enumerate(terms) if i not in owners]
+        named = {terms[i].variables for i in owners}
+        left = [
+            _label(term, coded=term.variables in named)
+            for i, term in enumerate(terms)
+            if i not in owners
+        ]
         raise FormulaError(
             f"no penalty takes {listing(left)}.",
             penalties[-1].call.span,
@@ -40,29 +53,49 @@ def assign(terms: Sequence[Term], penalties: Sequence[Penalty]) -> list[tuple[Te
 
 def named_terms(terms: Sequence[Term], call: tree.Call) -> list[int]:
     """The positions of the terms that a call names. A block written there becomes one."""
-    if not call.arguments:
-        return []
-    by_variables: dict[frozenset[str], list[int]] = {}
-    for position, term in enumerate(terms):
-        by_variables.setdefault(term.variables, []).append(position)
-    mains = (term.atoms[0].variable for term in terms if len(term.atoms) == 1)
-    columns = list(dict.fromkeys(node.name for node in mains if isinstance(node, tree.Name)))
     found = []
-    for wanted in select(tree.joined("+", list(call.arguments)), CODINGS, columns):
-        positions = by_variables.get(wanted.variables, [])
-        if len(positions) > 1 and any(atom.coding for atom in wanted.atoms):
-            positions = [i for i in positions if terms[i].identity == wanted.identity]
+    for wanted, positions in _candidates(terms, call):
+        if len(positions) > 1:
+            positions = _closest(wanted, {i: terms[i] for i in positions})
         if not positions:
-            labels = [_label(term) for term in terms]
+            shared = any(term.variables == wanted.variables for term in terms)
+            label, labels = _label(wanted, shared), [_label(term, shared) for term in terms]
             raise FormulaError(
-                f"{call.name}() names {_label(wanted)}, which is not a term of the model.",
+                f"{call.name}() names {label}, which is not a term of the model.",
                 wanted.atoms[0].variable.span,
-                nearest(_label(wanted), labels) or f"Its terms are {listing(labels)}.",
+                nearest(label, labels) or f"Its terms are {listing(labels)}.",
             )
         for position in positions:
             terms[position].block = terms[position].block or wanted.block
         found += positions
     return found
+
+
+def _candidates(terms: Sequence[Term], call: tree.Call) -> Iterator[tuple[Term, list[int]]]:
+    """Each term that a call names, with the positions of those that have its variables."""
+    if not call.arguments:
+        return
+    by_variables: dict[frozenset[str], list[int]] = {}
+    for position, term in enumerate(terms):
+        by_variables.setdefault(term.variables, []).append(position)
+    mains = (term.atoms[0].variable for term in terms if len(term.atoms) == 1)
+    columns = list(dict.fromkeys(node.name for node in mains if isinstance(node, tree.Name)))
+    for wanted in select(tree.joined("+", list(call.arguments)), CODINGS, columns):
+        yield wanted, by_variables.get(wanted.variables, [])
+
+
+def _closest(wanted: Term, terms: dict[int, Term]) -> list[int]:
+    """Among codings of the same variables: x is x itself, or else std(x), before it is ns(x)."""
+
+    def distance(atom: Atom) -> float:
+        asked = next(other for other in wanted.atoms if other.key == atom.key)
+        if asked.identity == atom.identity:
+            return 0
+        return math.inf if asked.coding else 1 if is_plain(atom) else 2
+
+    distances = {i: sum(map(distance, term.atoms)) for i, term in terms.items()}
+    least = min(distances.values())
+    return [i for i, found in distances.items() if found == least < math.inf]
 
 
 def _gather_blocks(pairs: list[tuple[Term, Penalty]]) -> list[tuple[Term, Penalty]]:
@@ -79,5 +112,9 @@ def _gather_blocks(pairs: list[tuple[Term, Penalty]]) -> list[tuple[Term, Penalt
     return [pair for members in groups.values() for pair in members]
 
 
-def _label(term: Term) -> str:
-    return ":".join(atom.key for atom in term.atoms)
+def _label(term: Term, coded: bool = False) -> str:
+    """`coded` is for terms that their variables alone do not tell apart."""
+    return ":".join(
+        Coding(atom.coding).written(atom.key) if coded and atom.coding else atom.key
+        for atom in term.atoms
+    )

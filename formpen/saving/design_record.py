@@ -8,6 +8,7 @@ import numpy as np
 
 from formpen import limits
 from formpen.coding.bases import BASES
+from formpen.coding.coded_terms import CodedTerm, Rotation
 from formpen.coding.codings import Coding, read_coding
 from formpen.coding.defaults import make_term
 from formpen.coding.design import Design, Structure
@@ -21,6 +22,7 @@ from formpen.syntax import tree
 def record_of(design: Design) -> dict[str, Any]:
     structure, spread = design.structure, design.spread
     means, variances = from_numbers(spread.mean[0]), from_numbers(spread.variance[0])
+    rotated = {part.index for term in structure.terms for part in term.parts if part.rotation}
     variables = []
     for index, variable in enumerate(structure.variables):
         record: dict[str, Any] = dict(fields.from_variable(variable.node))
@@ -41,6 +43,8 @@ def record_of(design: Design) -> dict[str, Any]:
                     "knots": from_numbers(basis.knots),
                 }
                 record |= {"written": variable.written, "extent": list(variable.extent)}
+                if index in rotated:
+                    record["covariance"] = from_numbers(spread.covariances[index])
         else:
             record["levels"] = fields.from_labels(variable.levels)
             record |= {
@@ -56,6 +60,7 @@ def record_of(design: Design) -> dict[str, Any]:
             "parts": [[part.index, str(part.coding.call)] for part in term.parts],
             "penalized": term.penalized,
             **({"block": term.block} if term.block else {}),
+            **_rotations_of(term),
         }
         for term in structure.terms
     ]
@@ -83,6 +88,7 @@ def design_from(record: dict[str, Any]) -> Design:
         terms.append(
             make_term(variables, slots, checked(term["penalized"], bool), intercept, block)
         )
+        _restore_rotations(terms[-1], term)
     offsets = list(map(fields.to_variable, checked(record["offsets"], list)))
     structure = Structure(variables, terms, intercept, offsets)
     numerics = described[: len(structure.layout.numerics)]
@@ -99,8 +105,28 @@ def design_from(record: dict[str, Any]) -> Design:
         for index, item in enumerate(described)
         if "scaling_weights" in item
     }
+    covariances = {
+        part.index: to_numbers(described[part.index]["covariance"], *[part.variable.width] * 2)
+        for term in terms
+        for part in term.parts
+        if part.rotation
+    }
     cases = np.array([to_number(record["cases"])])
-    return Design(structure, Spread(cases, mean, variance, level_weights))
+    return Design(structure, Spread(cases, mean, variance, level_weights, covariances))
+
+
+def _rotations_of(term: CodedTerm) -> dict[str, Any]:
+    found = [part.rotation and part.rotation._asdict() for part in term.parts]
+    return {"rotations": found} if any(found) else {}
+
+
+def _restore_rotations(term: CodedTerm, record: dict[str, Any]) -> None:
+    listed = checked(record.get("rotations", [None] * len(term.parts)), list)
+    for part, flags in zip(term.parts, listed, strict=True):
+        if flags is not None:
+            if not part.variable.is_smooth:
+                raise ValueError(f"{part} has no basis to rotate")
+            part.rotation = Rotation(*(checked(flags[name], bool) for name in Rotation._fields))
 
 
 def _coding(text: str) -> Coding:

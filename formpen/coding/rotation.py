@@ -1,0 +1,45 @@
+"""Other columns for the same span, orthonormal over the rows, so that shrinking favours no shape.
+
+Each function takes the Gram matrix of some columns, and returns combinations of them. Where the
+rows cannot tell all the columns apart, the combinations left over are 0.
+"""
+
+import numpy as np
+
+# A combination with less than this share of its columns' mean squares is rounding in the Gram.
+_NEGLIGIBLE = 1e-11
+
+
+def gram_schmidt(gram: np.ndarray) -> np.ndarray:
+    """Each column less what those before it explain."""
+    found = np.zeros_like(gram)
+    for j, column in enumerate(np.eye(len(gram))):
+        # The second pass removes what rounding left of the first.
+        for _ in range(2):
+            column = column - found @ (found.T @ gram @ column)
+        if (square := column @ gram @ column) > _NEGLIGIBLE * gram[j, j] > 0:
+            found[:, j] = column / np.sqrt(square)
+    return found
+
+
+def demmler_reinsch(gram: np.ndarray, roughness: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """The straight line, then ever rougher curves: eigenvectors of the roughness against the Gram.
+
+    `line` is the combination that has no roughness. It is given since, with very uneven knots,
+    rounding hides the difference between it and the smoothest curve.
+    """
+    found, sizes = np.zeros_like(gram), np.sqrt(np.diag(gram).clip(min=0))
+    sizes[sizes == 0] = 1
+    squares, axes = np.linalg.eigh(gram / np.outer(sizes, sizes))
+    seen, axes = squares > _NEGLIGIBLE, axes / sizes[:, None]
+    if not (seen.any() and line @ gram @ line > 0):
+        return found
+    white, unseen = axes[:, seen] / np.sqrt(squares[seen]), axes[:, ~seen]
+    if unseen.size:
+        # Of all curves with the same values at the rows, take the smoothest.
+        bent = unseen.T @ roughness
+        white -= unseen @ np.linalg.lstsq(bent @ unseen, bent @ white)[0]
+    curves = white @ np.linalg.qr(white.T @ gram @ line[:, None], "complete")[0][:, 1:]
+    found[:, 0] = line / np.sqrt(line @ gram @ line)
+    found[:, 1 : seen.sum()] = curves @ np.linalg.eigh(curves.T @ roughness @ curves)[1]
+    return found
