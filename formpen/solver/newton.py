@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from formpen.solver.conditioning import Conditioned, conditioned
 from formpen.solver.damping import Damper
+from formpen.solver.grams import Gram
 from formpen.solver.loss_model import TRUSTED_MOVE, LossModel
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
@@ -17,6 +19,12 @@ _CONTRACTION = 0.02
 _NOISE = 1e-10
 # The most by which a step is divided after its first failure, its second, and so on.
 _CUTS = (3, 5, 10, 30)
+# How often a problem may be conditioned anew, as rows lose their curvature.
+_DEPUTIES = 3
+# The share of the loss by which rounding may change a deputy's fit, in the original coefficients.
+_FAITHFUL = 1e-8
+# Each takes back nine tenths of a move, so after this many no digit of it is left.
+_RETREATS = 17
 
 
 class Newton:
@@ -31,6 +39,9 @@ class Newton:
         # The loss at the last solution.
         self.loss = np.zeros(problem.lanes)
         self._floors: list[np.ndarray] = []
+        # What solves in this one's place, once rounding in the curvature would stall it.
+        self._deputy: tuple[Conditioned, Newton] | None = None
+        self._deputies_left, self._is_suspect = _DEPUTIES, True
 
     def evaluate(self, theta: np.ndarray) -> Point:
         """The loss and its gradient, exact up to rounding."""
@@ -40,6 +51,60 @@ class Newton:
         self, theta: np.ndarray, goal: Goal, fallback: np.ndarray | None = None
     ) -> np.ndarray:
         """From (lanes, coded) θ to the goal; `fallback` replaces a start that is far worse."""
+        own, converged = self.problem.penalty, self.converged
+        if goal.penalty is not own and (goal.penalty.fixed & ~(own.penalized | own.bounded)).any():
+            # A deputy mixes the unpenalized coefficients, so it cannot hold some of them.
+            return self._solve(theta, goal, fallback)
+        if self._deputy is None:
+            theta, fallback = self._solve(theta, goal, fallback), None
+            self._deputy = self._find_deputy(theta, goal)
+            if self._deputy is None:
+                return theta
+            # Sums of squares would cancel all their digits, so losses must come from the rows.
+            self.moments = None
+        better, newton = self._deputy
+        spare = None if fallback is None else better.from_original(fallback)
+        newton.converged = converged
+        solved = better.to_original(newton.solve(better.from_original(theta), goal, spare))
+        self.loss, self.converged = newton.loss, newton.converged
+        if self.problem.family.quadratic:
+            return solved
+        # Separated rows can draw the coefficients out beyond what their digits can express.
+        for _ in range(_RETREATS):
+            point, wanted = self._model.read(solved), newton.evaluate(better.from_original(solved))
+            faithful = np.abs(point.loss - wanted.loss) <= _FAITHFUL * self._scale(wanted, goal)
+            if faithful.all():
+                break
+            if newton._deputy:
+                newton._dismiss_last_deputy()
+                self.converged = converged
+                return self.solve(theta, goal, fallback)
+            solved = np.where(faithful[:, None], solved, theta + (solved - theta) / 10)
+            self.converged = False
+        self.loss = point.loss
+        # Callers read the curvature, for degrees of freedom.
+        self._model.refresh(solved)
+        return solved
+
+    def _dismiss_last_deputy(self) -> None:
+        if self._deputy and self._deputy[1]._deputy:
+            self._deputy[1]._dismiss_last_deputy()
+        else:
+            self._deputy, self._deputies_left = None, 0
+
+    def _find_deputy(self, theta: np.ndarray, goal: Goal) -> tuple[Conditioned, Newton] | None:
+        """Looks after the first solve and, as the curvature changes, after exact or slow ones."""
+        is_due = self._is_suspect or (goal.exact and not self.problem.family.quadratic)
+        self._is_suspect = False
+        if not (is_due and self._deputies_left and isinstance(self.curvature, Gram)):
+            return None
+        if not (better := conditioned(self.curvature, theta)):
+            return None
+        newton = Newton(better.problem, self.rows.workers)
+        newton._deputies_left = self._deputies_left - 1
+        return better, newton
+
+    def _solve(self, theta: np.ndarray, goal: Goal, fallback: np.ndarray | None) -> np.ndarray:
         model, lanes, folds = self._model, np.arange(len(theta)), None
         if not goal.exact and (model.moments or model.can_predict):
             point, bend = model.predict(theta)
@@ -89,6 +154,7 @@ class Newton:
                 break
             slow = self._damper.adapt(length) | (~done & (rate > 5 * _CONTRACTION))
             slow_steps += bool(slow.any())
+            self._is_suspect |= slow_steps > 2
             lanes, last_gain = np.flatnonzero(~done), step.gain + 1e-300
         else:
             self.converged = False
