@@ -9,7 +9,7 @@ from samples import ALL_RESPONSES, response, wide_clinic
 import formpen
 
 STAGE = (8**2 - 1) / (6 * 8)
-LAMBDAS = {"gaussian": 25.0, "binomial": 2.0, "poisson": 5.0, "gamma": 1.0, "tweedie": 3.0}
+LAMBDAS = {"gaussian": 25.0, "binomial": 2.0, "poisson": 5.0, "gamma": 1.0, "tweedie": 2.5}
 every_family = pytest.mark.parametrize("family", ALL_RESPONSES)
 
 
