@@ -46,6 +46,13 @@ def row_weights(case: Case) -> np.ndarray:
     return case.data[columns].prod(axis=1).to_numpy(float)
 
 
+def _null_error(case: Case, weights: np.ndarray) -> float:
+    """The root mean squared error of the Gaussian model with no terms."""
+    left = (case.data["y"] - case.data["shift"] * case.has_offset).to_numpy(float)
+    left = left - np.average(left, weights=weights) * case.intercept
+    return math.sqrt(np.average(left**2, weights=weights))
+
+
 def worst_violation(case: Case, fit: formpen.Fit) -> float:
     """The largest unbalanced pull on a coefficient, as a share of the most that could act on it."""
     matrix, transforms = fit.design.matrix(case.data), fit.design.transforms
@@ -57,6 +64,7 @@ def worst_violation(case: Case, fit: formpen.Fit) -> float:
         x = np.hstack([x[:, :1], x[:, 1:] - np.median(x[:, 1:], axis=0)])
     y = case.data["y"].to_numpy(float)
     deviation = math.sqrt(np.cov(y, aweights=weights, ddof=0)) if is_gaussian else 1.0
+    null_error = _null_error(case, weights) if is_gaussian else 1.0
     # A floor for fits that all but interpolate, whose slopes are mostly rounding.
     length = math.sqrt(
         (slopes**2).sum(axis=1) @ (1 / weights) + 1e-4 * deviation**2 * weights.sum()
@@ -74,7 +82,7 @@ def worst_violation(case: Case, fit: formpen.Fit) -> float:
         ranges = np.array(
             [_range(by_label[owners.iloc[j]], transforms, owners.index[j]) for j in at]
         )
-        excess = _excess(case, terms, theta[at], pull[at], ranges, lam, deviation)
+        excess = _excess(case, terms, theta[at], pull[at], ranges, lam, null_error)
         left.append(np.abs(excess / (reach[at] + 1e-3 * lam)).max())
     return float(np.max(left))
 
@@ -94,7 +102,7 @@ def _excess(
     pull: np.ndarray,
     ranges: np.ndarray,
     lam: float,
-    deviation: float,
+    null_error: float,
 ) -> np.ndarray:
     """The part of the pull that no subgradient of the penalty, and no bound, can balance."""
     first, mix = terms[0], case.mix
@@ -109,7 +117,7 @@ def _excess(
             "ridge": (0, 1, 0),
             "lasso": (1, 0, 0),
             "fused": (1, 0, 0),
-            "enet": (mix, (1 - mix) / deviation, 0),
+            "enet": (mix, (1 - mix) / null_error, 0),
             "group": (0, 0, root),
             "coop": (0, 0, root),
             "sgl": (mix, 0, (1 - mix) * root),

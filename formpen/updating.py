@@ -71,29 +71,42 @@ def _named(penalty: tree.Node) -> list[terms.Term]:
     return [term for call in calls for a in call.arguments for term in terms.select(a, CODINGS, [])]
 
 
-def _absent(named: list[terms.Term], right_side: tree.Node) -> set[frozenset[str]]:
+def _absent(named: list[terms.Term], right_side: tree.Node) -> set[tuple[str, ...]]:
     # There is no data here, so wildcards choose among the named columns. A pattern stands in
     # for its other matches, since cols() refuses to match nothing.
     columns = [n.name for term in named for atom in term.atoms for n in columns_in(atom.variable)]
     parts = (part for node in right_side.walk() if terms.is_wildcard(node) for part in node.walk())
     patterns = [part.text for part in parts if isinstance(part, tree.String)]
+    if not named:
+        return set()
     try:
-        present = terms.expand(right_side, CODINGS, [*columns, *patterns]).terms if named else []
+        found = terms.expand(right_side, CODINGS, [*columns, *patterns])
     except FormulaError:
         # The fit, which has the data, says what is wrong, if anything is.
         return set()
-    return {term.variables for term in named} - {term.variables for term in present}
+    variables = {term.variables for term in found.terms}
+    # One coding may go while another stays, as when ns(x) is taken from x + ns(x).
+    removed = {term.identity for term in found.removed if any(a.coding for a in term.atoms)}
+    removed -= {term.identity for term in found.terms}
+    return {t.identity for t in named if t.variables not in variables or t.identity in removed}
 
 
-def _narrowed(call: tree.Call, gone: set[frozenset[str]]) -> tree.Call:
+def _narrowed(call: tree.Call, gone: set[tuple[str, ...]]) -> tree.Call:
     arguments: list[tree.Node] = []
     for argument in call.arguments:
         named = terms.select(argument, CODINGS, [])
-        lost = [term for term in named if term.variables in gone]
+        lost = [term for term in named if term.identity in gone]
         if len(lost) < len(named) or any(map(terms.is_wildcard, argument.walk())):
-            products = [tree.joined(":", [atom.variable for atom in term.atoms]) for term in lost]
+            products = [tree.joined(":", list(map(_written, term.atoms))) for term in lost]
             arguments.append(tree.joined("-", [argument, *products]))
     return replace(call, arguments=tuple(arguments))
+
+
+def _written(atom: terms.Atom) -> tree.Node:
+    coding = atom.coding
+    return (
+        replace(coding, arguments=(atom.variable, *coding.arguments)) if coding else atom.variable
+    )
 
 
 def _response(node: tree.Node, old: tree.Node) -> tree.Node:

@@ -161,7 +161,11 @@ class Problem:
         averaged = objective == "mean"
         self.weights = weights / (self.family.mean_divisor * weights.sum() if averaged else 1)
         self.squares = 0.5 if averaged else 1
-        self.sd = np.sqrt(np.cov(self.y, aweights=weights, ddof=0)) if family == "gaussian" else 1
+        self.sd = 1
+        if family == "gaussian":
+            left = self.y - self.offset
+            left -= np.average(left, weights=weights) * ("Intercept" in self.columns)
+            self.sd = np.sqrt(np.average(left**2, weights=weights))
 
         penalizable = np.flatnonzero(self.columns != "Intercept")
         ends = np.cumsum([group.width for group in groups])

@@ -10,7 +10,7 @@ import formpen
 TERMS = "raw(wt, qsec, drat, disp)"
 
 # R: x <- as.matrix(mtcars[, c("wt", "qsec", "drat", "disp")])
-#    coef(glmnet(x, y, family, alpha=, lambda=, weights=, offset=,
+#    coef(glmnet(x, y, family, alpha=, lambda=, weights=, offset=, intercept=,
 #                standardize=FALSE, thresh=1e-22, maxit=1e8))
 COEFFICIENTS = [
     (
@@ -32,6 +32,21 @@ COEFFICIENTS = [
         f"mpg ~ {TERMS} | enet(λ=0.3, α=0.4, objective=mean)",
         "gear",
         [20.049828, -3.6288637, 0.71027406, 0.46700894, -0.011331898],
+    ),
+    (
+        f"mpg ~ 0 + {TERMS} | enet(λ=0.3, α=0.4, objective=mean)",
+        None,
+        [0, -3.9271974, 1.2496342, 2.6927456, 0.003012532],
+    ),
+    (
+        f"mpg ~ {TERMS} + offset(carb) | enet(λ=0.3, α=0.4, objective=mean)",
+        None,
+        [7.2008765, -5.2251183, 1.4515523, 0.26318716, 0.00014215144],
+    ),
+    (
+        f"mpg ~ 0 + {TERMS} + offset(carb) | enet(λ=0.3, α=0.4, objective=mean)",
+        "gear",
+        [0, -6.2890034, 1.8092473, 0.80002682, 0.010013584],
     ),
     (
         f"vs ~ {TERMS} | lasso(λ=0.03, objective=mean)",
@@ -80,7 +95,7 @@ def cars():
 @pytest.mark.parametrize(("formula", "weights", "expected"), COEFFICIENTS)
 def test_coefficients(cars, formula, weights, expected):
     coef = formpen.fit(formula, cars, weights=weights).coef
-    coef = coef[["Intercept", "wt", "qsec", "drat", "disp"]]
+    coef = coef.reindex(["Intercept", "wt", "qsec", "drat", "disp"], fill_value=0.0)
     assert_allclose(coef, expected, rtol=1e-4, atol=1e-5)
     assert list(coef == 0) == [value == 0 for value in expected]
 

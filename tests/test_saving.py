@@ -23,6 +23,8 @@ FORMULAS = [
     "tweedie(code, power=1.3) ~ x | bounds(x, lower=0.5)",
     "binomial(code, trials=code + sick + 1, link=probit) ~ x",
     "y ~ 1",
+    "y ~ x + ns(x, df=3) + bs(w, df=4):kind | free(x) + group(λ=1)",
+    "poisson(I(abs(y)^3)) ~ x + I(2 * x) + dummy(I(code > 1)) * dummy(I(code > 2))",
 ]
 
 

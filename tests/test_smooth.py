@@ -197,3 +197,10 @@ def test_a_basis_that_cannot_be_is_an_error(data, term):
 def test_stray_knots_are_named_as_the_cause(data, knots):
     with pytest.raises(formpen.DataError, match="must all differ, and lie between"):
         formpen.design(f"y ~ ns(x1, knots={knots})", data)
+
+
+@pytest.mark.parametrize("named", ["ns(x1, df=3), x2", "ns(x1, df=3) + x2"])
+def test_update_takes_a_curve_out_of_the_penalty_and_leaves_its_line(data, named):
+    fit = formpen.fit(f"y ~ x1 + ns(x1, df=3) + x2 | free(x1) + group({named}, λ=5)", data)
+    expected = formpen.fit("y ~ x1 + x2 | free(x1) + group(λ=5)", data)
+    np.testing.assert_allclose(fit.update(". ~ . - ns(x1, df=3)").coef, expected.coef)

@@ -109,9 +109,12 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
     )
     scale, noise, shift = 1.0, 1.0, 0.0
     if family.quadratic:
-        scale = _deviation(y, weights) or 1.0
         y, offset = y if offset is None else y - offset, None
-        noise = scale if sample.offset is None else _deviation(y, weights) or 1.0
+        deviation = _deviation(y, weights)
+        noise = deviation or 1.0
+        # As in glmnet, the error of the model with no terms, which without an intercept predicts 0.
+        missed = 0.0 if structure.intercept else y @ weights / weights.sum()
+        scale = float(np.hypot(deviation, missed)) or 1.0
         if structure.intercept:
             shift = like.response_shift if like else float(np.median(y[:: len(y) // 15 + 1]))
             y = y - shift
