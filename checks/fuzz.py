@@ -25,11 +25,11 @@ import pandas as pd
 import formpen
 from formpen.coding.codings import CODINGS
 from formpen.families import FAMILIES
-from formpen.formula import alternatives, read
+from formpen.formula.formula import alternatives, read
+from formpen.formula.specification import COMMON_OPTIONS, SHARED_OPTIONS
+from formpen.model.saving.files import checksum
 from formpen.penalties.constraints import CONSTRAINTS
 from formpen.penalties.kinds import PENALTIES
-from formpen.saving.files import checksum
-from formpen.specification import COMMON_OPTIONS, SHARED_OPTIONS
 from formpen.syntax.arithmetic import FUNCTIONS
 
 PATIENCE_SECONDS = 10

@@ -67,7 +67,7 @@ class Case:
             labels = ", ".join(
                 t.label for t in self.terms if (t.penalty, t.weight) == (name, weight)
             )
-            mix = f", α={self.mix}" * (name in ("enet", "sgl"))
+            mix = f", α={self.alpha}" * (name in ("enet", "sgl"))
             calls.append(f"{name}({labels}, weight={weight}{mix}{shared})")
             shared = ""
         calls += filter(None, map(_constraint, self.terms))

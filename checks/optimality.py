@@ -105,7 +105,7 @@ def _excess(
     null_error: float,
 ) -> np.ndarray:
     """The part of the pull that no subgradient of the penalty, and no bound, can balance."""
-    first, mix = terms[0], case.mix
+    first, mix = terms[0], case.alpha
     lam *= first.weight
     if first.penalty == "fused" and first.sides[0].coding == "dummy":
         sets = zip(theta.T, pull.T, strict=True)

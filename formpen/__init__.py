@@ -7,12 +7,12 @@ from formpen.errors import DataError, FormpenError, FormpenWarning, FormulaError
 
 if TYPE_CHECKING:
     from formpen import datasets
-    from formpen.calls import design, fit
+    from formpen.api import design, fit
     from formpen.coding.design import Design
-    from formpen.comparison.contest import Resample, compare
-    from formpen.comparison.result import Comparison
-    from formpen.formula import Formula, parse
-    from formpen.result import Fit, load
+    from formpen.formula.formula import Formula, parse
+    from formpen.results.compare import Resample, compare
+    from formpen.results.comparison import Comparison
+    from formpen.results.fit import Fit, load
 
 __all__ = [
     "Comparison",
@@ -34,16 +34,16 @@ __all__ = [
 
 # Loaded on first use, so that importing formpen, and its command's help, are instant.
 _HOMES = {
-    "Comparison": "comparison.result",
-    "Resample": "comparison.contest",
-    "compare": "comparison.contest",
-    "load": "result",
+    "Comparison": "results.comparison",
+    "Resample": "results.compare",
+    "compare": "results.compare",
+    "load": "results.fit",
     "Design": "coding.design",
-    "Fit": "result",
-    "Formula": "formula",
-    "design": "calls",
-    "fit": "calls",
-    "parse": "formula",
+    "Fit": "results.fit",
+    "Formula": "formula.formula",
+    "design": "api",
+    "fit": "api",
+    "parse": "formula.formula",
 }
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from formpen.display import display_width, printable
+from formpen.text.display import display_width, printable
 
 _EXCERPT_WIDTH = 76
 

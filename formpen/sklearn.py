@@ -10,14 +10,14 @@ from scipy.sparse import issparse
 
 import formpen
 from formpen.coding.design import INTERCEPT
-from formpen.coding.frame import Frame
-from formpen.coding.levels import label_of
+from formpen.data.frame import Frame
+from formpen.data.levels import label_of
 from formpen.errors import DataError, FormulaError
 from formpen.families import FAMILIES
 from formpen.fitting.request import Request
-from formpen.formula import Formula, read
-from formpen.phrases import counted, listing
+from formpen.formula.formula import Formula, read
 from formpen.syntax import tree
+from formpen.text.phrases import counted, listing
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

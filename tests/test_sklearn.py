@@ -272,7 +272,8 @@ def impossible_checks(estimator):
 )
 # scikit-learn itself warns as it finds out that y holds an infinity.
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-def test_conventions_of_scikit_learn(estimator, check):
+def test_conventions_of_scikit_learn(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Without it, one check is skipped.
     check(estimator)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import formpen
 from formpen.cli.files.columns import Kind
 from formpen.cli.files.table import Table
-from formpen.model import Model
+from formpen.model.model import Model
 from formpen.syntax import tree
 from formpen.syntax.options import Numeral
 
@@ -29,7 +29,7 @@ def column_kinds(model: Model) -> dict[str, Kind]:
         name: "number" if kind == "number" else []
         for name, kind in design.inputs(model.support.needed).items()
     }
-    for factor in design.structure.layout.factors:
+    for factor in design.design_spec.layout.factors:
         if isinstance(factor.node, tree.Name) and kinds.get(factor.node.name, "number") != "number":
             levels = factor.answers
             # Levels that were numbers are read as they were then: 1,5 is 1.5 and NA is missing.

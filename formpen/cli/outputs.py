@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from formpen.errors import FormpenError
-from formpen.phrases import listing
+from formpen.text.phrases import listing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
@@ -39,7 +39,7 @@ def check_outputs(
 
 
 def save_figure(figure: Any, path: Path) -> None:
-    from formpen.atomic import replacing
+    from formpen.model.saving.atomic import replacing
 
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=150)

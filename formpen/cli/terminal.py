@@ -3,7 +3,7 @@
 import re
 from typing import TextIO
 
-from formpen.display import display_width, printable
+from formpen.text.display import display_width, printable
 
 _CARETS = re.compile(r" *(\^+)")
 

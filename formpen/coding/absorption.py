@@ -13,7 +13,7 @@ import numpy as np
 from formpen import limits
 from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.variables import Numeric
-from formpen.linear_map import LinearMap
+from formpen.matrices.linear_map import LinearMap
 
 _Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 

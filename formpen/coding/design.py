@@ -12,17 +12,17 @@ import pandas as pd
 from formpen import limits
 from formpen.coding.absorption import absorb_shifts
 from formpen.coding.coded_terms import CodedTerm
-from formpen.coding.frame import Frame
 from formpen.coding.layout import Layout
 from formpen.coding.new_rows import read_new_rows
-from formpen.coding.reading import Reading
 from formpen.coding.records import transforms_table
-from formpen.coding.spread import Spread, measure
+from formpen.coding.statistics import ColumnStatistics, measure
 from formpen.coding.transform import View, transform
 from formpen.coding.variables import Factor, Variable
+from formpen.data.frame import Frame
+from formpen.data.values import Values
 from formpen.errors import DataError
-from formpen.linear_map import LinearMap
-from formpen.raw_rows import RawRows
+from formpen.matrices.linear_map import LinearMap
+from formpen.matrices.raw_rows import RawRows
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 
@@ -30,7 +30,7 @@ INTERCEPT = "Intercept"
 
 
 @dataclass(eq=False, repr=False)
-class Structure:
+class DesignSpec:
     """What all folds share: the variables, the terms, and the places of their columns."""
 
     variables: Sequence[Variable]
@@ -66,64 +66,66 @@ class Structure:
         stops = [term.stop for term in self.terms] if columns else []
         return [(self.terms[bisect.bisect_right(stops, column)], column) for column in columns]
 
-    def transform(self, spread: Spread, view: View) -> LinearMap:
-        return transform(self.terms, self.intercept, self.layout, spread, view)
+    def transform(self, statistics: ColumnStatistics, view: View) -> LinearMap:
+        return transform(self.terms, self.intercept, self.layout, statistics, view)
 
-    def rows(self, reading: Reading, order: np.ndarray | None) -> RawRows:
+    def rows(self, column_values: Values, order: np.ndarray | None) -> RawRows:
         """Z for rows of the frame that the variables were learned from."""
-        return self.layout.rows(reading, self._recodings(reading), order)
+        return self.layout.rows(column_values, self._recodings(column_values), order)
 
-    def level_codes(self, reading: Reading, index: int, order: np.ndarray | None) -> np.ndarray:
+    def level_codes(
+        self, column_values: Values, index: int, order: np.ndarray | None
+    ) -> np.ndarray:
         """The level of the factor at `index` among the variables, in those rows."""
         at = index - len(self.layout.numerics)
-        codes = reading.labelled[at].codes
-        return self._recodings(reading)[at][codes if order is None else codes[order]]
+        codes = column_values.labelled[at].codes
+        return self._recodings(column_values)[at][codes if order is None else codes[order]]
 
-    def _recodings(self, reading: Reading) -> list[np.ndarray]:
+    def _recodings(self, column_values: Values) -> list[np.ndarray]:
         if self._recoded is None:
-            pairs = zip(self.layout.factors, reading.labelled, strict=True)
+            pairs = zip(self.layout.factors, column_values.labelled, strict=True)
             self._recoded = [factor.recoding(found) for factor, found in pairs]
         return self._recoded
 
     def training_rows(
         self,
-        reading: Reading,
+        column_values: Values,
         order: np.ndarray | None,
         weights: np.ndarray,
         cases: np.ndarray | None,
         edges: Sequence[int],
         held_out: int,
-    ) -> tuple[RawRows, Spread]:
+    ) -> tuple[RawRows, ColumnStatistics]:
         """Z for the frame's rows at `order`, and the spread of the variables in each lane."""
-        layout, rows = self.layout, self.rows(reading, order)
+        layout, rows = self.layout, self.rows(column_values, order)
         scaled = {p.index for term in self.terms for p in term.parts if p.contrast and p.scaled}
-        levels = {index: self.level_codes(reading, index, order) for index in scaled}
+        levels = {index: self.level_codes(column_values, index, order) for index in scaled}
         return rows, measure(layout, rows, weights, cases, edges, held_out, levels)
 
 
 class Design:
     """The coding of a formula's terms, as learned from data."""
 
-    def __init__(self, structure: Structure, spread: Spread) -> None:
-        self.structure, self.spread = structure, spread.first_lane()
+    def __init__(self, design_spec: DesignSpec, statistics: ColumnStatistics) -> None:
+        self.design_spec, self.statistics = design_spec, statistics.first_lane()
 
     @functools.cached_property
     def columns(self) -> list[str]:
         """The names of the coded columns."""
-        names = [name for term in self.structure.terms for name in term.names]
-        return [INTERCEPT] * self.structure.intercept + names
+        names = [name for term in self.design_spec.terms for name in term.names]
+        return [INTERCEPT] * self.design_spec.intercept + names
 
     @functools.cached_property
     def coded(self) -> LinearMap:
-        return self.structure.transform(self.spread, View.CODED)
+        return self.design_spec.transform(self.statistics, View.CODED)
 
     def inputs(self, needed: Sequence[int] | None) -> dict[str, str]:
         """The columns of some variables and the offsets: each holds a "number" or a "label"."""
-        structure, kinds = self.structure, dict[str, str]()
+        design_spec, kinds = self.design_spec, dict[str, str]()
         variables = (
-            structure.variables if needed is None else [structure.variables[i] for i in needed]
+            design_spec.variables if needed is None else [design_spec.variables[i] for i in needed]
         )
-        for node in [*(variable.node for variable in variables), *structure.offsets]:
+        for node in [*(variable.node for variable in variables), *design_spec.offsets]:
             kinds |= dict.fromkeys((name.name for name in columns_in(node)), "number")
         labelled = [variable.node for variable in variables if isinstance(variable, Factor)]
         for part in (part for variable in variables for part in variable.node.walk()):
@@ -134,18 +136,18 @@ class Design:
     @property
     def transforms(self) -> pd.DataFrame:
         """What was recorded for each coded column: coding, centre, scale, levels, reference."""
-        return transforms_table(self.structure.terms, self.structure.layout, self.spread)
+        return transforms_table(self.design_spec.terms, self.design_spec.layout, self.statistics)
 
     def matrix(self, data: Any, sparse: bool = False) -> Any:
         """The coded matrix as a DataFrame, or a SciPy array; NaN in rows with a missing input."""
         frame = Frame(data)
-        if not sparse and len(frame) * self.structure.width > limits.CELLS:
+        if not sparse and len(frame) * self.design_spec.width > limits.CELLS:
             raise DataError(
-                f"{len(frame):,} rows of {self.structure.width:,} columns are more than the limit "
-                f"of {limits.CELLS:,} numbers.",
+                f"{len(frame):,} rows of {self.design_spec.width:,} columns are more than the "
+                f"limit of {limits.CELLS:,} numbers.",
                 hint="Pass sparse=True, or fewer rows.",
             )
-        new = read_new_rows(self.structure.layout, frame, "error")
+        new = read_new_rows(self.design_spec.layout, frame, "error")
         coded = new.rows.as_sparse() @ self.coded.as_sparse()
         if not sparse:
             values = coded.toarray()
@@ -156,4 +158,4 @@ class Design:
         return coded
 
     def __repr__(self) -> str:
-        return f"Design of {self.structure.width:,} columns\n{self.transforms}"
+        return f"Design of {self.design_spec.width:,} columns\n{self.transforms}"

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formpen.coding import levels
-from formpen.coding.frame import Frame
-from formpen.coding.spellings import MISSING_MARKERS, tidied, tidy, usual_spellings
-from formpen.coding.values import Labelled
 from formpen.coding.variables import Factor
+from formpen.data import levels
+from formpen.data.columns import Labelled
+from formpen.data.frame import Frame
+from formpen.data.spellings import MISSING_MARKERS, tidied, tidy, usual_spellings
 from formpen.errors import DataError, FormpenWarning
 from formpen.syntax import tree
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from formpen.coding import levels, unseen
-from formpen.coding.frame import Frame
+from formpen.coding import unseen
 from formpen.coding.layout import Block, Layout
-from formpen.coding.reading import Reading
-from formpen.coding.values import Labelled
 from formpen.coding.variables import Factor
+from formpen.data import levels
+from formpen.data.columns import Labelled
+from formpen.data.frame import Frame
+from formpen.data.values import Values
 from formpen.errors import DataError
-from formpen.phrases import counted, listing, nearest
-from formpen.raw_rows import RawRows
+from formpen.matrices.raw_rows import RawRows
+from formpen.text.phrases import counted, listing, nearest
 
 UNSEEN_CHOICES = ("error", "nan", "average")
 CHOICES_HINT = (
@@ -49,7 +50,7 @@ class NewRows:
     positions: dict[int, int]
     # The columns of the design's Z that are those of `layout`.
     columns: np.ndarray | slice
-    reading: Reading
+    column_values: Values
     recodings: list[np.ndarray]
     unusable: np.ndarray
     # The rows with an effect that was filled in.
@@ -87,7 +88,7 @@ class NewRows:
     def levels(self, position: int) -> np.ndarray:
         """Each row's level of the factor at this position of `layout`."""
         at = position - len(self.layout.numerics)
-        return self.recodings[at][self.reading.labelled[at].codes]
+        return self.recodings[at][self.column_values.labelled[at].codes]
 
 
 def read_new_rows(
@@ -96,13 +97,15 @@ def read_new_rows(
     """Unless `strict`, an undefined value makes its row unusable rather than an error."""
     support = support or Support()
     layout, positions, columns = _narrowed(whole, support.needed)
-    reading = Reading(frame, [v.node for v in layout.numerics], [f.node for f in layout.factors])
+    column_values = Values(
+        frame, [v.node for v in layout.numerics], [f.node for f in layout.factors]
+    )
     unusable, strange = np.zeros((2, len(frame)), bool)
-    for _, missing in reading.missing_numbers():
+    for _, missing in column_values.missing_numbers():
         unusable |= missing
     recodings: dict[int, np.ndarray] = {}
     factors = zip(list(positions)[len(layout.numerics) :], layout.factors, strict=True)
-    for (index, factor), found in zip(factors, reading.labelled, strict=True):
+    for (index, factor), found in zip(factors, column_values.labelled, strict=True):
         table = factor.recoding(found)
         if index in support.need_rows:
             table[np.append(factor.rows == 0, [False, False])[table]] = factor.width
@@ -115,7 +118,7 @@ def read_new_rows(
         if not factor.has_missing:
             unusable |= found.codes < 0
         recodings[index] = np.maximum(table, 0)
-    found_by_index, fillers = dict(zip(recodings, reading.labelled, strict=True)), {}
+    found_by_index, fillers = dict(zip(recodings, column_values.labelled, strict=True)), {}
     for block, weights in support.cells.items():
         if not positions.keys() >= set(block):
             continue
@@ -127,17 +130,17 @@ def read_new_rows(
             fillers[tuple(positions[i] for i in block)] = unseen.cell_filler(weights)
     if choice == "nan":
         unusable |= strange
-    for undefined in () if strict else reading.undefined_numbers():
+    for undefined in () if strict else column_values.undefined_numbers():
         unusable |= undefined
-    reading.require_finite(~unusable)
+    column_values.require_finite(~unusable)
     widened = Layout(layout.variables, layout.products, spare_level=True) if strange.any() else None
     tables = list(recodings.values())
     with np.errstate(invalid="ignore"):
-        rows = (widened or layout).rows(reading, tables, None)
+        rows = (widened or layout).rows(column_values, tables, None)
     if unusable.any():
         rows.dense[1:, unusable] = 0
     return NewRows(
-        rows, layout, positions, columns, reading, tables, unusable, strange, fillers, widened
+        rows, layout, positions, columns, column_values, tables, unusable, strange, fillers, widened
     )
 
 

@@ -11,18 +11,20 @@ from formpen.coding.bases import BSplines
 from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Dummy
 from formpen.coding.layout import Layout
-from formpen.coding.spread import Spread
+from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.transform import contrast_moments
 from formpen.coding.variables import Factor, Numeric, Smooth
 
 _FIELDS = ["term", "coding", "centre", "scale", "levels", "reference", "knots"]
 
 
-def transforms_table(terms: Sequence[CodedTerm], layout: Layout, spread: Spread) -> pd.DataFrame:
+def transforms_table(
+    terms: Sequence[CodedTerm], layout: Layout, statistics: ColumnStatistics
+) -> pd.DataFrame:
     """A row for each coded column; an interaction's cells hold a tuple, an item for each side."""
     rows = []
     for term in terms:
-        sides = [_records(part, layout, spread) for part in reversed(term.parts)]
+        sides = [_records(part, layout, statistics) for part in reversed(term.parts)]
         for records in itertools.product(*sides):
             coding, *rest = zip(*reversed(records), strict=True)
             cells = rest if len(sides) > 1 else [values[0] for values in rest]
@@ -32,24 +34,26 @@ def transforms_table(terms: Sequence[CodedTerm], layout: Layout, spread: Spread)
     )
 
 
-def centres_and_scales(part: Part, layout: Layout, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
+def centres_and_scales(
+    part: Part, layout: Layout, statistics: ColumnStatistics
+) -> tuple[np.ndarray, np.ndarray]:
     """What is subtracted from each of the part's columns, and what it is then divided by."""
     mean, deviation = np.zeros(part.width), np.ones(part.width)
     if part.rotation:
-        mean = spread.mean[0, layout.span((part.index,))] @ spread.rotation(part, layout)
+        mean = statistics.mean[0, layout.span((part.index,))] @ statistics.rotation(part, layout)
     elif isinstance(part.variable, Numeric):
         columns = layout.span((part.index,))
-        mean = spread.mean[0, columns] + part.variable.shift
+        mean = statistics.mean[0, columns] + part.variable.shift
         ddof = part.coding.settings.get("ddof", 1)
-        deviation = spread.deviation(spread.variance[:, columns], ddof)[0]
+        deviation = statistics.deviation(statistics.variance[:, columns], ddof)[0]
     elif part.contrast and part.scaled:
-        (own_mean,), (own_deviation,) = contrast_moments(part, part.contrast, spread)
+        (own_mean,), (own_deviation,) = contrast_moments(part, part.contrast, statistics)
         constant = 0 if part.contrast.constant is None else part.contrast.constant
         mean[: len(own_mean)], deviation[: len(own_mean)] = own_mean + constant, own_deviation
     return mean * part.centred + 0.0, deviation if part.scaled else np.ones(part.width)
 
 
-def _records(part: Part, layout: Layout, spread: Spread) -> list[tuple[Any, ...]]:
+def _records(part: Part, layout: Layout, statistics: ColumnStatistics) -> list[tuple[Any, ...]]:
     levels = reference = knots = None
     if isinstance(part.variable, Factor) and part.contrast:
         levels = list(map(str, part.variable.levels))
@@ -57,6 +61,6 @@ def _records(part: Part, layout: Layout, spread: Spread) -> list[tuple[Any, ...]
             reference = levels[part.contrast.base]
     if isinstance(part.variable, Smooth) and isinstance(part.variable.basis, BSplines):
         knots = part.variable.basis.knots.tolist()
-    centres, scales = centres_and_scales(part, layout, spread)
+    centres, scales = centres_and_scales(part, layout, statistics)
     pairs = zip(centres.tolist(), scales.tolist(), strict=True)
     return [(part.coding.name, centre, scale, levels, reference, knots) for centre, scale in pairs]

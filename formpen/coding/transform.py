@@ -10,9 +10,9 @@ import numpy as np
 from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Contrast
 from formpen.coding.layout import Layout
-from formpen.coding.spread import Spread
+from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.variables import Smooth
-from formpen.linear_map import LinearMap
+from formpen.matrices.linear_map import LinearMap
 
 
 class View(enum.Enum):
@@ -28,9 +28,13 @@ class _Entries(NamedTuple):
 
 
 def transform(
-    terms: Sequence[CodedTerm], intercept: bool, layout: Layout, spread: Spread, view: View
+    terms: Sequence[CodedTerm],
+    intercept: bool,
+    layout: Layout,
+    statistics: ColumnStatistics,
+    view: View,
 ) -> LinearMap:
-    lanes = len(spread.cases)
+    lanes = len(statistics.cases)
     width = terms[-1].stop if terms else int(intercept)
     chain = np.full(width, -1)
     first = np.zeros(int(intercept), int)
@@ -40,19 +44,19 @@ def transform(
         if term.is_number:
             numbers.append(term)
         elif term.stop > term.start:
-            found += _term_entries(term, layout, spread, view, chain)
+            found += _term_entries(term, layout, statistics, view, chain)
     if numbers:
         parts = [term.parts[0] for term in numbers]
         rows = np.array([layout.starts[part.index,] for part in parts])
         columns = np.array([term.start for term in numbers])
-        slope, constant = numeric_map(parts, rows, spread, view)
+        slope, constant = numeric_map(parts, rows, statistics, view)
         found += [_Entries(rows, columns, slope), _Entries(0 * rows, columns, constant)]
     rows, columns, values = (np.concatenate(side, axis=-1) for side in zip(*found, strict=True))
     return LinearMap.from_entries(rows, columns, values, (layout.width, width), chain)
 
 
 def numeric_map(
-    parts: Sequence[Part], rows: np.ndarray, spread: Spread, view: View
+    parts: Sequence[Part], rows: np.ndarray, statistics: ColumnStatistics, view: View
 ) -> tuple[np.ndarray, np.ndarray]:
     """Slope and constant, by lane, of each part as a function of its column `rows` in Z."""
     traits = [
@@ -60,11 +64,11 @@ def numeric_map(
         for p in parts
     ]
     centred, scaled, absorbed, ddof, shift = np.array(traits, float).T
-    variance = spread.variance[:, rows]
-    scale = np.where(scaled, spread.deviation(variance, ddof), 1.0)
+    variance = statistics.variance[:, rows]
+    scale = np.where(scaled, statistics.deviation(variance, ddof), 1.0)
     inert = (variance == 0) & (centred + scaled + absorbed > 0)
     slope = np.divide(1, scale, out=np.zeros_like(variance), where=~inert)
-    mean = spread.mean[:, rows]
+    mean = statistics.mean[:, rows]
     if view is View.ORIGINAL:
         return slope, -slope * centred * (mean + shift)
     uncentred = shift * (1 - absorbed) if view is View.SOLVER else shift
@@ -72,10 +76,12 @@ def numeric_map(
 
 
 def contrast_moments(
-    part: Part, contrast: Contrast, spread: Spread
+    part: Part, contrast: Contrast, statistics: ColumnStatistics
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mean and standard deviation, by lane, of a contrast's entries in each column."""
-    weights = spread.level_weights[part.index][:, : part.variable.width - contrast.missing_apart]
+    weights = statistics.level_weights[part.index][
+        :, : part.variable.width - contrast.missing_apart
+    ]
     total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
     weighted = (weights / total)[:, contrast.levels] * contrast.values
     first, second = (
@@ -83,11 +89,11 @@ def contrast_moments(
         for entries in (weighted, weighted * contrast.values)
     )
     variance = second - first**2
-    return first, spread.deviation(np.where(variance > 1e-13 * second, variance, 0), 1)
+    return first, statistics.deviation(np.where(variance > 1e-13 * second, variance, 0), 1)
 
 
 def _term_entries(
-    term: CodedTerm, layout: Layout, spread: Spread, view: View, chain: np.ndarray
+    term: CodedTerm, layout: Layout, statistics: ColumnStatistics, view: View, chain: np.ndarray
 ) -> Iterator[_Entries]:
     """The Kronecker product of the parts, each being its own columns plus a constant."""
     steps = np.cumprod([1, *(part.width for part in term.parts)]).tolist()
@@ -98,16 +104,16 @@ def _term_entries(
         linked = own // steps[longest] % term.parts[longest].width < lengths[longest] - 1
         chain[term.columns] = np.where(linked, term.start + own + steps[longest], -1)
     pieces = [
-        _factor_pieces(part, part.contrast, spread, keep_chain=i == longest)
+        _factor_pieces(part, part.contrast, statistics, keep_chain=i == longest)
         if part.contrast
-        else _numeric_pieces(part, layout, spread, view)
+        else _numeric_pieces(part, layout, statistics, view)
         for i, part in enumerate(term.parts)
     ]
     for choice in itertools.product(*map(range, map(len, pieces))):
         block = tuple(sorted(p.index for p, i in zip(term.parts, choice, strict=True) if i == 0))
         strides = layout.strides(block)
         rows, columns = np.array([layout.starts[block]]), np.array([term.start])
-        values = np.ones((len(spread.cases), 1))
+        values = np.ones((len(statistics.cases), 1))
         for part, options, i, step in zip(term.parts, pieces, choice, steps, strict=False):
             piece = options[i]
             rows = np.add.outer(rows, piece.rows * strides.get(part.index, 0)).ravel()
@@ -116,12 +122,14 @@ def _term_entries(
         yield _Entries(rows, columns, values)
 
 
-def _numeric_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> list[_Entries]:
+def _numeric_pieces(
+    part: Part, layout: Layout, statistics: ColumnStatistics, view: View
+) -> list[_Entries]:
     if part.rotation:
-        return _rotated_pieces(part, layout, spread, view)
+        return _rotated_pieces(part, layout, statistics, view)
     own = np.arange(part.width)
     slope, constant = numeric_map(
-        [part] * part.width, layout.starts[part.index,] + own, spread, view
+        [part] * part.width, layout.starts[part.index,] + own, statistics, view
     )
     if view is View.ORIGINAL and isinstance(part.variable, Smooth):
         listed = part.variable.basis.original()
@@ -134,10 +142,12 @@ def _numeric_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> l
     return [_Entries(own, own, slope), _Entries(0 * own, own, constant)]
 
 
-def _rotated_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> list[_Entries]:
+def _rotated_pieces(
+    part: Part, layout: Layout, statistics: ColumnStatistics, view: View
+) -> list[_Entries]:
     assert isinstance(part.variable, Smooth)
-    matrix, own = spread.rotation(part, layout), np.arange(part.width)
-    constant = -spread.mean[:, layout.span((part.index,))] @ matrix * part.centred
+    matrix, own = statistics.rotation(part, layout), np.arange(part.width)
+    constant = -statistics.mean[:, layout.span((part.index,))] @ matrix * part.centred
     if view is View.ORIGINAL:
         listed = part.variable.basis.original() @ matrix
         matrix, constant = listed[1:], constant + listed[0]
@@ -146,7 +156,7 @@ def _rotated_pieces(part: Part, layout: Layout, spread: Spread, view: View) -> l
 
 
 def _factor_pieces(
-    part: Part, contrast: Contrast, spread: Spread, keep_chain: bool
+    part: Part, contrast: Contrast, statistics: ColumnStatistics, keep_chain: bool
 ) -> list[_Entries]:
     levels, columns, values = contrast.levels, contrast.columns, contrast.values[None]
     every = np.arange(len(contrast.names))
@@ -156,7 +166,7 @@ def _factor_pieces(
         levels, values = levels[entries], values[:, entries]
         constant = np.cumsum(constant[:, ::-1], axis=1)[:, ::-1]
     if contrast.standardized:
-        mean, deviation = contrast_moments(part, contrast, spread)
+        mean, deviation = contrast_moments(part, contrast, statistics)
         slope = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
         values, constant = values * slope[:, columns], slope * (-mean if part.centred else constant)
     if contrast.missing_apart:

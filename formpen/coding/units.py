@@ -58,11 +58,11 @@ class Effect(NamedTuple):
 
 class OriginalUnits:
     def __init__(self, design: Design) -> None:
-        structure, layout = design.structure, design.structure.layout
-        self._map = structure.transform(design.spread, View.ORIGINAL)
+        design_spec, layout = design.design_spec, design.design_spec.layout
+        self._map = design_spec.transform(design.statistics, View.ORIGINAL)
         touched = np.zeros(layout.width, bool)
         touched[self._map.rows] = True
-        touched[0] |= structure.intercept
+        touched[0] |= design_spec.intercept
         self._rebased: list[tuple[slice, int]] = []
         self.effects: list[Effect] = []
         self.names: list[str] = []
@@ -104,12 +104,12 @@ def _blocks_in_order(
     design: Design, touched: np.ndarray
 ) -> Iterator[tuple[Block, list[CodedTerm]]]:
     """Each block that has coefficients, with its variables in the order they were written."""
-    structure, layout = design.structure, design.structure.layout
+    design_spec, layout = design.design_spec, design.design_spec.layout
     found: dict[Block, tuple[Block, list[CodedTerm]]] = {(): ((), [])} if touched[0] else {}
-    for term in structure.terms:
+    for term in design_spec.terms:
         written = tuple([part.index for part in term.parts])
         found.setdefault(term.own_block, (written, []))[1].append(term)
-    for term in structure.terms:
+    for term in design_spec.terms:
         for block in term.blocks() if len(term.parts) > 1 else ():
             if block not in found and touched[layout.span(block)].any():
                 found[block] = (tuple(p.index for p in term.parts if p.index in block), [])

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.coding import levels as level_rules
 from formpen.coding.bases import Basis, Polynomials
-from formpen.coding.frame import Frame
-from formpen.coding.values import Labelled, label_of_variable
+from formpen.data import levels as level_rules
+from formpen.data.columns import Labelled, label_of_variable
+from formpen.data.frame import Frame
 from formpen.errors import DataError, FormulaError
-from formpen.phrases import counted, listing
 from formpen.syntax import tree
+from formpen.text.phrases import counted, listing
 
 MISSING = "(missing)"
 

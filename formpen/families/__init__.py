@@ -3,8 +3,8 @@
 from formpen.families.base import Family
 from formpen.families.binomial import Binomial
 from formpen.families.gaussian import Gaussian
+from formpen.families.multiclass import Multinomial, Ordinal
 from formpen.families.positive import Gamma, Poisson, Tweedie
-from formpen.families.several import Multinomial, Ordinal
 
 __all__ = ["FAMILIES", "Family", "Gaussian"]
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formpen.coding.frame import Frame
+from formpen.data.amounts import read_amounts
+from formpen.data.frame import Frame
 from formpen.errors import DataError
-from formpen.fitting.observing import read_amounts
 from formpen.fitting.request import Request
 
 # Columns are searched in slabs of about 32 MB, so that large data is never copied whole.

@@ -7,9 +7,9 @@ from formpen.coding.codings import CODINGS, Coding
 from formpen.coding.defaults import is_plain
 from formpen.errors import FormulaError
 from formpen.penalties.kinds import Free, Penalty
-from formpen.phrases import listing, nearest
 from formpen.syntax import tree
 from formpen.syntax.terms import Atom, Term, select
+from formpen.text.phrases import listing, nearest
 
 _NO_PENALTY = Free(tree.Call("free"), {})
 

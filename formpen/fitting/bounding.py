@@ -7,19 +7,19 @@ import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import FactorCoding
-from formpen.coding.design import Structure
+from formpen.coding.design import DesignSpec
 from formpen.errors import FormulaError
-from formpen.linear_map import LinearMap
+from formpen.fitting.stacking import Stacking
+from formpen.matrices.linear_map import LinearMap
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.weights import LOWER, UPPER, PenaltyWeights
-from formpen.stacking import Stacking
 from formpen.syntax.arithmetic import columns_in
 
 
 def bounded(
     weights: PenaltyWeights,
     constraints: Sequence[tuple[CodedTerm, Constraint]],
-    structure: Structure,
+    design_spec: DesignSpec,
     transform: LinearMap,
     stacking: Stacking,
 ) -> PenaltyWeights:
@@ -34,18 +34,18 @@ def bounded(
     in_norm = weights.in_norm
     inputs = [
         {name.name for part in term.parts for name in columns_in(part.variable.node)}
-        for term in structure.terms
+        for term in design_spec.terms
     ]
     for term, constraint in constraints:
         if stacking.sets > 1:
             raise _no_meaning(
                 term, constraint, "a multinomial effect is only relative to other classes"
             )
-        mine = inputs[structure.terms.index(term)]
+        mine = inputs[design_spec.terms.index(term)]
         if other := next(
             (
                 t
-                for t, names in zip(structure.terms, inputs, strict=True)
+                for t, names in zip(design_spec.terms, inputs, strict=True)
                 if t is not term and mine <= names
             ),
             None,
@@ -53,7 +53,7 @@ def bounded(
             raise _no_meaning(
                 term, constraint, f"{other} changes with it too, so it is only part of the effect"
             )
-        for column, gain in _gains(term, constraint, structure, transform):
+        for column, gain in _gains(term, constraint, design_spec, transform):
             at = stacking.positions[0, column]
             # A constant column has no effect, and stays at 0.
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -72,10 +72,10 @@ def bounded(
 
 
 def _gains(
-    term: CodedTerm, constraint: Constraint, structure: Structure, transform: LinearMap
+    term: CodedTerm, constraint: Constraint, design_spec: DesignSpec, transform: LinearMap
 ) -> list[tuple[int, np.ndarray]]:
     """Each constrained column, and by lane what a unit of it adds to what is constrained."""
-    part, own = term.parts[0], structure.layout.span(term.own_block)
+    part, own = term.parts[0], design_spec.layout.span(term.own_block)
     if len(term.parts) == 1 and isinstance(part.coding, FactorCoding) and part.contrast:
         count, answers = len(part.contrast.names), part.variable.width - part.contrast.missing_apart
         if part.coding.step and (constraint.on_steps or count == 1):

@@ -11,8 +11,8 @@ import numpy as np
 from formpen.coding import unseen
 from formpen.coding.layout import Block
 from formpen.families import Gaussian
-from formpen.fitting.absence import cell_weights
 from formpen.fitting.setup import Setup
+from formpen.fitting.unseen_levels import cell_weights
 from formpen.solver.information import independent_columns, information
 from formpen.solver.workers import Workers
 
@@ -54,11 +54,11 @@ def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
     ):
         return None
     # A constant is reported as without effect, which is an answer for any value of it.
-    structure, variance = setup.sample.structure, setup.design.spread.variance[0]
+    design_spec, variance = setup.sample.design_spec, setup.design.statistics.variance[0]
     constants = {
         t.start
-        for t in structure.terms
-        if t.is_number and not variance[structure.layout.starts[t.own_block]]
+        for t in design_spec.terms
+        if t.is_number and not variance[design_spec.layout.starts[t.own_block]]
     }
     aliased = [column for column in aliased if column not in constants]
     columns = np.array([*np.flatnonzero(free), *aliased], int)
@@ -81,7 +81,7 @@ def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
 
 def cells_with_gaps(setup: Setup, lam: float | None) -> dict[Block, np.ndarray]:
     """The weight in each cell, for the unpenalized interactions that have an empty one."""
-    free = (term for term in setup.sample.structure.terms if not term.penalized or lam == 0)
+    free = (term for term in setup.sample.design_spec.terms if not term.penalized or lam == 0)
     tables = {
         block: cell_weights(setup, block)[0] for block in sorted(unseen.crossed_factors(free))
     }

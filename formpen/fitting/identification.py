@@ -7,14 +7,14 @@ import numpy as np
 from formpen import limits
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import Dummy, FactorCoding
-from formpen.coding.design import Structure
+from formpen.coding.design import DesignSpec
 from formpen.coding.variables import Factor
 from formpen.errors import DataError
-from formpen.linear_map import LinearMap
+from formpen.fitting.stacking import Stacking
+from formpen.matrices.linear_map import LinearMap
 from formpen.solver.information import independent_columns, information
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
-from formpen.stacking import Stacking
 
 
 @dataclass
@@ -51,14 +51,14 @@ class Identification:
         return replace(transform, chain=chain)
 
     def centre_classes(
-        self, theta: np.ndarray, stacking: Stacking, structure: Structure
+        self, theta: np.ndarray, stacking: Stacking, design_spec: DesignSpec
     ) -> np.ndarray:
         """The same fits, as (k, size) of the solver's θ; it is the true θ that gets centred."""
         if not self.centres_classes:
             return theta
-        theta, absorbed = theta.copy(), structure.true_theta
+        theta, absorbed = theta.copy(), design_spec.true_theta
         # Centring a term moves those that absorb its shifts, so each order takes a round.
-        for _ in range(1 + max(len(term.parts) for term in structure.terms) if absorbed else 1):
+        for _ in range(1 + max(len(term.parts) for term in design_spec.terms) if absorbed else 1):
             common = stacking.by_set(theta).mean(axis=1)
             common = absorbed.apply(common) if absorbed else common
             theta[:, stacking.positions[:, self.against_first]] -= common[
@@ -77,7 +77,7 @@ class Identification:
 
 
 def identify(
-    structure: Structure,
+    design_spec: DesignSpec,
     problem: Problem,
     stacking: Stacking,
     anchors: list[int],
@@ -85,31 +85,31 @@ def identify(
     workers: Workers,
 ) -> Identification:
     """`problem` has the whole penalty, but one Gaussian predictor. `like` is for a refit."""
-    found, anchored = Identification(), np.zeros(structure.width, bool)
+    found, anchored = Identification(), np.zeros(design_spec.width, bool)
     anchored[stacking.columns[anchors]] = True
     penalized = stacking.by_column(problem.penalty.penalized)
     # A constrained column may be aliased, but dropping another for it would change the model.
     free = ~penalized & ~stacking.by_column(problem.penalty.bounded)
     if like is not None:
-        _keep_selection(found, structure, like)
+        _keep_selection(found, design_spec, like)
         free[found.zero] = False
     if stacking.sets > 1:
         found.against_first, found.centres_classes = (
             np.flatnonzero(free).tolist(),
             bool(penalized.any()),
         )
-    columns, held = np.flatnonzero(free), np.zeros(structure.width, bool)
+    columns, held = np.flatnonzero(free), np.zeros(design_spec.width, bool)
     if len(columns) * stacking.sets > limits.UNPENALIZED_COLUMNS:
         raise DataError(
             f"{len(columns) * stacking.sets:,} coefficients have no penalty, and the limit is "
             f"{limits.UNPENALIZED_COLUMNS:,}.",
             hint="Add one, such as | ridge(λ=cv).",
         )
-    if len(columns) > structure.intercept:
+    if len(columns) > design_spec.intercept:
         problem = replace(problem, transform=found.merging(problem.transform))
         matrix = information(problem, np.zeros(len(free)), columns, problem.family, workers)
         held[columns] = ~independent_columns(matrix)
-    for term in structure.terms if structure.intercept and (held.any() or anchors) else ():
+    for term in design_spec.terms if design_spec.intercept and (held.any() or anchors) else ():
         part = term.parts[0]
         if len(term.parts) > 1 or not isinstance(part.coding, Dummy) or part.scaled:
             continue
@@ -126,9 +126,9 @@ def identify(
     return found
 
 
-def _keep_selection(found: Identification, structure: Structure, theta: np.ndarray) -> None:
+def _keep_selection(found: Identification, design_spec: DesignSpec, theta: np.ndarray) -> None:
     """Penalized terms that (sets, coded) θ drops stay dropped, and equal levels stay equal."""
-    for term in structure.terms:
+    for term in design_spec.terms:
         own, columns = theta[:, term.columns], np.arange(term.start, term.stop)
         codings = [part.coding for part in term.parts if part.width > 1]
         by_level = all(

@@ -8,7 +8,7 @@ from formpen.fitting.dispersion import overdispersion
 from formpen.fitting.estimability import OpenDirections
 from formpen.fitting.reporting import reported
 from formpen.fitting.setup import Setup
-from formpen.model import Inference, Model
+from formpen.model.model import Inference, Model
 from formpen.solver.information import covariance_root, independent_columns, information
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows

@@ -4,12 +4,12 @@ import numpy as np
 
 from formpen.coding import unseen
 from formpen.fitting.setup import Setup
-from formpen.model import Model
-from formpen.phrases import listing
+from formpen.model.model import Model
+from formpen.text.phrases import listing
 
 
 def separation_note(model: Model, moved: np.ndarray) -> str:
-    terms = model.design.structure.terms
+    terms = model.design.design_spec.terms
     strong = [
         term.label
         for term in terms
@@ -28,21 +28,21 @@ def separation_note(model: Model, moved: np.ndarray) -> str:
 
 
 def design_notes(setup: Setup) -> list[str]:
-    design, structure = setup.design, setup.design.structure
-    layout = structure.layout
+    design, design_spec = setup.design, setup.design.design_spec
+    layout = design_spec.layout
     flat = {
         i
         for i, number in enumerate(layout.numerics)
-        if not (number.is_smooth or design.spread.variance[0, layout.starts[i,]])
+        if not (number.is_smooth or design.statistics.variance[0, layout.starts[i,]])
     }
     constant = [
         part.variable.label
-        for term in (structure.terms if flat else ())
+        for term in (design_spec.terms if flat else ())
         for part in term.parts
         if part.index in flat
         and (part.centred or part.scaled or part.absorbed or not layout.numerics[part.index].shift)
     ]
-    if structure.intercept:
+    if design_spec.intercept:
         constant += [f.label for f in layout.factors if np.count_nonzero(f.rows) == 1]
     notes = []
     if constant:
@@ -56,8 +56,8 @@ def design_notes(setup: Setup) -> list[str]:
 
 def estimation_notes(model: Model, setup: Setup) -> list[str]:
     """On what the rows could not estimate, and on the kind of standard errors."""
-    design, structure, inference = model.design, model.design.structure, model.inference
-    layout, notes = structure.layout, []
+    design, design_spec, inference = model.design, model.design.design_spec, model.inference
+    layout, notes = design_spec.layout, []
     bare = {i for i in model.support.need_rows if not layout.variables[i].rows.all()}  # type: ignore[union-attr]
     empty = [
         name
@@ -69,10 +69,10 @@ def estimation_notes(model: Model, setup: Setup) -> list[str]:
     if empty:
         notes.append(f"No rows, so not estimated: {listing(empty)}.")
     aliased = []
-    for term, column in structure.terms_of(setup.identification.aliased):
+    for term, column in design_spec.terms_of(setup.identification.aliased):
         factors = tuple(i for i in term.own_block if i >= len(layout.numerics))
         is_constant = (
-            term.is_number and not design.spread.variance[0, layout.starts[term.own_block]]
+            term.is_number and not design.statistics.variance[0, layout.starts[term.own_block]]
         )
         if not (is_constant or factors in model.cells or bare & set(factors)):
             aliased.append(design.columns[column])
@@ -99,7 +99,7 @@ def objective(setup: Setup, lam: float | None) -> str:
     loss, squares = family.loss_name, "Σθ²"
     if spec.objective == "mean":
         loss, squares = f"{loss}/(2Σw)" if family.quadratic else f"{loss}/Σw", "Σθ²/2"
-    used = [p.with_mix(setup.mix) for p in dict.fromkeys(setup.sample.penalties) if p.penalizes]
+    used = [p.with_alpha(setup.alpha) for p in dict.fromkeys(setup.sample.penalties) if p.penalizes]
     pieces = [
         f"{p.weight:g} " * (p.weight != 1)
         + p.formula(squares, setup.response_scale)

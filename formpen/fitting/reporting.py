@@ -3,7 +3,7 @@
 import numpy as np
 
 from formpen.fitting.setup import Setup
-from formpen.model import Model
+from formpen.model.model import Model
 
 
 def reported(

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formpen.coding.frame import Frame
+from formpen.data.frame import Frame
 from formpen.errors import FormpenError
 from formpen.syntax import tree
 
 if TYPE_CHECKING:
-    from formpen.selection.folds import FoldMemory
+    from formpen.fitting.selection.folds import FoldMemory
 
 
 @dataclass

@@ -5,28 +5,28 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from formpen.coding.design import Design
-from formpen.coding.spread import Spread
+from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.transform import View
 from formpen.errors import DataError
 from formpen.families import Gaussian
 from formpen.fitting.bounding import bounded
 from formpen.fitting.identification import Identification, identify
-from formpen.fitting.sample import Sample
-from formpen.fitting.weighing import Groups
-from formpen.linear_map import LinearMap
+from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.penalty_weights import Groups
+from formpen.fitting.selection.folds import Partition
+from formpen.fitting.stacking import Stacking
+from formpen.matrices.linear_map import LinearMap
 from formpen.penalties.weights import PenaltyWeights
-from formpen.selection.folds import Split
 from formpen.solver.first_fit import ridge_by_gcv
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
-from formpen.stacking import Stacking
 
 
 @dataclass
 class Setup:
-    sample: Sample
-    split: Split
+    sample: ModelFrame
+    split: Partition
     design: Design
     problem: Problem
     stacking: Stacking
@@ -40,20 +40,20 @@ class Setup:
     response_shift: float
     identification: Identification = field(default_factory=Identification)
     # The value of α=cv, and each lane's ridge fit for adaptive=true.
-    mix: float = 1.0
+    alpha: float = 1.0
     first_fits: np.ndarray | None = None
     # Kept from tuning a Gaussian model, so that later fits need not sum them again.
     moments: Moments | None = None
 
     def centred(self, theta: np.ndarray) -> np.ndarray:
-        return self.identification.centre_classes(theta, self.stacking, self.sample.structure)
+        return self.identification.centre_classes(theta, self.stacking, self.sample.design_spec)
 
     def true_theta(self, theta: np.ndarray, shifted: bool = True) -> np.ndarray:
         """(k, size) of the solver's θ to (k, sets, coded); differences are not `shifted`.
 
         An ordinal model's cut-points are left out.
         """
-        sets, absorbed = self.stacking.by_set(theta), self.design.structure.true_theta
+        sets, absorbed = self.stacking.by_set(theta), self.design.design_spec.true_theta
         if self.sample.family.has_thresholds:
             sets[..., 0] = 0
         self.identification.restore(sets)
@@ -62,17 +62,19 @@ class Setup:
         sets[..., :1] += self.response_shift * shifted
         return sets
 
-    def with_mix(self, mix: float) -> Setup:
-        changed = replace(self, mix=mix)
+    def with_alpha(self, alpha: float) -> Setup:
+        changed = replace(self, alpha=alpha)
         penalty = changed.weights().pinned(self.identification.held(self.stacking), at_zero=True)
         return replace(changed, problem=replace(self.problem, penalty=penalty))
 
     def weights(self) -> PenaltyWeights:
         sample, units = self.sample, self.problem.units
         weights = self.groups.weigh(
-            self.mix, sample.spec.objective, self.response_scale, units, self.first_fits
+            self.alpha, sample.spec.objective, self.response_scale, units, self.first_fits
         )
-        return bounded(weights, sample.constraints, sample.structure, self.transform, self.stacking)
+        return bounded(
+            weights, sample.constraints, sample.design_spec, self.transform, self.stacking
+        )
 
     def without_penalty(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """The problem at λ = 0; given `like`, on the terms and merged levels of that true θ."""
@@ -84,7 +86,7 @@ class Setup:
         """With the coefficients that the model leaves undetermined held at 0."""
         single = replace(self.problem, family=Gaussian(), transform=self.transform)
         found = identify(
-            self.sample.structure, single, self.stacking, self.groups.anchors, like, workers
+            self.sample.design_spec, single, self.stacking, self.groups.anchors, like, workers
         )
         if not found.changes_anything:
             return self
@@ -96,16 +98,18 @@ class Setup:
         return replace(self, problem=problem, identification=found)
 
 
-def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = None) -> Setup:
+def set_up(
+    sample: ModelFrame, split: Partition, workers: Workers, like: Setup | None = None
+) -> Setup:
     """`like` is the setup of other rows, whose treatment of the response is to be kept."""
-    structure, family = sample.structure, sample.family
+    design_spec, family = sample.design_spec, sample.family
     y, offset, weights = split.take(sample.y), split.take(sample.offset), split.take(sample.weights)
     weights = np.ones(len(y)) if weights is None else weights
     if split.cases is not None:
         weights = weights * split.cases
     order = split.within(sample.positions)
-    rows, spread = structure.training_rows(
-        sample.reading, order, weights, split.cases, split.edges, split.held_out
+    rows, statistics = design_spec.training_rows(
+        sample.column_values, order, weights, split.cases, split.edges, split.held_out
     )
     scale, noise, shift = 1.0, 1.0, 0.0
     if family.quadratic:
@@ -113,26 +117,26 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
         deviation = _deviation(y, weights)
         noise = deviation or 1.0
         # As in glmnet, the error of the model with no terms, which without an intercept predicts 0.
-        missed = 0.0 if structure.intercept else y @ weights / weights.sum()
+        missed = 0.0 if design_spec.intercept else y @ weights / weights.sum()
         scale = float(np.hypot(deviation, missed)) or 1.0
-        if structure.intercept:
+        if design_spec.intercept:
             shift = like.response_shift if like else float(np.median(y[:: len(y) // 15 + 1]))
             y = y - shift
     stacking = Stacking(
-        family, [t.start for t in structure.terms], structure.width, structure.intercept
+        family, [t.start for t in design_spec.terms], design_spec.width, design_spec.intercept
     )
     transform, groups = (
-        structure.transform(spread, View.SOLVER),
-        Groups.of(structure, sample.penalties, stacking),
+        design_spec.transform(statistics, View.SOLVER),
+        Groups.of(design_spec, sample.penalties, stacking),
     )
     units, start = (
-        _units(sample, transform, spread)[stacking.columns] / noise,
+        _units(sample, transform, statistics)[stacking.columns] / noise,
         np.zeros(stacking.size),
     )
-    if structure.intercept and not like:
+    if design_spec.intercept and not like:
         start[: stacking.intercepts] = family.start(y, weights, offset)
     penalty = groups.weigh(1.0, sample.spec.objective, scale, units, None)
-    penalty = bounded(penalty, sample.constraints, structure, transform, stacking)
+    penalty = bounded(penalty, sample.constraints, design_spec, transform, stacking)
     stacked = stacking.stack(transform)
     problem = Problem(
         rows,
@@ -151,7 +155,7 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
     setup = Setup(
         sample,
         split,
-        Design(structure, spread),
+        Design(design_spec, statistics),
         problem,
         stacking,
         groups,
@@ -164,8 +168,8 @@ def set_up(sample: Sample, split: Split, workers: Workers, like: Setup | None = 
         return setup
     setup = setup.identified(workers)
     if groups.is_adaptive:
-        setup.first_fits = ridge_by_gcv(setup.problem, spread.cases, workers)
-        setup = setup.with_mix(1.0)
+        setup.first_fits = ridge_by_gcv(setup.problem, statistics.cases, workers)
+        setup = setup.with_alpha(1.0)
     return setup
 
 
@@ -178,9 +182,9 @@ def _deviation(y: np.ndarray, weights: np.ndarray) -> float:
     return deviation
 
 
-def _units(sample: Sample, transform: LinearMap, spread: Spread) -> np.ndarray:
-    layout = sample.structure.layout
-    deviations = np.sqrt(spread.variance[0])
+def _units(sample: ModelFrame, transform: LinearMap, statistics: ColumnStatistics) -> np.ndarray:
+    layout = sample.design_spec.layout
+    deviations = np.sqrt(statistics.variance[0])
     indicators = [layout.starts[i,] for i, number in enumerate(layout.numerics) if number.indicator]
     deviations[[0, *indicators]] = 1
     units = np.zeros(transform.width)

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.errors import DataError
-from formpen.fitting.conclusion import conclude
+from formpen.fitting.final_fit import conclude
+from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.reporting import reported
 from formpen.fitting.request import Request
-from formpen.fitting.sample import Sample
+from formpen.fitting.selection.folds import Partition
+from formpen.fitting.selection.tuning import Tuning, tune
 from formpen.fitting.setup import Setup, set_up
-from formpen.fitting.tuning import Tuning, tune
-from formpen.formula import Formula
-from formpen.model import Model
-from formpen.selection.folds import Split
-from formpen.selection.rules import Fixed, Validation
+from formpen.formula.formula import Formula
+from formpen.formula.rules import Fixed, Validation
+from formpen.model.model import Model
 from formpen.solver.forms import TooLarge
 from formpen.solver.workers import Workers, working
 
@@ -25,7 +25,7 @@ class Training:
     setup: Setup
 
     def __init__(
-        self, formula: Formula, request: Request, sample: Sample, infers: bool = True
+        self, formula: Formula, request: Request, sample: ModelFrame, infers: bool = True
     ) -> None:
         """Without `infers`, an unpenalized fit gets no standard errors."""
         self.formula, self.request, self.sample, self._infers = formula, request, sample, infers
@@ -35,7 +35,7 @@ class Training:
         try:
             return self._fit()
         except TooLarge as error:
-            widest = max(self.sample.structure.terms, key=lambda term: term.width)
+            widest = max(self.sample.design_spec.terms, key=lambda term: term.width)
             name = ":".join(str(part.variable.node) for part in widest.parts)
             size = f"The widest has {widest.width:,} columns."
             hint = f"Use fewer folds or terms. {size} Remove it with - {name}."
@@ -45,9 +45,9 @@ class Training:
         sample, rule = self.sample, self.sample.spec.rule
         sample.require_every_kind()
         with working(self.request.n_jobs) as workers:
-            is_given = isinstance(rule, Fixed) and not (sample.tunes_mix and rule.value)
+            is_given = isinstance(rule, Fixed) and not (sample.tunes_alpha and rule.value)
             if is_given or not sample.is_penalized:
-                self.setup = set_up(sample, Split.whole(len(sample.y), sample.cases), workers)
+                self.setup = set_up(sample, Partition.whole(len(sample.y), sample.cases), workers)
                 lam = rule.value if isinstance(rule, Fixed) and sample.is_penalized else None
                 return self._conclude(lam, workers)
             self.tuning = tune(sample, workers, self.request)

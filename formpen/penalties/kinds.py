@@ -12,7 +12,7 @@ _SHARE = options.number("a number from 0 to 1, or cv", lambda value: 0 <= value 
 _SIZE = options.word("variance", "columns")
 
 
-def _mix(node: tree.Node) -> float | str:
+def _alpha(node: tree.Node) -> float | str:
     return "cv" if node == tree.Name("cv") else float(_SHARE(node))
 
 
@@ -38,15 +38,15 @@ class Penalty:
         return float(self.settings.get("weight", 1.0))
 
     @property
-    def mix(self) -> float:
+    def alpha(self) -> float:
         return float(self.settings.get("α", 0.5))
 
     @property
-    def tunes_mix(self) -> bool:
+    def tunes_alpha(self) -> bool:
         return self.settings.get("α") == "cv"
 
-    def with_mix(self, mix: float) -> Penalty:
-        return replace(self, settings=self.settings | {"α": mix}) if self.tunes_mix else self
+    def with_alpha(self, alpha: float) -> Penalty:
+        return replace(self, settings=self.settings | {"α": alpha}) if self.tunes_alpha else self
 
     @property
     def penalizes(self) -> bool:
@@ -86,15 +86,15 @@ class Lasso(Penalty):
 
 
 class ElasticNet(Penalty):
-    readers: ClassVar = {"α": _mix}
+    readers: ClassVar = {"α": _alpha}
 
     def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
-        mix = self.mix
-        return Shapes(absolute=mix, square=(1 - mix) / response_scale)
+        alpha = self.alpha
+        return Shapes(absolute=alpha, square=(1 - alpha) / response_scale)
 
     def formula(self, squares: str, response_scale: float) -> str:
-        mix = self.mix
-        return f"({mix:.4g} Σ|θ| + {(1 - mix) / response_scale:.4g} {squares})"
+        alpha = self.alpha
+        return f"({alpha:.4g} Σ|θ| + {(1 - alpha) / response_scale:.4g} {squares})"
 
 
 class Group(Penalty):
@@ -116,13 +116,13 @@ class Cooperative(Group):
 
 
 class SparseGroup(Penalty):
-    readers: ClassVar = {"α": _mix, "size": _SIZE}
+    readers: ClassVar = {"α": _alpha, "size": _SIZE}
 
     def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
-        return Shapes(absolute=self.mix, norm=(1 - self.mix) * np.sqrt(sizes))
+        return Shapes(absolute=self.alpha, norm=(1 - self.alpha) * np.sqrt(sizes))
 
     def formula(self, squares: str, response_scale: float) -> str:
-        return f"({self.mix:.4g} Σ|θ| + {1 - self.mix:.4g} Σ √s ‖θ‖)"
+        return f"({self.alpha:.4g} Σ|θ| + {1 - self.alpha:.4g} Σ √s ‖θ‖)"
 
 
 class Fused(Penalty):

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formpen.linear_map import LinearMap
-from formpen.raw_rows import RawRows
-from formpen.solver.grams import Gram
+from formpen.matrices.linear_map import LinearMap
+from formpen.matrices.raw_rows import RawRows
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
+from formpen.solver.stored_hessian import StoredHessian
 
 # Singular values of the columns at unit length. Below the first, the square nears what the kernels
 # take for rounding. Then all below the second are replaced, bar those that are rounding themselves.
@@ -43,7 +43,7 @@ class Conditioned:
         return theta
 
 
-def conditioned(gram: Gram, theta: np.ndarray) -> Conditioned | None:
+def conditioned(gram: StoredHessian, theta: np.ndarray) -> Conditioned | None:
     """None where there is no need, as the curvature mostly shows without a reading of the rows."""
     problem = gram.rows.problem
     columns = np.flatnonzero(~(problem.penalty.penalized | problem.penalty.bounded))

@@ -4,17 +4,17 @@ import numpy as np
 
 from formpen import limits
 from formpen.errors import DataError
-from formpen.solver.curvature import Curvature, Factored
-from formpen.solver.dense_gram import DenseGram
+from formpen.solver.dense_hessian import DenseHessian
+from formpen.solver.hessian import FactoredHessian, Hessian
 from formpen.solver.rows import Rows
-from formpen.solver.sparse_gram import SparseGram
+from formpen.solver.sparse_hessian import SparseHessian
 
 
 class TooLarge(DataError):
     """The curvature would not fit in memory."""
 
 
-def choose_curvature(rows: Rows, stored: bool = False) -> Curvature:
+def choose_hessian(rows: Rows, stored: bool = False) -> Hessian:
     """The form with the fewest numbers to go through; with `stored`, one that holds H itself."""
     problem, z, transform = rows.problem, rows.problem.rows, rows.problem.transform
     count, size = len(problem.y), max(transform.width, transform.height)
@@ -38,4 +38,10 @@ def choose_curvature(rows: Rows, stored: bool = False) -> Curvature:
             f"{transform.width:,} coefficients in {problem.lanes:,} fits at once need {cells:,.0f} "
             f"numbers, and the limit is {limits.CELLS:,}."
         )
-    return Factored(rows) if factored else SparseGram(rows) if is_sparse else DenseGram(rows)
+    return (
+        FactoredHessian(rows)
+        if factored
+        else SparseHessian(rows)
+        if is_sparse
+        else DenseHessian(rows)
+    )

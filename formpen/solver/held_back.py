@@ -7,10 +7,10 @@ releasing a direction with gradient g and curvature h would lower the deviance b
 
 import numpy as np
 
-from formpen.solver.grams import Gram
 from formpen.solver.path import Path
 from formpen.solver.rows import Rows
-from formpen.solver.sparse_gram import SparseGram
+from formpen.solver.sparse_hessian import SparseHessian
+from formpen.solver.stored_hessian import StoredHessian
 
 # A gain below this share of the deviance is not worth a longer path.
 _NEGLIGIBLE = 1e-3
@@ -23,12 +23,12 @@ def holds_back_signal(path: Path, deviance: float, noise: float) -> bool:
 
     `noise` is what a direction with no signal gains on average.
     """
-    penalty, theta, curvature = path.problem.penalty, path.theta, path.newton.curvature
+    penalty, theta, hessian = path.problem.penalty, path.theta, path.newton.hessian
     gradient = path.newton.evaluate(theta).gradient[0]
-    is_stored = isinstance(curvature, Gram) and (
-        not isinstance(curvature, SparseGram) or curvature.covered.all()
+    is_stored = isinstance(hessian, StoredHessian) and (
+        not isinstance(hessian, SparseHessian) or hessian.covered.all()
     )
-    diagonal = curvature.diagonal[0] if is_stored else _diagonal(path.newton.rows, theta)
+    diagonal = hessian.diagonal[0] if is_stored else _diagonal(path.newton.rows, theta)
     downhill = theta - np.sign(gradient) * (np.abs(theta) + 1 / path.problem.units)
     is_blocked = penalty.fixed | (penalty.clip(downhill)[0] == theta[0]) & (gradient != 0)
     movable = np.flatnonzero(~is_blocked & (diagonal > 0))
@@ -42,10 +42,10 @@ def holds_back_signal(path: Path, deviance: float, noise: float) -> bool:
         return True
     if not (is_stored and order.size):
         return False
-    assert isinstance(curvature, Gram)
+    assert isinstance(hessian, StoredHessian)
     sizes = sizes[:_JOINTLY]
-    values, vectors = np.linalg.eigh(curvature.matrix(0, order[:_JOINTLY]) / np.outer(sizes, sizes))
-    gains = (scores[:_JOINTLY] @ vectors) ** 2 / np.maximum(values, curvature.rounding)
+    values, vectors = np.linalg.eigh(hessian.matrix(0, order[:_JOINTLY]) / np.outer(sizes, sizes))
+    gains = (scores[:_JOINTLY] @ vectors) ** 2 / np.maximum(values, hessian.rounding)
     return _has_telling_run(gains, noise, least)
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.families.base import Family
-from formpen.linear_map import LinearMap
-from formpen.solver.forms import choose_curvature
-from formpen.solver.grams import Gram
+from formpen.matrices.linear_map import LinearMap
+from formpen.solver.forms import choose_hessian
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
+from formpen.solver.stored_hessian import StoredHessian
 from formpen.solver.workers import Workers
 
 # A column is aliased when the earlier ones leave less than this share of its sum of squares.
@@ -27,8 +27,8 @@ def information(
     if others.sum() > 200 and not theta[others].any():
         problem, theta = _restricted(problem, columns), theta[columns]
         columns = np.arange(len(columns))
-    gram = choose_curvature(Rows(problem, workers), stored=True)
-    assert isinstance(gram, Gram)
+    gram = choose_hessian(Rows(problem, workers), stored=True)
+    assert isinstance(gram, StoredHessian)
     gram.refresh(theta[None])
     return gram.matrix(0, columns)
 

@@ -7,12 +7,12 @@ reading also measures how far off it was. For squared error it is exact.
 import numpy as np
 
 from formpen.solver import screening
-from formpen.solver.forms import choose_curvature
-from formpen.solver.grams import Gram
+from formpen.solver.forms import choose_hessian
 from formpen.solver.moments import Moments
 from formpen.solver.rows import Rows
-from formpen.solver.sparse_gram import SparseGram
+from formpen.solver.sparse_hessian import SparseHessian
 from formpen.solver.steps import Goal, Point
+from formpen.solver.stored_hessian import StoredHessian
 
 # How far coefficients may move, in units of the linear predictor, and the model still hold.
 TRUSTED_MOVE = 0.5
@@ -21,7 +21,7 @@ _SCREENED_SIZE = 2000
 
 class LossModel:
     def __init__(self, rows: Rows, known: Moments | None) -> None:
-        self.rows, self.curvature, problem = rows, choose_curvature(rows), rows.problem
+        self.rows, self.hessian, problem = rows, choose_hessian(rows), rows.problem
         # The squared relative error of the curvature along the last step.
         self.misfit = np.ones(problem.lanes)
         self.moments: Moments | None = None
@@ -29,16 +29,18 @@ class LossModel:
         self._fresh_misfit = np.full(problem.lanes, np.nan)
         self._reading: Point | None = None
         self._refreshed_at: np.ndarray | None = None
-        self._screened: SparseGram | None = None
+        self._screened: SparseHessian | None = None
         is_large = problem.transform.width > _SCREENED_SIZE and not problem.family.quadratic
-        if is_large and isinstance(self.curvature, SparseGram):
-            self._screened = self.curvature
+        if is_large and isinstance(self.hessian, SparseHessian):
+            self._screened = self.hessian
             self._screened.cover(np.zeros(problem.transform.width, bool))
         # On small data, measuring the model costs as much as the readings that it would spare.
-        self._is_measured = rows.large and isinstance(self.curvature, Gram) and not self._screened
-        if problem.family.quadratic and isinstance(self.curvature, Gram):
-            self.moments = known or Moments.of(self.curvature)
-            self._reading = self.moments.install(self.curvature)
+        self._is_measured = (
+            rows.large and isinstance(self.hessian, StoredHessian) and not self._screened
+        )
+        if problem.family.quadratic and isinstance(self.hessian, StoredHessian):
+            self.moments = known or Moments.of(self.hessian)
+            self._reading = self.moments.install(self.hessian)
         elif problem.family.quadratic:
             self.refresh(np.zeros((problem.lanes, problem.transform.width)))
 
@@ -49,10 +51,10 @@ class LossModel:
     def predict(self, theta: np.ndarray) -> tuple[Point, np.ndarray]:
         """The model's point at θ, and the part of its loss that rests on the curvature."""
         assert self._reading is not None
-        assert isinstance(self.curvature, Gram)
+        assert isinstance(self.hessian, StoredHessian)
         origin, loss, gradient = self._reading
         step = theta - origin
-        change = self.curvature.multiply(step)
+        change = self.hessian.multiply(step)
         bend = np.einsum("ij,ij->i", change, step) / 2
         return Point(
             theta, loss + np.einsum("ij,ij->i", gradient, step) + bend, gradient + change
@@ -74,7 +76,7 @@ class LossModel:
         if self.moments or not self._is_measured or not np.isfinite(point.loss).all():
             return point
         if last and self.can_predict:
-            weights = (theta != 0) / np.maximum(self.curvature.diagonal, 1e-200)
+            weights = (theta != 0) / np.maximum(self.hessian.diagonal, 1e-200)
             miss, change = (
                 np.einsum("ij,ij,ij->i", gap, gap, weights)
                 for gap in (
@@ -90,7 +92,7 @@ class LossModel:
         return point
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
-        self.curvature.refresh(theta, lanes)
+        self.hessian.refresh(theta, lanes)
         if lanes is None or self._refreshed_at is None:
             self._refreshed_at, lanes = theta.copy(), np.arange(len(theta))
         self._refreshed_at[lanes], self._fresh_misfit[lanes] = theta[lanes], np.nan
@@ -109,16 +111,16 @@ class LossModel:
         self, theta: np.ndarray, lanes: np.ndarray, exact: bool, slow: np.ndarray, insist: bool
     ) -> None:
         """Refreshes what the `lanes` in work need; `insist` asks for their own curvature."""
-        curvature = self.curvature
-        if self._refreshed_at is None or curvature.cheap:
+        hessian = self.hessian
+        if self._refreshed_at is None or hessian.cheap:
             return self.refresh(theta)
-        bearable = 0.01 * min(max(curvature.cost, 1), 5)
+        bearable = 0.01 * min(max(hessian.cost, 1), 5)
         drift = (np.abs(theta - self._refreshed_at) * self.rows.problem.units).max(axis=1)
         stale = drift > (0.01 if exact else TRUSTED_MOVE)
         stale |= self.misfit > np.maximum(4 * self._fresh_misfit, bearable)
-        if curvature.is_piecemeal and (insist or not curvature.is_shared):
+        if hessian.is_piecemeal and (insist or not hessian.is_shared):
             if (due := lanes[(stale | slow)[lanes]]).size:
                 self.refresh(theta, due)
-        elif stale[: 1 if curvature.is_shared else None].any() or slow.any():
+        elif stale[: 1 if hessian.is_shared else None].any() or slow.any():
             self.refresh(theta, np.arange(len(theta)) if insist else None)
         return None

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from formpen.folding import training_sums
-from formpen.solver.grams import Gram
+from formpen.matrices.lanes import training_sums
 from formpen.solver.steps import Point
+from formpen.solver.stored_hessian import StoredHessian
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Moments:
     squares: list[float]
 
     @classmethod
-    def of(cls, gram: Gram) -> Moments:
+    def of(cls, gram: StoredHessian) -> Moments:
         rows, problem = gram.rows, gram.rows.problem
 
         def sums(part: slice) -> tuple[Any, np.ndarray, float]:
@@ -40,7 +40,7 @@ class Moments:
             *(training_sums(side, 0) for side in (self.grams, self.products, self.squares))
         )
 
-    def install(self, gram: Gram) -> Point:
+    def install(self, gram: StoredHessian) -> Point:
         """Gives the curvature its values; returns the loss and gradient at θ = 0."""
         held_out = gram.rows.problem.lanes - 1
         gram.store(training_sums(self.grams, held_out), np.arange(held_out + 1))

@@ -4,12 +4,12 @@ import numpy as np
 
 from formpen.solver.conditioning import Conditioned, conditioned
 from formpen.solver.damping import Damper
-from formpen.solver.grams import Gram
 from formpen.solver.loss_model import TRUSTED_MOVE, LossModel
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.steps import Goal, Point, Step, Stepper
+from formpen.solver.stored_hessian import StoredHessian
 from formpen.solver.workers import Workers
 
 _STEPS = 200
@@ -32,9 +32,9 @@ class Newton:
         """`known` are the moments of a squared-error problem with the same rows and parts."""
         self.problem, self.rows = problem, Rows(problem, workers)
         self._model = LossModel(self.rows, known)
-        self.curvature, self.moments = self._model.curvature, self._model.moments
-        self._stepper = Stepper(self.curvature)
-        self._damper = Damper(self.curvature)
+        self.hessian, self.moments = self._model.hessian, self._model.moments
+        self._stepper = Stepper(self.hessian)
+        self._damper = Damper(self.hessian)
         self.converged = True
         # The loss at the last solution.
         self.loss = np.zeros(problem.lanes)
@@ -96,9 +96,9 @@ class Newton:
         """Looks after the first solve and, as the curvature changes, after exact or slow ones."""
         is_due = self._is_suspect or (goal.exact and not self.problem.family.quadratic)
         self._is_suspect = False
-        if not (is_due and self._deputies_left and isinstance(self.curvature, Gram)):
+        if not (is_due and self._deputies_left and isinstance(self.hessian, StoredHessian)):
             return None
-        if not (better := conditioned(self.curvature, theta)):
+        if not (better := conditioned(self.hessian, theta)):
             return None
         newton = Newton(better.problem, self.rows.workers)
         newton._deputies_left = self._deputies_left - 1
@@ -163,7 +163,7 @@ class Newton:
 
     def _expected_contraction(self) -> np.ndarray:
         """The share of a step's gain that will be left after it."""
-        if self.problem.family.quadratic or self.curvature.cheap:
+        if self.problem.family.quadratic or self.hessian.cheap:
             return np.full(self.problem.lanes, 1e-4 if self.problem.family.quadratic else 1e-3)
         return np.clip(2 * self._model.misfit, 1e-3, _CONTRACTION)
 

@@ -110,7 +110,7 @@ class Path:
         if len(lams) == 4 and size > 50:
             weights = [[0, *_lagrange(lams[1:3], lams[3]), -1], [*_lagrange(lams[:3], lams[3]), -1]]
             misses = weights @ np.array([theta[0].take(moving) for theta in recent])
-            line, parabola = misses**2 @ self.newton.curvature.diagonal[0, moving]
+            line, parabola = misses**2 @ self.newton.hessian.diagonal[0, moving]
             order += bool(parabola < line / 2)
         recent = [theta.take(moving, 1) if is_sparse else theta for theta in recent[-order:]]
         ahead = sum(map(np.multiply, _lagrange(lams[-order:], lam), recent, strict=True))

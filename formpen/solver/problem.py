@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formpen.families.base import Family
-from formpen.folding import training_sums
-from formpen.linear_map import LinearMap
+from formpen.matrices.lanes import training_sums
+from formpen.matrices.linear_map import LinearMap
+from formpen.matrices.raw_rows import RawRows
 from formpen.penalties.weights import PenaltyWeights
-from formpen.raw_rows import RawRows
 
 
 @dataclass

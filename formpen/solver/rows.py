@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from formpen.folding import training_sums
+from formpen.matrices.lanes import training_sums
 from formpen.solver.kernels import passes
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from formpen.penalties.weights import PenaltyWeights
-from formpen.solver.curvature import Curvature
+from formpen.solver.hessian import Hessian
 from formpen.solver.kernels import subproblem
 from formpen.solver.kernels.arguments import Scratch, Task, Weights, writable
 
@@ -49,14 +49,14 @@ class Step(NamedTuple):
 
 
 class Stepper:
-    def __init__(self, curvature: Curvature) -> None:
-        self._curvature, self._problem = curvature, curvature.rows.problem
-        self._workers = curvature.rows.workers
+    def __init__(self, hessian: Hessian) -> None:
+        self._hessian, self._problem = hessian, hessian.rows.problem
+        self._workers = hessian.rows.workers
         self._scratch: dict[int, Scratch] = {}
 
     def step(self, lanes: np.ndarray, start: Point, scale: np.ndarray, goal: Goal) -> Step:
         """`scale` stands for the loss in the tolerance. Other lanes stay where they are."""
-        curvature, penalty, result = self._curvature, goal.penalty, start.theta.copy()
+        hessian, penalty, result = self._hessian, goal.penalty, start.theta.copy()
         report = np.zeros((5, len(result)))
         report[4] = 1
         task = Task(
@@ -65,16 +65,16 @@ class Stepper:
             loss=scale,
             lam=goal.lam * self._problem.lane_shares,
             tolerance=goal.tolerance,
-            damping=curvature.damping / 100,
+            damping=hessian.damping / 100,
             units=self._problem.units,
-            singular=curvature.rounding,
+            singular=hessian.rounding,
             direct=goal.exact,
         )
         task, weights = (
             writable(task),
             writable(Weights(penalty.edges, penalty.columns, penalty.groups)),
         )
-        stored, factor = curvature.stored, writable(curvature.factor)
+        stored, factor = hessian.stored, writable(hessian.factor)
 
         def run(batches: Iterator[np.ndarray], worker: int) -> None:
             scratch = self._scratch_for(worker)
@@ -83,7 +83,7 @@ class Stepper:
                     batch, task, weights, stored, factor, scratch, result, report
                 )
 
-        work = np.count_nonzero(result[0]) * min(curvature.state_size, 500) + 5 * result.shape[1]
+        work = np.count_nonzero(result[0]) * min(hessian.state_size, 500) + 5 * result.shape[1]
         if work < _WORTH_SHARING:
             run(iter([lanes]), 0)
         else:
@@ -92,7 +92,7 @@ class Stepper:
 
     def _scratch_for(self, worker: int) -> Scratch:
         if worker not in self._scratch:
-            width, state_size = self._problem.transform.width, self._curvature.state_size
+            width, state_size = self._problem.transform.width, self._hessian.state_size
             self._scratch[worker] = Scratch(
                 floats=np.empty((subproblem.FLOAT_ROWS, 2 * width + 2)),
                 integers=np.empty((subproblem.INTEGER_ROWS, width + 1), np.int64),
@@ -100,7 +100,7 @@ class Stepper:
                 matrix=np.empty(min(width, _LARGEST_DIRECT_FACE) ** 2),
                 # Only the pages that the working set reaches are ever given memory.
                 factor=np.empty(
-                    (width if len(self._curvature.factor.z) else 0, state_size), np.float32
+                    (width if len(self._hessian.factor.z) else 0, state_size), np.float32
                 ),
             )
         return self._scratch[worker]

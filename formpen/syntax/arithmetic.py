@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from formpen.errors import FormulaError
-from formpen.phrases import listing, nearest
 from formpen.syntax import tree
+from formpen.text.phrases import listing, nearest
 
 FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "log": np.log,

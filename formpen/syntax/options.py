@@ -6,8 +6,8 @@ from typing import Any
 
 from formpen import limits
 from formpen.errors import FormulaError
-from formpen.phrases import listing, nearest
 from formpen.syntax import tree
+from formpen.text.phrases import listing, nearest
 
 Reader = Callable[[tree.Node], Any]
 

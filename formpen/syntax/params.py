@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.errors import FormulaError
-from formpen.phrases import nearest
 from formpen.syntax import tree
+from formpen.text.phrases import nearest
 
 
 def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True) -> tree.Node:

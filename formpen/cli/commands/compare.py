@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     from formpen.cli.files.opening import open_table
     from formpen.cli.inputs import training_data
     from formpen.cli.json_output import print_json, records
-    from formpen.formula import alternatives
+    from formpen.formula.formula import alternatives
 
     texts = list(map(formula_text, arguments.formulas))
     formulas = [formpen.parse(one) for text in texts for one in alternatives(text).values()]

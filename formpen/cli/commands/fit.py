@@ -22,7 +22,7 @@ from formpen.cli.arguments import (
 from formpen.cli.files.options import FileOptions, add_file_arguments
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.terminal import show
-from formpen.report.plots import PLOT_KINDS
+from formpen.results.report.plots import PLOT_KINDS
 
 SUMMARY = "fit a formula to a file and print the summary"
 

@@ -13,7 +13,7 @@ from formpen.cli.arguments import add_output_argument, nfc
 from formpen.cli.files.options import FileOptions, add_file_arguments
 from formpen.cli.outputs import check_outputs
 from formpen.errors import FormpenError, FormpenWarning
-from formpen.phrases import counted, listing
+from formpen.text.phrases import counted, listing
 
 SUMMARY = "apply a saved model to a file"
 

@@ -20,7 +20,7 @@ from formpen.cli.files.numbers import (
     to_floats,
 )
 from formpen.cli.files.options import FileOptions
-from formpen.coding.spellings import MISSING_MARKERS, tidy
+from formpen.data.spellings import MISSING_MARKERS, tidy
 from formpen.errors import DataError, FormpenWarning
 
 _ZERO_PADDED = re.compile(r"0\d+")

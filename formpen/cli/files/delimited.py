@@ -14,7 +14,7 @@ from formpen.cli.files.numbers import NumberDialect, possible_marks, without_sta
 from formpen.cli.files.options import FileOptions
 from formpen.cli.files.table import Table
 from formpen.cli.files.totals import refuse_totals
-from formpen.coding.spellings import MISSING_MARKERS
+from formpen.data.spellings import MISSING_MARKERS
 from formpen.errors import DataError
 
 _QUOTED_NA = re.compile(rb'"NA"(?<!""NA")(?!")')

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from formpen.cli.files.cells import Cells
-from formpen.coding.levels import sort
-from formpen.coding.spellings import spelling_key, tidy, usual_spellings
+from formpen.data.levels import sort
+from formpen.data.spellings import spelling_key, tidy, usual_spellings
 from formpen.errors import DataError
 
 _ASK = "Pass --spellings merge if they are one level, or --spellings keep if they are two."

@@ -14,9 +14,9 @@ from itertools import islice
 
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
-from formpen.coding.spellings import tidy
+from formpen.data.spellings import tidy
 from formpen.errors import DataError
-from formpen.phrases import counted
+from formpen.text.phrases import counted
 
 _SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
 _SAMPLE_ROWS = 50

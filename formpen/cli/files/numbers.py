@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formpen.cli.files.cells import Cells
-from formpen.coding.precision import narrow_type
+from formpen.data.precision import narrow_type
 from formpen.errors import DataError
 
 _OTHER_MARK = {".": ",", ",": "."}

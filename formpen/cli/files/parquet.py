@@ -13,9 +13,9 @@ from formpen.cli.files.columns import Kind, read_labels
 from formpen.cli.files.numbers import without_stated_missing
 from formpen.cli.files.options import FileOptions
 from formpen.cli.files.table import Table
-from formpen.coding.arrow import table_column
-from formpen.coding.frame import PANDAS_ROW_LABELS
-from formpen.coding.spellings import tidy
+from formpen.data.arrow import table_column
+from formpen.data.frame import PANDAS_ROW_LABELS
+from formpen.data.spellings import tidy
 from formpen.errors import DataError
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from formpen.cli.files.columns import Kind
 from formpen.errors import DataError
-from formpen.phrases import listing, nearest
+from formpen.text.phrases import listing, nearest
 
 
 class Table(ABC):

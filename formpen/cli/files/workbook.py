@@ -12,9 +12,9 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from formpen.cli.files.delimited import DelimitedTable
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
-from formpen.coding.spellings import tidy
+from formpen.data.spellings import tidy
 from formpen.errors import DataError
-from formpen.phrases import listing
+from formpen.text.phrases import listing
 
 
 def open_sheet(path: Path, options: FileOptions) -> DelimitedTable:

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from formpen.atomic import replacing
 from formpen.cli.files.numbers import is_number
 from formpen.cli.terminal import show
+from formpen.model.saving.atomic import replacing
 
 _FORMULA_START = re.compile(r"\s*[-=+@]|[\t\r]")
 

@@ -8,17 +8,17 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 
 from formpen.coding.codings import CODINGS
-from formpen.display import printable
 from formpen.families import FAMILIES
 from formpen.families.links import LINKS
+from formpen.families.metrics import METRICS
+from formpen.formula.rules import CrossValidation, Holdout
+from formpen.formula.specification import COMMON_OPTIONS, SHARED_OPTIONS
 from formpen.penalties.constraints import CONSTRAINTS
 from formpen.penalties.kinds import PENALTIES
-from formpen.report.plots import PLOT_KINDS
-from formpen.selection.metrics import METRICS
-from formpen.selection.rules import CrossValidation, Holdout
-from formpen.specification import COMMON_OPTIONS, SHARED_OPTIONS
+from formpen.results.report.plots import PLOT_KINDS
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import FUNCTIONS
+from formpen.text.display import printable
 
 _QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _WORD = re.compile(r"(?:`[^`]*|[\w.]*)$")

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import pandas as pd
 
 from formpen.cli.files.table import Table
-from formpen.coding.levels import sort
-from formpen.display import display_width
+from formpen.data.levels import sort
 from formpen.errors import DataError, FormpenError, FormpenWarning
-from formpen.phrases import counted, listing
+from formpen.text.display import display_width
+from formpen.text.phrases import counted, listing
 
 _MOST_UNASKED = 60
 

@@ -16,7 +16,7 @@ from formpen.cli.shell.completion import FormulaCompleter, is_unfinished
 from formpen.cli.shell.workspace import Workspace
 from formpen.cli.terminal import show
 from formpen.errors import FormpenError, FormpenWarning
-from formpen.phrases import counted
+from formpen.text.phrases import counted
 
 
 def converse(workspace: Workspace) -> None:

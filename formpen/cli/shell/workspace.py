@@ -14,12 +14,12 @@ from formpen.cli.inputs import training_data
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.shell.overview import describe_columns
 from formpen.cli.terminal import show
-from formpen.coding.frame import Frame
+from formpen.data.frame import Frame
 from formpen.errors import FormpenError
-from formpen.formula import alternatives, read
-from formpen.phrases import counted, listing, nearest
-from formpen.report.plots import PLOT_KINDS
-from formpen.updating import updated
+from formpen.formula.formula import alternatives, read
+from formpen.formula.updating import updated
+from formpen.results.report.plots import PLOT_KINDS
+from formpen.text.phrases import counted, listing, nearest
 
 HELP = """\
 y ~ x + bdiff(grade) | coop   fit a formula; @FILE reads one, and {a, b} compares choices

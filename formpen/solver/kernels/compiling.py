@@ -12,8 +12,8 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from formpen.collector import collector_paused
 from formpen.solver.kernels.pipeline import PIPELINE
+from formpen.text.collector import collector_paused
 
 # Without the runtime (_nrt) there is no counting of references, which would cost more than the
 # small loops.

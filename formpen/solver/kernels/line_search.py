@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from formpen.solver.kernels.active_set import FreeSet, member_slope, move_member
 from formpen.solver.kernels.compiling import inner
-from formpen.solver.kernels.face import Face, member_slope, move_member
 from formpen.solver.kernels.ordering import pool_violators
 from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import Penalty, evaluate
@@ -15,7 +15,7 @@ def search_line(
     model: Quadratic,
     penalty: Penalty,
     groups: np.ndarray,
-    face: Face,
+    face: FreeSet,
     size: int,
     iterated: bool,
     theta: Pointer,
@@ -79,14 +79,14 @@ def search_line(
             move_member(model, face, k, target[k] - (theta[j] + known * face.step[k]))
             while j >= 0:
                 trial[j], j = target[k], face.fused[j]
-        gain = curvature = rounding = 0.0
+        gain = hessian = rounding = 0.0
         for k in range(size):
             change = target[k] - theta[face.member[k]]
             gain -= change * face.slope[k]
-            curvature += change * member_slope(model, face, k)
+            hessian += change * member_slope(model, face, k)
             rounding += 1e-14 * face.scale[k] * change * change
         # Along a flat direction, rounding can pass for negative curvature and an endless descent.
-        gain -= max(curvature, rounding) / 2.0
+        gain -= max(hessian, rounding) / 2.0
         evaluate(penalty, groups, trial, after)
         for group in groups:
             gain += before[group] - after[group]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from formpen.solver.kernels.active_set import FreeSet, cholesky, conjugate_gradients, find_face
 from formpen.solver.kernels.arguments import (
     Factor,
     Matrix,
@@ -16,7 +17,6 @@ from formpen.solver.kernels.arguments import (
     writable,
 )
 from formpen.solver.kernels.compiling import SOURCES, kernel
-from formpen.solver.kernels.face import Face, cholesky, conjugate_gradients, find_face
 from formpen.solver.kernels.line_search import search_line
 from formpen.solver.kernels.pointers import at
 from formpen.solver.kernels.proximal import evaluate, lane_penalty, prox
@@ -78,7 +78,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 caution[group] = 1.0
             objective, damping = task.loss[lane] + before, task.damping[lane]
             enough = task.tolerance[lane] * objective
-            face = Face(
+            face = FreeSet(
                 at(integers, 1),
                 at(integers, 4),
                 at(integers, 2),

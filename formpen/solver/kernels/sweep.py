@@ -49,24 +49,24 @@ def sweep(
                     )
                 same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
                 leaves |= out[j] == 0.0 and theta[j] != 0.0
-            curvature, waits = bound, bound < hurdle and not (same_face or leaves)
+            hessian, waits = bound, bound < hurdle and not (same_face or leaves)
             stays = waits or (same_face and bound <= negligible * (stop - start))
             if stays:
                 break
             for j in range(start, stop):
                 add_column(model, j, out[j] - theta[j], state)
             if stop - start > 1 and bound > 0.0 and caution[group] < stop - start:
-                curvature = 0.0
+                hessian = 0.0
                 for j in range(start, stop):
-                    curvature += (out[j] - theta[j]) * (read_slope(model, j, state) - slope[j])
-                if curvature > 1.05 * bound:
-                    caution[group] = min(caution[group] * curvature / bound, stop - start)
-            if not curvature > 1.8 * bound:
+                    hessian += (out[j] - theta[j]) * (read_slope(model, j, state) - slope[j])
+                if hessian > 1.05 * bound:
+                    caution[group] = min(caution[group] * hessian / bound, stop - start)
+            if not hessian > 1.8 * bound:
                 break
             for j in range(start, stop):
                 add_column(model, j, theta[j] - out[j], state)
         within_reach += unused + waits * bound / 2.0
-        gain += 0.0 if waits else bound - curvature / 2.0
+        gain += 0.0 if waits else bound - hessian / 2.0
         best_left = max(best_left, waits * bound)
         if not stays:
             for j in range(start, stop):

@@ -6,13 +6,7 @@ from formpen.solver.kernels.arguments import Factor
 from formpen.solver.kernels.compiling import inner
 from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import Penalty
-from formpen.solver.kernels.quadratic import (
-    Quadratic,
-    add_product,
-    clear,
-    dot,
-    set_scaled,
-)
+from formpen.solver.kernels.quadratic import Quadratic, add_product, clear, dot, set_scaled
 
 # A group within this share of its threshold may enter during the step.
 _NEARLY_IN = 0.93

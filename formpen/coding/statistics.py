@@ -1,0 +1,120 @@
+"""Means and variances of the variables, in all rows and in each training fold."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from formpen.coding.coded_terms import Part, Rotation
+from formpen.coding.layout import Layout
+from formpen.coding.variables import Smooth
+from formpen.errors import DataError
+from formpen.matrices.lanes import training_sums
+from formpen.matrices.raw_rows import RawRows
+
+_SLAB_ROWS = 1 << 16
+
+
+@dataclass
+class ColumnStatistics:
+    """A row for each lane: all the data first, then each training fold."""
+
+    cases: np.ndarray
+    # Of Z's numeric columns, so of shifted values. The variance of a constant is exactly 0.
+    mean: np.ndarray
+    variance: np.ndarray
+    # The weight of each level, for the factors whose columns are standardized.
+    level_weights: dict[int, np.ndarray]
+    # Of the columns of each basis, in all the data: the folds share a rotation, as they do knots.
+    covariances: dict[int, np.ndarray]
+    _rotations: dict[tuple[int, Rotation], np.ndarray] = field(default_factory=dict)
+
+    def first_lane(self) -> ColumnStatistics:
+        weights = {index: table[:1] for index, table in self.level_weights.items()}
+        cases, mean, variance = self.cases[:1], self.mean[:1], self.variance[:1]
+        return replace(self, cases=cases, mean=mean, variance=variance, level_weights=weights)
+
+    def rotation(self, part: Part, layout: Layout) -> np.ndarray:
+        """A rotated part's columns before centring, as combinations of those of its basis."""
+        assert part.rotation
+        assert isinstance(part.variable, Smooth)
+        if (key := (part.index, part.rotation)) not in self._rotations:
+            gram, mean = self.covariances[part.index], self.mean[0, layout.span((part.index,))]
+            if not part.rotation.about_mean:
+                gram = gram + np.outer(mean, mean)
+            found = part.variable.basis.rotation(gram)[:, part.skipped :]
+            self._rotations[key] = found / self.deviation(np.ones(1), 1)[0]
+        return self._rotations[key]
+
+    def deviation(self, variance: np.ndarray, ddof: np.ndarray | int) -> np.ndarray:
+        cases = self.cases[:, None]
+        return np.sqrt(variance * cases / np.maximum(cases - ddof, 1))
+
+
+def measure(
+    layout: Layout,
+    rows: RawRows,
+    weights: np.ndarray,
+    cases: np.ndarray | None,
+    edges: Sequence[int],
+    held_out: int,
+    levels: dict[int, np.ndarray],
+) -> ColumnStatistics:
+    """Rows are sorted into parts at `edges`; each of the first `held_out` is left out in turn.
+
+    `levels` has each row's level for the factors that are standardized.
+    """
+    parts = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+    sums = np.zeros((len(parts), 2, layout.numeric_width))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for total, part in zip(sums, parts, strict=True):
+            for start in range(part.start, part.stop, _SLAB_ROWS):
+                slab = slice(start, min(start + _SLAB_ROWS, part.stop))
+                values = rows.dense[: layout.numeric_width, slab]
+                total[0] += values @ weights[slab]
+                total[1] += np.einsum("ij,ij,j->i", values, values, weights[slab])
+    moments = np.array(training_sums(list(sums), held_out))
+    first, second = (moments / moments[:, :1, :1]).swapaxes(0, 1)
+    widths = layout.widths[: len(layout.numerics)]
+    shifts = np.repeat([0.0, *(variable.shift for variable in layout.numerics)], [1, *widths])
+    _require_moderate(layout, second[0], shifts, widths)
+    variance = second - first**2
+    # What is left after cancellation, or lies in the values' last digits, is rounding.
+    variance[(variance <= 1e-13 * second) | (variance <= (1e-15 * (first + shifts)) ** 2)] = 0
+    counts = [part.stop - part.start if cases is None else cases[part].sum() for part in parts]
+    level_weights = {}
+    for index, codes in levels.items():
+        tables = [np.bincount(codes[part], weights[part], layout.widths[index]) for part in parts]
+        level_weights[index] = np.array(training_sums(tables, held_out))
+    covariances = {}
+    for index, variable in enumerate(layout.numerics):
+        if variable.is_smooth:
+            own = layout.span((index,))
+            varies = variance[0, own] > 0
+            covariance = _covariance(rows.dense[own], first[0, own], weights)
+            covariances[index] = covariance * np.outer(varies, varies)
+    totals = np.array(training_sums(counts, held_out), float)
+    return ColumnStatistics(totals, first, variance, level_weights, covariances)
+
+
+def _covariance(columns: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    total = np.zeros((len(mean), len(mean)))
+    for start in range(0, len(weights), _SLAB_ROWS):
+        slab = slice(start, start + _SLAB_ROWS)
+        centred = (columns[:, slab] - mean[:, None]) * np.sqrt(weights[slab])
+        total += centred @ centred.T
+    return total / weights.sum()
+
+
+def _require_moderate(
+    layout: Layout, second: np.ndarray, shifts: np.ndarray, widths: list[int]
+) -> None:
+    extreme = np.flatnonzero(~(second < 1e120) | (np.abs(shifts) > 1e60))
+    if extreme.size:
+        variable = layout.numerics[np.searchsorted(np.cumsum(widths), extreme[0])]
+        raise DataError(
+            f"{variable.label} has values beyond 1e60, too large to square and add up.",
+            variable.node.span,
+            "Change its units, or make missing any value that stands for 'unknown'.",
+        )

@@ -1,1 +1,0 @@
-"""Scoring several formulas on the same rows and the same splits."""

@@ -1,0 +1,1 @@
+"""Tables of any library, and their columns as numbers or labels."""

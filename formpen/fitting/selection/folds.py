@@ -1,0 +1,143 @@
+"""Dealing rows into folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# Up to this many, counted cases are dealt exactly as repeated rows would be.
+_CASES_DEALT_SINGLY = 5_000_000
+
+
+@dataclass
+class Partition:
+    """Rows sorted into parts at `edges`, of which the first `held_out` are each left out once.
+
+    A row that stands for several cases may be in several parts.
+    """
+
+    order: np.ndarray | None
+    cases: np.ndarray | None
+    edges: list[int]
+    held_out: int
+
+    @classmethod
+    def whole(cls, count: int, cases: np.ndarray | None) -> Partition:
+        return cls(None, cases, [0, count], 0)
+
+    @classmethod
+    def by_part(
+        cls, parts: np.ndarray, cases: np.ndarray | None, rows: np.ndarray | None = None
+    ) -> Partition:
+        """`parts` numbers the parts from 0, for each row or for each of `rows`."""
+        sizes = np.bincount(parts)
+        order = np.argsort(parts.astype(np.min_scalar_type(len(sizes))), kind="stable")
+        edges = [0, *np.cumsum(sizes[sizes > 0]).tolist()]
+        sorted_cases = None if cases is None else cases[order].astype(float)
+        return cls(order if rows is None else rows[order], sorted_cases, edges, len(edges) - 1)
+
+    def take[Values: (np.ndarray, np.ndarray | None)](self, values: Values) -> Values:
+        return values if values is None or self.order is None else values[self.order]
+
+    def within(self, positions: np.ndarray | None) -> np.ndarray | None:
+        """The order in a frame, given where the rows are in it."""
+        return self.order if positions is None else self.take(positions)
+
+    def only(self, part: int) -> Partition:
+        rows = slice(self.edges[part], self.edges[part + 1])
+        order = np.arange(rows.start, rows.stop) if self.order is None else self.order[rows]
+        return Partition(
+            order, None if self.cases is None else self.cases[rows], [0, len(order)], 0
+        )
+
+    def without(self, part: int) -> Partition:
+        """The other parts as one, in the rows' own order."""
+        assert self.order is not None
+        rows = slice(self.edges[part], self.edges[part + 1])
+        cases = None if self.cases is None else np.delete(self.cases, rows)
+        totals = np.bincount(np.delete(self.order, rows), cases)
+        order = np.flatnonzero(totals)
+        return Partition(order, None if cases is None else totals[order], [0, len(order)], 0)
+
+    def labels(self) -> np.ndarray:
+        """Each row's part, where no row is in two."""
+        parts = np.arange(len(self.edges) - 1, dtype=np.min_scalar_type(-len(self.edges)))
+        labels = np.empty(self.edges[-1], parts.dtype)
+        labels[self.order] = np.repeat(parts, np.diff(self.edges))
+        return labels
+
+
+@dataclass
+class FoldMemory:
+    """How rows were dealt, so that an updated fit with other rows can keep their folds."""
+
+    method: str
+    # For each repeat, the fold of each row of the frame, or -1.
+    labels: list[np.ndarray]
+
+
+@dataclass
+class Splitter:
+    """Deals rows, their cases or their clusters at random, evenly within each stratum."""
+
+    count: int
+    strata: np.ndarray | None
+    cases: np.ndarray | None
+    clusters: np.ndarray | None
+
+    @property
+    def units(self) -> int:
+        if self.clusters is not None:
+            return int(self.clusters.max()) + 1
+        return self.count if self.cases is None else int(self.cases.sum())
+
+    def draw(self, generator: np.random.Generator) -> Partition:
+        """As many rows, cases or clusters as there are, with replacement."""
+        cases = np.ones(self.count) if self.cases is None else self.cases
+        if self.clusters is not None:
+            times = np.bincount(
+                generator.integers(self.units, size=self.units), minlength=self.units
+            )
+            cases = cases * times[self.clusters]
+        else:
+            cases = generator.multinomial(self.units, cases / cases.sum()).astype(float)
+        order = np.flatnonzero(cases)
+        return Partition(order, cases[order], [0, len(order)], 0)
+
+    def deal(self, plan: int | float, generator: np.random.Generator) -> Partition:
+        """Into `plan` folds; or, if it is a share, into that share and the rest."""
+        if self.clusters is not None:
+            strata = None
+            if self.strata is not None:
+                strata = np.round(
+                    np.bincount(self.clusters, self.strata) / np.bincount(self.clusters)
+                )
+            parts = _deal(self.units, strata, plan, generator)
+            return Partition.by_part(parts[self.clusters], self.cases)
+        if self.cases is None:
+            return Partition.by_part(_deal(self.count, self.strata, plan, generator), None)
+        shares = np.full(plan, 1 / plan) if isinstance(plan, int) else np.array([plan, 1 - plan])
+        if self.units <= _CASES_DEALT_SINGLY:
+            rows = np.repeat(np.arange(self.count), self.cases.astype(int))
+            strata = None if self.strata is None else self.strata[rows]
+            dealt = rows * len(shares) + _deal(len(rows), strata, plan, generator)
+            cells, cases = np.unique(dealt, return_counts=True)
+        else:
+            table = generator.multinomial(self.cases.astype(np.int64), shares).ravel()
+            cells, cases = np.flatnonzero(table), table[table > 0]
+        return Partition.by_part(cells % len(shares), cases, cells // len(shares))
+
+
+def _deal(
+    count: int, strata: np.ndarray | None, plan: int | float, generator: np.random.Generator
+) -> np.ndarray:
+    order = generator.permutation(count)
+    if strata is not None:
+        order = order[np.argsort(strata.astype(np.uint16)[order], kind="stable")]
+    if isinstance(plan, int):
+        turns = np.tile(np.arange(plan, dtype=np.min_scalar_type(plan)), count // plan + 1)[:count]
+    else:
+        held = min(max(round(plan * count), 1), count - 1)
+        turns = np.diff((np.arange(count + 1) * held + count // 2) // count) == 0
+    parts = np.empty(count, np.min_scalar_type(max(int(plan), 1)))
+    parts[order] = turns
+    return parts

@@ -1,0 +1,65 @@
+"""Where the walk down the default grid ends: once nothing that is yet to enter could matter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from formpen.fitting.setup import Setup
+from formpen.model.curve import Curve
+from formpen.solver.held_back import holds_back_signal
+from formpen.solver.path import Path
+
+# Terms that were held back get a usual grid's range of λ in which to enter.
+_ENTERING = 1e-3
+# Below this share of the first loss, the residuals are rounding; or, with more columns than
+# rows, what the penalty leaves of a saturated fit.
+_EXACT, _SATURATED = 1e-13, 1e-6
+# A fit is still changing while a tenth of the grid lowers its loss by this share of the best's.
+_CHANGING = 0.01
+
+
+@dataclass
+class Ending:
+    setup: Setup
+    path: Path
+    # Below this λ, the curve must still fall steeply to lead on, and for classes it cannot.
+    floor: float
+    is_wide: bool
+
+    def is_reached(self, curve: Curve, losses: list[float], best: np.ndarray) -> bool:
+        """`losses` are those of the fits to all rows so far, and `best` is the best fit's θ."""
+        if self._leads_on(curve, losses):
+            return False
+        is_spent = losses[-1] <= (_SATURATED if self.is_wide else _EXACT) * losses[0]
+        if is_spent or not np.isfinite(curve.badness[-1]):
+            return True
+        # The best fit sets the scale. By that of later ones, which overfit, noise would look large.
+        deviance = 2 * losses[curve.best]
+        if not holds_back_signal(self.path, deviance, self._noise(deviance, best)):
+            return True
+        self.floor = min(self.floor, curve.lam[-1] * _ENTERING)
+        return False
+
+    def _leads_on(self, curve: Curve, losses: list[float]) -> bool:
+        """Whether the curve itself gives a reason to go on."""
+        size = self.setup.sample.spec.grid
+        if curve.has_turned_up(max(size // 5, 2)):
+            return False
+        if len(losses) < size:
+            return True
+        if losses[-1] <= _EXACT * losses[0]:
+            return False
+        steps = max(size // 10, 1)
+        if curve.lam[-1] <= self.floor * 1.001:
+            may_separate = bool(self.setup.problem.family.classes)
+            return not may_separate and curve.is_improving() and not curve.is_flat(steps)
+        is_changing = losses[-steps - 1] - losses[-1] > _CHANGING * losses[curve.best]
+        return curve.is_improving() or (is_changing and not curve.is_flat(steps))
+
+    def _noise(self, deviance: float, theta: np.ndarray) -> float:
+        """What a coefficient with no signal takes off the deviance, on average."""
+        problem, cases = self.setup.problem, self.setup.design.statistics.cases[0]
+        if problem.family.classes:
+            return float(problem.lane_weights[0] / cases)
+        used = np.count_nonzero(theta[problem.penalty.selects | ~problem.penalty.penalized])
+        return float(deviance / max(cases - used, cases / 2))

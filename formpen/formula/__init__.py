@@ -1,0 +1,1 @@
+"""A parsed formula, and what it asks for."""

@@ -1,0 +1,100 @@
+"""The ways to choose λ, as written after λ=."""
+
+from dataclasses import dataclass
+
+from formpen import limits
+from formpen.errors import FormulaError
+from formpen.families.metrics import METRICS
+from formpen.syntax import options, tree
+
+
+@dataclass
+class Fixed:
+    value: float
+
+
+@dataclass
+class Criterion:
+    name: str
+
+
+@dataclass
+class Validation:
+    rule: str = "min"
+    metric: str = "deviance"
+    seed: int = 0
+    by: tree.Name | None = None
+
+
+@dataclass
+class CrossValidation(Validation):
+    # A number of folds, "loo", or a column of fold labels.
+    folds: int | str | tree.Name = 10
+    repeats: int = 1
+
+
+@dataclass
+class Holdout(Validation):
+    # A share of the rows, or a column that is true in them.
+    rows: float | tree.Name = 0.25
+    refit: bool = True
+
+
+Rule = Fixed | Criterion | CrossValidation | Holdout
+
+
+def splitting_columns(rule: Rule) -> list[tree.Name]:
+    """The column of clusters, of fold labels or of validation rows, if the rule has one."""
+    return [value for value in vars(rule).values() if isinstance(value, tree.Name)]
+
+
+def fold_column(rule: Rule) -> tree.Name | None:
+    folds = rule.folds if isinstance(rule, CrossValidation) else None
+    return folds if isinstance(folds, tree.Name) else None
+
+
+def _folds(node: tree.Node) -> int | str | tree.Name:
+    if options.numeral(node):
+        return int(options.integer(2, 10**9)(node))
+    if isinstance(node, tree.Name) and not node.quoted and node.name == "loo":
+        return "loo"
+    return options.column(node)
+
+
+def _rows(node: tree.Node) -> float | tree.Name:
+    share = options.number("a share between 0 and 1, or a column", lambda value: 0 < value < 1)
+    return options.column(node) if isinstance(node, tree.Name | tree.String) else float(share(node))
+
+
+_VALIDATION = {
+    "rule": options.word("min", "1se"),
+    "metric": lambda node: options.word(*METRICS)(node),
+    "seed": options.integer(0, 2**53),
+    "by": options.column,
+}
+
+
+def read_rule(node: tree.Node) -> Rule:
+    text = node.name if isinstance(node, tree.Name) else getattr(node, "text", "")
+    call = node if isinstance(node, tree.Call) else tree.Call(text, span=node.span)
+    rule: CrossValidation | Holdout
+    given: float | str | tree.Name
+    if call.name == "cv":
+        readers = {"folds": _folds, **_VALIDATION, "repeats": options.integer(1, limits.REPEATS)}
+        rule = CrossValidation(**options.read_options(call, readers, "folds"))
+        given, repeated = rule.folds, rule.repeats > 1
+    elif call.name == "holdout":
+        readers = {"rows": _rows, **_VALIDATION, "refit": options.flag}
+        rule = Holdout(**options.read_options(call, readers, "rows"))
+        given, repeated = rule.rows, False
+    elif call.name in ("aic", "bic"):
+        options.read_options(call, {}, "nothing")
+        return Criterion(call.name)
+    else:
+        wanted = "a number from 0 up, cv, holdout, aic or bic"
+        return Fixed(options.number(wanted, lambda value: 0 <= value <= 1e150)(node))
+    if isinstance(given, tree.Name) and rule.by:
+        raise FormulaError(f"{given} already says which rows go together; drop by=.", rule.by.span)
+    if repeated and not isinstance(given, int):
+        raise FormulaError(f"folds={given} is the same each time; drop repeats=.", call.span)
+    return rule

@@ -1,0 +1,1 @@
+"""A fitted model without its rows: what predicts, and what is saved."""

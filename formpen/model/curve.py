@@ -1,0 +1,75 @@
+"""The held-out error along the grid, and the λ that it picks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+# In values of λ.
+_SOON = 20
+# Errors that differ by less than this share are as good as equal.
+_FLAT = 1e-3
+
+
+@dataclass
+class Curve:
+    lam: np.ndarray
+    mean: np.ndarray
+    se: np.ndarray
+    terms: np.ndarray
+    # What was measured and how, in words: "held-out deviance", "10-fold CV (seed 0)".
+    measure: str
+    method: str
+    maximized: bool = False
+    # The effective degrees of freedom, for an information criterion.
+    edf: np.ndarray | None = None
+
+    @property
+    def badness(self) -> np.ndarray:
+        return np.nan_to_num(-self.mean if self.maximized else self.mean, nan=np.inf, posinf=np.inf)
+
+    @property
+    def best(self) -> int:
+        """Ties, up to rounding, go to the larger λ."""
+        lowest = self.badness.min()
+        return int(np.argmax(self.badness <= lowest + 1e-10 * abs(lowest)))
+
+    @property
+    def within_one_se(self) -> int:
+        best = self.best
+        return int(np.argmax(self.badness <= self.badness[best] + np.nan_to_num(self.se[best])))
+
+    def has_turned_up(self, steps: int) -> bool:
+        """Whether the error has risen for `steps` values of λ, to clearly above its minimum."""
+        best, badness = self.best, self.badness
+        if not np.isfinite(badness[-1]):
+            return bool(np.isfinite(badness[best]))
+        rising = len(badness) - best > steps and (np.diff(badness[-steps - 1 :]) >= 0).all()
+        return bool(rising and badness[-1] > badness[best] + self.se[best])
+
+    def is_improving(self) -> bool:
+        """Whether the error falls, at a pace that would soon take it to a new minimum."""
+        last, before = self.badness[-1], self.badness[-2]
+        if not np.isfinite(last) or before - last <= 1e-6 * abs(last):
+            return False
+        return bool(last - _SOON * (before - last) < self.badness.min())
+
+    def is_flat(self, steps: int) -> bool:
+        recent = self.badness[-steps - 1 :]
+        return bool(np.ptp(recent) <= _FLAT * abs(recent[-1]))
+
+    def caveats(self) -> list[str]:
+        if (
+            self.edf is None
+            or self.best == 0
+            or np.isfinite(self.badness[self.best + 1 :][:1]).all()
+        ):
+            return []
+        return [
+            f"{self.method} still fell when half the degrees of freedom were used; "
+            "λ=cv is safer with so many columns."
+        ]
+
+    def table(self) -> pd.DataFrame:
+        columns = {"lam": self.lam, "mean": self.mean, "se": self.se, "terms": self.terms}
+        return pd.DataFrame(columns if self.edf is None else columns | {"df": self.edf})

@@ -1,0 +1,178 @@
+"""A fitted model: all that prediction and the summary need, and none of the training rows."""
+
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from formpen.coding import unseen
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.design import Design
+from formpen.coding.layout import Block
+from formpen.coding.new_rows import Support
+from formpen.coding.units import Effect, OriginalUnits
+from formpen.coding.variables import Smooth
+from formpen.families import Family
+from formpen.formula.formula import Formula
+from formpen.model.curve import Curve
+from formpen.syntax import tree
+
+
+@dataclass
+class Inference:
+    """For a fit with no penalty."""
+
+    # In original units, like the coefficients; 0 where the coding fixes one, and NaN where
+    # the rows leave it open.
+    std_errors: np.ndarray
+    threshold_errors: np.ndarray
+    residual_df: float
+    dispersion: float
+    # R, with dispersion · RᵀR the covariance of `Model.raw`; no rows where there are classes.
+    root: np.ndarray
+    # "model"; "quasi" where the errors are scaled for overdispersion; or "HC3".
+    kind: str
+
+
+@dataclass
+class Resampled:
+    """The spread of a fit over bootstrap samples. Most arrays are shaped like β."""
+
+    description: str
+    level: float
+    lower: np.ndarray
+    upper: np.ndarray
+    # How often each coefficient was not 0, and each level differed from the one before it.
+    selected: np.ndarray
+    step_selected: np.ndarray
+    # How often each of the effects had a term that was selected.
+    effect_selected: np.ndarray
+    # (2, cut-points) for an ordinal model.
+    threshold_range: np.ndarray
+    # For each smooth effect, by its start: (2, sets, points) of its curve on its grid.
+    bands: dict[int, np.ndarray]
+
+
+@dataclass
+class Model:
+    formula: Formula
+    response: tree.Node
+    design: Design
+    family: Family
+    # (sets, coded columns): a set for each class of a multinomial, and otherwise one.
+    theta: np.ndarray
+    # The coefficients of Z, a row for each linear predictor. Predicting from these, rather than
+    # from original units, keeps the digits of variables that are far from 0.
+    raw: np.ndarray
+    # None if the formula has no penalty.
+    lam: float | None
+    # What was minimized, in symbols.
+    objective: str
+    rows: int
+    # The rows that were left out: by cause, of which a row may have several, and in all.
+    dropped: dict[str, int]
+    dropped_rows: int
+    deviance: float
+    null_deviance: float
+    converged: bool
+    # Whether some unpenalized coefficient has no finite optimum.
+    separated: bool = False
+    notes: list[str] = field(default_factory=list)
+    is_weighted: bool = False
+    # The columns that hold weights or counts.
+    weighted_by: list[str] = field(default_factory=list)
+    curve: Curve | None = None
+    theta_path: np.ndarray | None = None
+    inference: Inference | None = None
+    thresholds: np.ndarray | None = None
+    # The α that α=cv chose.
+    alpha: float | None = None
+    # The positions of the terms whose levels the penalty merges.
+    fused: list[int] = field(default_factory=list)
+    # For an unpenalized refit, the λ that selected its terms.
+    refit_of: float | None = None
+    resampled: Resampled | None = None
+    # The weight in each cell of the unpenalized interactions that have an empty one.
+    cells: dict[Block, np.ndarray] = field(default_factory=dict)
+    # Coefficients of Z, whose product with a row is beyond ±1 if its prediction is not estimated.
+    open_directions: np.ndarray | None = None
+
+    @property
+    def cases(self) -> float:
+        return float(self.design.statistics.cases[0])
+
+    @functools.cached_property
+    def units(self) -> OriginalUnits:
+        return OriginalUnits(self.design)
+
+    @functools.cached_property
+    def beta(self) -> np.ndarray:
+        """(sets, names) coefficients in original units."""
+        return self.in_original_units(self.theta)
+
+    def in_original_units(self, theta: np.ndarray) -> np.ndarray:
+        beta = self.units.convert(theta)
+        if self.family.has_thresholds:
+            beta[..., 0] = 0  # It is, up to rounding: the cut-points stand in its place.
+        return beta
+
+    def curve_of(self, effect: Effect, x: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
+        """(sets, points) of a smooth main effect, relative to its average over the points."""
+        (variable,), layout = effect.variables, self.design.design_spec.layout
+        assert isinstance(variable, Smooth)
+        columns, own = (
+            variable.basis.evaluate(x),
+            (self.raw if raw is None else raw)[..., layout.span(effect.indices)],
+        )
+        return (
+            np.linalg.pinv(self.family.loadings.T)
+            @ own
+            @ (columns - columns.mean(axis=1, keepdims=True))
+        )
+
+    @functools.cached_property
+    def selected(self) -> list[CodedTerm]:
+        design_spec = self.design.design_spec
+        return [
+            design_spec.terms[i]
+            for i in np.flatnonzero(design_spec.selected(self.theta).any(axis=0)).tolist()
+        ]
+
+    @functools.cached_property
+    def implied(self) -> np.ndarray:
+        """Like β: the coefficients that are there only because an interaction is centred."""
+        terms, implied = self.design.design_spec.terms, np.zeros(self.beta.shape, bool)
+        highest = max((len(term.parts) for term in terms), default=0)
+        for order in range(1, highest):
+            own = np.zeros_like(self.theta)
+            for term in (term for term in terms if len(term.parts) == order):
+                own[:, term.columns] = self.theta[:, term.columns]
+            is_zero = self.in_original_units(own) == 0
+            for effect in (e for e in self.units.effects if len(e.variables) == order):
+                implied[:, effect.start : effect.stop] = is_zero[:, effect.start : effect.stop]
+        return implied & (self.beta != 0)
+
+    @functools.cached_property
+    def support(self) -> Support:
+        design_spec = self.design.design_spec
+        layout, terms = design_spec.layout, design_spec.terms
+        if self.lam or self.refit_of is not None:
+            kept = set(self.selected)
+            terms = [term for term in terms if term in kept or not term.penalized]
+        needed = {part.index for term in terms for part in term.parts}
+        if (directions := self.open_directions) is not None:
+            needed.update(
+                i for b in layout.starts if directions[:, layout.span(b)].any() for i in b
+            )
+        # Only a penalty says anything about a level that had no rows.
+        free = (term for term in terms if not self.is_penalized(term))
+        need_rows = {part.index for term in free for part in term.parts if part.contrast}
+        return Support(sorted(needed), need_rows, unseen.ordered_factors(terms), self.cells)
+
+    @property
+    def uses_t(self) -> bool:
+        """Whether tests allow for an estimated dispersion."""
+        return self.family.has_dispersion or bool(self.inference and self.inference.kind == "quasi")
+
+    def is_penalized(self, term: CodedTerm) -> bool:
+        return term.penalized and bool(self.lam)

@@ -1,0 +1,199 @@
+"""A model applied to new rows."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formpen.coding.new_rows import NewRows, read_new_rows
+from formpen.coding.offsets import total_offset
+from formpen.coding.response import Response
+from formpen.coding.units import Effect
+from formpen.coding.variables import Factor, Smooth
+from formpen.data.amounts import read_amounts
+from formpen.data.columns import read_numbers
+from formpen.data.frame import Frame
+from formpen.errors import DataError, FormpenError, FormpenWarning
+from formpen.families.metrics import likeliest, metric_for
+from formpen.model.model import Model
+from formpen.text.display import printable
+from formpen.text.phrases import counted, listing
+
+_ROOTS_AT_ONCE = 8
+
+
+def read_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> tuple[NewRows, Any]:
+    """The frame's Z and its offset, which is 0 if there is none."""
+    design_spec = model.design.design_spec
+    new = read_new_rows(design_spec.layout, frame, unseen, model.support, strict)
+    if model.open_directions is not None:
+        is_open = (np.abs(new.times(model.open_directions)) > 1).any(axis=0) & ~new.averaged
+        if unseen == "error" and is_open.any():
+            raise DataError(
+                f"the training rows say nothing about {frame.name_rows(np.flatnonzero(is_open))}: "
+                "variables that were aliased there go together otherwise here.",
+                hint='Penalize them, or remove one that the summary names. unseen="nan" leaves '
+                'such rows out, and unseen="average" takes the dropped columns as 0.',
+            )
+        new.averaged |= is_open
+        new.unusable |= is_open & (unseen == "nan")
+    offsets = [(node, read_numbers(frame, node)) for node in design_spec.offsets]
+    if not strict:
+        offsets = [(node, np.where(np.isinf(values), np.nan, values)) for node, values in offsets]
+    offset = total_offset(frame, offsets, None, model.family)
+    return new, 0.0 if offset is None else offset
+
+
+def linear_predictors(model: Model, frame: Frame, unseen: str, strict: bool = True) -> np.ndarray:
+    new, offset = read_rows(model, frame, unseen, strict)
+    eta = new.times(model.raw)
+    eta += offset
+    return eta
+
+
+def from_predictors(model: Model, eta: np.ndarray, kind: str, index: pd.Index) -> Any:
+    family = model.family
+    if kind == "class":
+        if not family.classes:
+            raise FormpenError(f'type="class" needs classes, not a {family.name} response.')
+        labels = pd.Series(family.classes).take(likeliest(family, np.nan_to_num(eta)[None])[0])
+        known = ~np.isnan(eta[0])
+        return (labels if known.all() else labels.where(known)).set_axis(index)
+    if kind == "link":
+        return as_table(
+            model, eta if model.thresholds is None else model.thresholds[0] - eta[:1], index
+        )
+    with np.errstate(over="ignore"):
+        return as_table(model, family.mean(eta[None])[0], index)
+
+
+def intervals(
+    model: Model, frame: Frame, kind: str, unseen: str, strict: bool, interval: str, level: float
+) -> pd.DataFrame:
+    """Wald intervals on the link scale, carried to the response scale."""
+    family, inference = model.family, model.inference
+    if inference is None:
+        cause = "a penalty" if model.lam else "a constraint that binds"
+        hint = "Use fit.bootstrap() for the spread of its estimates."
+        raise FormpenError(f"a fit with {cause} has no intervals: they would be wrong.", hint=hint)
+    if family.by_class:
+        raise FormpenError(f"there are no intervals for a {family.name} response.")
+    if kind not in ("response", "link"):
+        raise FormpenError('intervals are for type="response" or "link".')
+    if interval == "prediction" and not family.quadratic:
+        raise FormpenError(
+            "prediction intervals need a Gaussian response.", hint='Use interval="confidence".'
+        )
+    from scipy import special
+
+    new, offset = read_rows(model, frame, unseen, strict)
+    eta, variance = new.times(model.raw)[0] + offset, np.zeros(len(frame))
+    for start in range(0, len(inference.root), _ROOTS_AT_ONCE):
+        variance += (new.times(inference.root[start : start + _ROOTS_AT_ONCE]) ** 2).sum(axis=0)
+    if interval == "prediction":
+        if model.is_weighted and model.weighted_by[:1] not in (
+            [name] for name in frame.names if name
+        ):
+            raise DataError(
+                "a weighted fit's prediction interval depends on each new row's weight.",
+                hint="Fit with weights= naming a column, and give the new rows that column.",
+            )
+        weights = _weights(model, frame, model.weighted_by[:1])
+        variance += np.divide(1, weights, out=np.full(len(frame), np.inf), where=weights != 0)
+    variance[new.averaged] = np.nan  # Nothing was estimated there, so nothing bounds the error.
+    upper = (1 + level) / 2
+    multiple = (
+        special.stdtrit(inference.residual_df, upper) if model.uses_t else special.ndtri(upper)
+    )
+    values = eta + np.array([[0], [-1], [1]]) * multiple * np.sqrt(variance * inference.dispersion)
+    values[0] = eta
+    with np.errstate(over="ignore"):
+        values = values if kind == "link" else family.mean(values)
+    return pd.DataFrame(values.T, frame.index, ["fit", "lower", "upper"])
+
+
+def as_table(model: Model, values: np.ndarray, index: pd.Index) -> Any:
+    """A Series; or with several rows of values, a DataFrame with a column for each class."""
+    if len(values) > 1:
+        return pd.DataFrame(values.T, index, model.family.classes)
+    return pd.Series(values[0], index=index, copy=False)
+
+
+def term_contributions(model: Model, frame: Frame, unseen: str, strict: bool) -> pd.DataFrame:
+    """Each term's `coef` times its raw values; with the intercept and offset they make the link."""
+    design_spec, effects = model.design.design_spec, model.units.effects
+    new, offset = read_rows(model, frame, unseen, strict)
+    places = {label: k for k, label in enumerate(dict.fromkeys(e.label for e in effects))}
+    values = np.zeros((len(model.beta), len(places) + bool(design_spec.offsets), len(frame)))
+    for effect in effects:
+        if (beta := model.beta[:, effect.start : effect.stop]).any():
+            values[:, places[effect.label]] += _contribution(effect, beta, new)
+    values[:, len(places) :] = offset * model.family.offset_sign
+    values[..., new.unusable] = np.nan
+    columns = by_class(model, [*places, *["offset"] * bool(design_spec.offsets)])
+    return pd.DataFrame(values.reshape(len(columns), -1).T, frame.index, columns)
+
+
+def _contribution(effect: Effect, beta: np.ndarray, new: NewRows) -> np.ndarray:
+    """(sets, rows) from an effect's (sets, names) coefficients."""
+    positions = [new.positions[index] for index in effect.indices]
+    table = beta.reshape(len(beta), *(variable.width for variable in effect.variables))
+    table = table.transpose(0, *np.argsort(positions) + 1).reshape(len(beta), -1)
+    block, layout = tuple(sorted(positions)), new.layout
+    levels = (new.levels(i) for i in block if isinstance(layout.variables[i], Factor))
+    table = new.filled(table, block)
+    cells: tuple[Any, ...] = (..., *levels)
+    table = table[cells] if len(cells) > 1 else table[..., None]
+    for i in block:
+        if not isinstance(variable := layout.variables[i], Factor):
+            columns = new.rows.dense[layout.span((i,))] + variable.shift
+            if isinstance(variable, Smooth):
+                listed = variable.basis.original()
+                columns = np.linalg.solve(listed[1:].T, columns - listed[:1].T)
+            table = np.einsum("sj...n,jn->s...n", table, columns)
+    return table
+
+
+def by_class(model: Model, names: list[str]) -> pd.Index:
+    """Column labels for each set of coefficients in turn: (class, name) for a multinomial."""
+    if len(model.theta) == 1:
+        return pd.Index(names)
+    return pd.MultiIndex.from_product([model.family.classes, names], names=["class", None])
+
+
+def _weights(model: Model, frame: Frame, columns: list[str]) -> np.ndarray:
+    """The product of those of the columns that the frame has."""
+    present = (
+        read_amounts(frame, name, "weights") for name in columns if name and name in frame.names
+    )
+    return functools.reduce(np.multiply, present, np.ones(len(frame)))  # type: ignore[arg-type]
+
+
+def score(model: Model, frame: Frame, metric: str, unseen: str) -> float:
+    family = model.family
+    measure = metric_for(metric, family)
+    response = Response(frame, model.response, family)
+    eta, weights = (
+        linear_predictors(model, frame, unseen),
+        _weights(model, frame, model.weighted_by),
+    )
+    causes = dict(response.gaps()) | {
+        "no prediction": np.isnan(eta[0]),
+        "weight missing": np.isnan(weights),
+    }
+    skipped = np.any([*causes.values()], axis=0)
+    keep = ~skipped & (weights > 0)
+    weights = weights if response.trials is None else weights * response.trials
+    if not keep.any():
+        raise DataError("no row has the response and all the variables, so none can be scored.")
+    if skipped.any():
+        why = listing(f"{cause} in {rows.sum():,}" for cause, rows in causes.items() if rows.any())
+        message = (
+            f"the score leaves out {counted(int(skipped.sum()), 'row')} of {len(frame):,}: {why}."
+        )
+        warnings.warn(printable(message), FormpenWarning, stacklevel=3)
+    y = response.values(family, keep)
+    with np.errstate(over="ignore"):
+        return float(measure.measure(family, eta[None][:, :, keep], y, weights[keep])[0])

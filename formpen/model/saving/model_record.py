@@ -1,0 +1,187 @@
+"""A model as JSON values, and back."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from formpen import limits
+from formpen.coding.design import Design
+from formpen.data import levels
+from formpen.families import FAMILIES
+from formpen.formula.formula import read
+from formpen.model.curve import Curve
+from formpen.model.model import Inference, Model
+from formpen.model.saving import design_record, fields
+from formpen.model.saving.fields import checked, from_numbers, to_number, to_numbers, to_texts
+
+
+def record_of(model: Model) -> dict[str, Any]:
+    beta = model.beta[0] if len(model.beta) == 1 else model.beta.T
+    return {
+        "formula": str(model.formula),
+        "family": model.family.name,
+        "classes": fields.from_labels(list(map(levels.label_of, model.family.classes))),
+        "lambda": model.lam,
+        "objective": model.objective,
+        # For readers of the file; loading works from what follows.
+        "coefficients": dict(zip(model.units.names, from_numbers(beta), strict=True)),
+        "rows": model.rows,
+        "dropped": [list(cause) for cause in model.dropped.items()],
+        "dropped_rows": model.dropped_rows,
+        "is_weighted": model.is_weighted,
+        "weighted_by": model.weighted_by,
+        "deviance": from_numbers(model.deviance),
+        "null_deviance": from_numbers(model.null_deviance),
+        "converged": model.converged,
+        "separated": model.separated,
+        "notes": model.notes,
+        **design_record.record_of(model.design),
+        "theta": from_numbers(model.theta),
+        "shifted_coefficients": _raw_record(model.raw, model.design),
+        "thresholds": None if model.thresholds is None else from_numbers(model.thresholds),
+        "alpha": model.alpha,
+        "fused": model.fused,
+        "refit_of": model.refit_of,
+        "cells": [[list(block), from_numbers(table)] for block, table in model.cells.items()],
+        "open_directions": None
+        if model.open_directions is None
+        else [len(model.open_directions), _raw_record(model.open_directions, model.design)],
+        "inference": model.inference and _inference_record(model.inference, model.design),
+        "tuning": _tuning_record(model),
+    }
+
+
+def model_from(record: dict[str, Any]) -> Model:
+    formula, design = read(checked(record["formula"], str)), design_record.design_from(record)
+    spec = formula.specify(checked(record["family"], str))
+    classes = list(map(levels.value_of, fields.to_labels(record["classes"])))
+    family = FAMILIES[record["family"]](spec.family_settings, classes)
+    if spec.response is None or not family.suits_classes or len(classes) > limits.CLASSES:
+        raise ValueError("its response does not suit its family")
+    model = Model(
+        formula,
+        spec.response,
+        design,
+        family,
+        to_numbers(record["theta"], len(family.loadings), design.design_spec.width),
+        _raw_from(record["shifted_coefficients"], design, family.predictors),
+        None if record["lambda"] is None else to_number(record["lambda"]),
+        checked(record["objective"], str),
+        rows=checked(record["rows"], int),
+        dropped={checked(cause, str): checked(count, int) for cause, count in record["dropped"]},
+        dropped_rows=checked(record["dropped_rows"], int),
+        cells=dict(_cells_from(i, table, design) for i, table in checked(record["cells"], list)),
+        deviance=to_number(record["deviance"], finite=False),
+        null_deviance=to_number(record["null_deviance"], finite=False),
+        converged=checked(record["converged"], bool),
+        separated=checked(record["separated"], bool),
+        notes=to_texts(record["notes"]),
+        is_weighted=checked(record["is_weighted"], bool),
+        weighted_by=to_texts(record["weighted_by"]),
+        thresholds=to_numbers(record["thresholds"], family.predictors)
+        if family.has_thresholds
+        else None,
+        alpha=None if record["alpha"] is None else to_number(record["alpha"]),
+        fused=[
+            fields.to_position(i, len(design.design_spec.terms))
+            for i in checked(record["fused"], list)
+        ],
+        refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
+    )
+    if record["open_directions"] is not None:
+        count, directions = record["open_directions"]
+        model.open_directions = _raw_from(directions, design, checked(count, int))
+    if record["inference"] is not None:
+        model.inference = _inference_from(record["inference"], model)
+    if record["tuning"] is not None:
+        model.curve, model.theta_path = _tuning_from(record["tuning"], model.theta.shape)
+    return model
+
+
+def _raw_record(raw: np.ndarray, design: Design) -> list[Any]:
+    """By product of variables, so that the file does not depend on how Z is laid out."""
+    layout, nonzero = design.design_spec.layout, np.count_nonzero(raw, axis=0).tolist()
+    return [
+        [list(block), from_numbers(raw[:, span])]
+        for block in layout.starts
+        if any(nonzero[span := layout.span(block)])
+    ]
+
+
+def _raw_from(record: Any, design: Design, predictors: int) -> np.ndarray:
+    layout = design.design_spec.layout
+    if predictors * layout.width > limits.CELLS / 10:
+        raise ValueError("it has too many coefficients")
+    raw = np.zeros((predictors, layout.width))
+    for indices, values in checked(record, list):
+        block = tuple(checked(index, int) for index in indices)
+        raw[:, layout.span(block)] = to_numbers(values, predictors, layout.size(block))
+    return raw
+
+
+def _cells_from(indices: Any, weights: Any, design: Design) -> tuple[tuple[int, ...], np.ndarray]:
+    layout = design.design_spec.layout
+    block = tuple(fields.to_position(index, len(layout.variables)) for index in indices)
+    table = to_numbers(weights, *(layout.widths[i] for i in block))
+    if len(block) < 2 or min(block) < len(layout.numerics) or table.min() < 0 or not table.any():
+        raise ValueError("its cells are not those of crossed factors")
+    return block, table
+
+
+def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
+    numbers = ("std_errors", "threshold_errors", "residual_df", "dispersion")
+    return {name: from_numbers(getattr(inference, name)) for name in numbers} | {
+        "kind": inference.kind,
+        "rank": len(inference.root),
+        "covariance_root": _raw_record(inference.root, design),
+    }
+
+
+def _inference_from(record: Any, model: Model) -> Inference:
+    cuts = model.family.predictors * model.family.has_thresholds
+    rank = fields.to_position(record["rank"], model.theta.size + 1)
+    return Inference(
+        to_numbers(record["std_errors"], *model.beta.shape, finite=False),
+        to_numbers(record["threshold_errors"], cuts, finite=False),
+        to_number(record["residual_df"]),
+        to_number(record["dispersion"], finite=False),
+        _raw_from(record["covariance_root"], model.design, rank),
+        checked(record["kind"], str),
+    )
+
+
+def _tuning_record(model: Model) -> dict[str, Any] | None:
+    curve, path = model.curve, model.theta_path
+    if curve is None or path is None:
+        return None
+    path = path.reshape(len(path), -1)
+    used = np.flatnonzero(path.any(axis=0))
+    return {
+        **{name: getattr(curve, name) for name in ("measure", "method", "maximized")},
+        **{name: from_numbers(getattr(curve, name)) for name in ("lam", "mean", "se")},
+        "terms": curve.terms.tolist(),
+        "df": None if curve.edf is None else from_numbers(curve.edf),
+        "path_columns": used.tolist(),
+        "path": from_numbers(path[:, used]),
+    }
+
+
+def _tuning_from(record: Any, shape: tuple[int, ...]) -> tuple[Curve, np.ndarray]:
+    lam, width = to_numbers(record["lam"], -1), math.prod(shape)
+    if not (lam >= 0).all() or not 0 < len(lam) * width <= limits.CELLS:
+        raise ValueError("its path of λ is empty, too large or not positive")
+    curve = Curve(
+        lam,
+        to_numbers(record["mean"], len(lam), finite=False),
+        to_numbers(record["se"], len(lam), finite=False),
+        to_numbers(record["terms"], len(lam)).astype(int),
+        checked(record["measure"], str),
+        checked(record["method"], str),
+        checked(record["maximized"], bool),
+        None if record["df"] is None else to_numbers(record["df"], len(lam)),
+    )
+    used = [fields.to_position(column, width) for column in checked(record["path_columns"], list)]
+    path = np.zeros((len(lam), width))
+    path[:, used] = to_numbers(record["path"], len(lam), len(used))
+    return curve, path.reshape(-1, *shape)

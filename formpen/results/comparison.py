@@ -1,0 +1,63 @@
+"""`Comparison`: the scores, and their ranked table."""
+
+from typing import Any
+
+import pandas as pd
+
+from formpen.results.report import html, text
+from formpen.results.report.figures import number
+from formpen.results.report.lines import Line
+from formpen.text.display import display_width
+
+_COLUMNS = ["Deviance", "Error rate", "RMSE", "Difference", "SD", "Terms"]
+_FOOTER = (
+    "Means over the splits, with λ chosen inside each training part. Difference is the deviance "
+    "minus the best formula's on the same split, with its SD across splits."
+)
+
+
+class Comparison:
+    """`scores` has a row for each split and formula; `table` has one for each formula, ranked."""
+
+    def __init__(self, scores: pd.DataFrame, heading: str, notes: list[str]) -> None:
+        self.scores, self.notes, self._heading = scores, notes, heading
+        means = scores.drop(columns=["split", "lam"]).groupby("name", sort=False).mean()
+        self.table = means.sort_values("deviance", kind="stable")
+        by_split = scores.pivot(index="split", columns="name", values="deviance")
+        differences = by_split.sub(by_split[self.table.index[0]], axis=0)
+        self.table.insert(2, "difference", differences.mean())
+        self.table.insert(3, "difference_sd", differences.std())
+
+    def plot(self, ax: Any = None) -> Any:
+        """The spread of each formula's scores; returns the figure."""
+        from formpen.results.report.plots import plot_comparison
+
+        return plot_comparison(self.scores, list(self.table.index), ax=ax)
+
+    def __repr__(self) -> str:
+        lines = []
+        for line in self._lines():
+            # A name too long for its row gets rows of its own, since formulas differ anywhere.
+            *above, label = (
+                text.wrap(line.label) if display_width(line.label) > 40 else [line.label]
+            )
+            if display_width(label) > 40:
+                above, label = [*above, label], ""
+            lines += [*map(Line, above), Line(label, line.cells)]
+        return text.page([self._heading], [], [_FOOTER, *self.notes], text.table(_COLUMNS, lines))
+
+    def _repr_html_(self) -> str:
+        return html.page([self._heading], [], [_FOOTER, *self.notes], [(_COLUMNS, self._lines())])
+
+    def _lines(self) -> list[Line]:
+        lines = []
+        for rank, (name, row) in enumerate(self.table.iterrows()):
+            cells = {"Deviance": number(row["deviance"], 5), "Terms": f"{row['terms']:,.1f}"}
+            if "error" in row:
+                cells["Error rate"] = f"{row['error']:.1%}"
+            else:
+                cells["RMSE"] = number(row["rmse"], 5)
+            cells["Difference"] = f"+{number(row['difference'], 3)}" if rank else "best"
+            cells["SD"] = number(row["difference_sd"], 2) if rank else ""
+            lines.append(Line(name, cells))
+        return lines

@@ -1,0 +1,332 @@
+"""`Fit`: what users hold."""
+
+import functools
+import numbers
+import os
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formpen.coding.design import Design
+from formpen.coding.new_rows import UNSEEN_CHOICES
+from formpen.data.frame import Frame
+from formpen.errors import FormpenError, FormpenWarning
+from formpen.fitting.choosing_rows import observe_fit
+from formpen.fitting.request import Request
+from formpen.formula.formula import Formula, read
+from formpen.formula.updating import updated
+from formpen.model import prediction
+from formpen.model.curve import Curve
+from formpen.model.model import Model
+from formpen.model.saving.files import read_model, write_model
+from formpen.results.report import remarks
+from formpen.results.report.equation import Equation, equation
+from formpen.results.report.summary import Summary
+from formpen.results.report.table import coefficient_table, threshold_names
+
+if TYPE_CHECKING:
+    from formpen.fitting.training import Training
+    from formpen.results.bootstrap import Bootstrap
+
+_TYPES = ("response", "link", "class", "terms")
+
+
+class Fit:
+    """A fitted model. Printing it shows the summary, in original units."""
+
+    def __init__(self, model: Model, training: Training | None) -> None:
+        self._model, self._training = model, training
+
+    @classmethod
+    def of(cls, formula: Formula, request: Request) -> Fit:
+        sample = observe_fit(formula, request)
+        # Imported only now, so that a mistake in the call is reported without waiting for numba.
+        from formpen.fitting.training import Training
+
+        training = Training(formula, request, sample)
+        return cls(_warned(training.fit(), 4), training)
+
+    @property
+    def formula(self) -> Formula:
+        return self._model.formula
+
+    @property
+    def family(self) -> str:
+        return self._model.family.name
+
+    @property
+    def design(self) -> Design:
+        return self._model.design
+
+    @property
+    def coef(self) -> Any:
+        """Coefficients in original units, with a row for every level."""
+        return prediction.as_table(
+            self._model, self._model.beta.copy(), pd.Index(self._model.units.names)
+        )
+
+    @property
+    def theta(self) -> Any:
+        """The coded coefficients that the penalty saw."""
+        return prediction.as_table(
+            self._model, self._model.theta.copy(), pd.Index(self.design.columns)
+        )
+
+    @property
+    def thresholds(self) -> pd.Series | None:
+        """An ordinal model's cut-points ζ: P(y ≤ class) is the logistic of ζ minus the link."""
+        cuts = self._model.thresholds
+        return None if cuts is None else pd.Series(cuts, threshold_names(self._model), copy=True)
+
+    @property
+    def alpha(self) -> float | None:
+        """The α that α=cv chose."""
+        return self._model.alpha
+
+    @property
+    def lam(self) -> float:
+        """λ; 0 with no penalty."""
+        return self._model.lam or 0.0
+
+    @property
+    def lam_min(self) -> float | None:
+        curve = self._model.curve
+        return float(curve.lam[curve.best]) if curve else None
+
+    @property
+    def lam_1se(self) -> float | None:
+        curve = self._model.curve
+        return float(curve.lam[curve.within_one_se]) if curve else None
+
+    @property
+    def cv(self) -> pd.DataFrame | None:
+        """The held-out error at each λ; None unless λ was chosen."""
+        return self._model.curve.table() if self._model.curve else None
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """Coefficients in original units, a row for each λ that was fitted."""
+        lams, thetas = self._path()
+        beta = self._model.in_original_units(thetas).reshape(len(lams), -1)
+        return pd.DataFrame(beta, lams, prediction.by_class(self._model, self._model.units.names))
+
+    @property
+    def theta_path(self) -> pd.DataFrame:
+        """Coded coefficients, a row for each λ that was fitted."""
+        lams, thetas = self._path()
+        return pd.DataFrame(
+            thetas.reshape(len(lams), -1),
+            lams,
+            prediction.by_class(self._model, self.design.columns),
+            copy=True,
+        )
+
+    @property
+    def selected(self) -> list[str]:
+        """The terms that have an effect."""
+        return list(dict.fromkeys(term.label for term in self._model.selected))
+
+    @property
+    def notes(self) -> list[str]:
+        return remarks.notes(self._model)
+
+    @property
+    def n_obs(self) -> int:
+        """The rows that were fitted; with `counts`, their cases."""
+        return int(self._model.cases)
+
+    @property
+    def deviance(self) -> float:
+        return self._model.deviance
+
+    @property
+    def converged(self) -> bool:
+        return self._model.converged
+
+    @property
+    def residuals(self) -> Any:
+        """The response minus its fitted mean, for each input row; NaN in those left out."""
+        training, model = self._data("residuals"), self._model
+        means = model.family.mean(training.linear_predictors(model)[None])[0]
+        observed = model.family.observed(training.response())
+        return prediction.as_table(model, observed - means, training.sample.frame.index)
+
+    @functools.cached_property
+    def held_out(self) -> Any:
+        """Each row's prediction, at this λ, by the fit that left it out."""
+        training = self._data("held_out")
+        if self._curve("held_out").edf is not None:
+            raise FormpenError("held_out needs a λ chosen by validation, as in lasso(λ=cv).")
+        means = training.held_out_means(self.lam)
+        return prediction.as_table(self._model, means, training.sample.frame.index)
+
+    def at(self, lam: float | str) -> Fit:
+        """The exact fit at another λ: a number, "min" or "1se"."""
+        training = self._data("at()")
+        if self._model.lam is None:
+            raise FormpenError("this fit has no penalty, so it has no λ.")
+        if isinstance(lam, str) and lam in ("min", "1se"):
+            curve = self._curve(f"at({lam!r})")
+            lam = float(curve.lam[curve.best if lam == "min" else curve.within_one_se])
+        if not isinstance(lam, numbers.Real) or not 0 <= float(lam) <= 1e150:
+            raise FormpenError(f'λ must be a number from 0 up, "min" or "1se", not {lam!r}.')
+        return Fit(_warned(training.at(float(lam)), 3), training)
+
+    def update(self, formula: str | Formula, params: Mapping[str, object] | None = None) -> Fit:
+        """Another fit on the same data and folds; a dot stands for that part of this formula."""
+        request = self._data("update()").request_again()
+        changed = updated(self.formula, read(formula).filled(params))
+        if changed.response != self.formula.response and changed.specify().family:
+            request.family = None
+        return Fit.of(changed, request)
+
+    def refit(self) -> Fit:
+        """The unpenalized fit on the selected terms, with merged levels kept merged."""
+        training = self._data("refit()")
+        if not self._model.lam:
+            raise FormpenError("this fit has no penalty, so there is nothing to refit.")
+        return Fit(_warned(training.refit(self._model), 3), training)
+
+    def bootstrap(
+        self,
+        n: int = 200,
+        *,
+        by: str | None = None,
+        seed: int = 0,
+        level: float = 0.95,
+        progress: bool | None = None,
+    ) -> Bootstrap:
+        """How the fit at this λ varies over `n` resamples of the rows, or of the clusters `by`."""
+        training = self._data("bootstrap()")
+        from formpen.results.bootstrap import bootstrap
+
+        return bootstrap(training, self._model, n, by, seed, _level(level), progress)
+
+    def predict(
+        self,
+        data: Any = None,
+        type: str = "response",
+        unseen: str = "error",
+        interval: str | None = None,
+        level: float = 0.95,
+    ) -> Any:
+        """A value for each row of `data`, or of the training data; NaN where an input is missing.
+
+        type: "response", "link", "class", or "terms" for each term's `coef` times its values.
+        unseen: what a new level gets: "error", "nan", or "average" for the mean effect.
+        interval: "confidence" or "prediction" at `level`, for a fit with no penalty.
+        """
+        _choose("type", type, _TYPES)
+        _choose("unseen", unseen, UNSEEN_CHOICES)
+        model, strict = self._model, data is not None
+        frame = Frame(data) if strict else self._data("predict() without data").sample.frame
+        if not strict and unseen == "error":
+            unseen = "nan"
+        if interval is not None:
+            _choose("interval", interval, ("confidence", "prediction"))
+            return prediction.intervals(model, frame, type, unseen, strict, interval, _level(level))
+        if type == "terms":
+            return prediction.term_contributions(model, frame, unseen, strict)
+        if strict:
+            eta = prediction.linear_predictors(model, frame, unseen)
+        else:
+            eta = self._data("predict() without data").linear_predictors(model)
+            if np.isnan(eta).any():
+                others = prediction.linear_predictors(model, frame, unseen, strict=False)
+                eta = np.where(np.isnan(eta), others, eta)
+        return prediction.from_predictors(model, eta, type, frame.index)
+
+    def score(self, data: Any, metric: str = "deviance", unseen: str = "error") -> float:
+        """The mean deviance, or another metric, on these rows."""
+        _choose("unseen", unseen, UNSEEN_CHOICES)
+        return prediction.score(self._model, Frame(data), metric, unseen)
+
+    def summary(self, full: bool = False) -> Summary:
+        """The summary; `full` shows every term and level, however many."""
+        return Summary(self._model, full)
+
+    def table(self) -> pd.DataFrame:
+        """The coefficients as a tidy table, with tests where there is no penalty."""
+        return coefficient_table(self._model)
+
+    def equation(self, digits: int | None = None) -> Equation:
+        """The fitted equation in original units: text, which a notebook shows typeset."""
+        if digits is not None and not (isinstance(digits, numbers.Integral) and 1 <= digits <= 17):
+            raise FormpenError(f"digits must be from 1 to 17, not {digits!r}.")
+        return equation(self._model, digits)
+
+    def plot(
+        self, kind: str = "effects", *, ax: Any = None, term: str | None = None, x: str = "lambda"
+    ) -> Any:
+        """Draws "effects", "cv", "path", "importance" or "residuals"; returns the figure.
+
+        term: one term alone. x: "lambda" or "shrinkage", for plots along the path.
+        """
+        from formpen.results.report.plots import plot
+
+        return plot(self._model, kind, ax=ax, term=term, x=x, residuals=self._fitted_and_residuals)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model as JSON, without the training rows; `formpen.load` reads it."""
+        write_model(self._model, _path("save", path))
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _fitted_and_residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        residuals = self.residuals.to_numpy().ravel()
+        fitted = self.predict().to_numpy().ravel()
+        return fitted[~np.isnan(residuals)], residuals[~np.isnan(residuals)]
+
+    def _data(self, purpose: str) -> Training:
+        if self._training is None:
+            raise FormpenError(
+                f"{purpose} needs the training data, which a saved model does not hold.",
+                hint="Fit the formula again: formpen.fit(fit.formula, data).",
+            )
+        return self._training
+
+    def _curve(self, purpose: str) -> Curve:
+        if self._model.curve is None:
+            raise FormpenError(f"{purpose} needs a λ that was chosen, as in lasso(λ=cv).")
+        return self._model.curve
+
+    def _path(self) -> tuple[pd.Index, np.ndarray]:
+        model = self._model
+        if model.curve is None or model.theta_path is None:
+            return pd.Index([self.lam], name="lam"), model.theta[None]
+        return pd.Index(model.curve.lam, name="lam"), model.theta_path
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """A model that `Fit.save` wrote. It predicts and prints as the original does."""
+    return Fit(read_model(_path("load", path), lambda model: str(Summary(model, full=False))), None)
+
+
+def _path(purpose: str, path: object) -> str | os.PathLike[str]:
+    if not isinstance(path, str | os.PathLike):
+        raise FormpenError(f"{purpose} takes the path of a file, not {path!r:.40}.")
+    return path
+
+
+def _warned(model: Model, depth: int) -> Model:
+    if not model.converged:
+        warnings.warn(model.notes[-1], FormpenWarning, stacklevel=depth)
+    return model
+
+
+def _level(level: float) -> float:
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise FormpenError(f"level must be a share such as 0.95, not {level!r}.")
+    return float(level)
+
+
+def _choose(option: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise FormpenError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")

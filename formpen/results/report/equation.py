@@ -1,0 +1,126 @@
+"""The fitted equation in original units, as text and as LaTeX."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from formpen.coding.variables import Factor, Numeric, Smooth
+from formpen.model.model import Model
+from formpen.results.report.text import WIDTH
+from formpen.text.display import display_width, printable
+
+_MOST_TYPESET = 120
+_LATEX = {char: f"\\{char}" for char in "#$%&_{} "} | {
+    "\\": r"\backslash ",
+    "^": r"\hat{\ }",
+    "~": r"\sim ",
+}
+
+# A coefficient, and the names that it multiplies.
+_Summand = tuple[float, tuple[str, ...]]
+
+
+class Equation(str):
+    """Text, which a notebook shows typeset."""
+
+    latex: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_latex_(self) -> str:
+        return self.latex
+
+
+def equation(model: Model, digits: int | None) -> Equation:
+    digits = digits or _enough_digits(model)
+    lines, typeset = [], []
+    for left, beta in zip(model.family.left_sides(str(model.response)), model.beta, strict=True):
+        summands = list(_summands(model, beta)) or [(0.0, ())]
+        pieces = [_written(summand, i == 0, digits, False) for i, summand in enumerate(summands)]
+        lines += _wrapped(f"{printable(left)} =", pieces)
+        pieces = [_written(s, i == 0, digits, True) for i, s in enumerate(summands[:_MOST_TYPESET])]
+        pieces += [r"+ \cdots"] * (len(summands) > _MOST_TYPESET)
+        rows = (" ".join(pieces[i : i + 3]) for i in range(0, len(pieces), 3))
+        typeset.append(f"{_upright(left)} = {{}} & " + r" \\ & ".join(rows))
+    if model.family.by_class:
+        lines += _class_probabilities(model, digits)
+        typeset += [f"& {_upright(line)}" for line in _class_probabilities(model, digits)]
+    result = Equation("\n".join(lines))
+    result.latex = r"$$\begin{aligned}" + r" \\ ".join(typeset) + r"\end{aligned}$$"
+    return result
+
+
+def _class_probabilities(model: Model, digits: int) -> list[str]:
+    name = printable(str(model.response))
+    if model.thresholds is None:
+        return [f"P({name} = class) is proportional to exp(score)"]
+    cuts = zip(model.family.classes, model.thresholds, strict=False)
+    return [
+        f"logit P({name} <= {printable(str(label))}) = {cut:.{digits}g} - latent {name}"
+        for label, cut in cuts
+    ]
+
+
+def _enough_digits(model: Model) -> int:
+    """Five, and those that cancel when a variable lies far from 0 for its spread."""
+    layout, spread, lost = model.design.design_spec.layout, model.design.statistics, 0.0
+    for effect in model.units.effects:
+        distances = [
+            _distance(variable, spread.variance[0, layout.starts[index,]])
+            for index, variable in zip(effect.indices, effect.variables, strict=True)
+            if isinstance(variable, Numeric)
+        ]
+        lost = max(lost, sum(math.log10(max(distance, 1)) for distance in distances))
+    return min(5 + int(lost), 17)
+
+
+def _distance(variable: Numeric, variance: float) -> float:
+    if isinstance(variable, Smooth):
+        low, high = variable.extent
+        return (
+            (abs(low + high) / (high - low)) ** variable.width
+            if variable.basis.name == "poly"
+            else 1
+        )
+    return abs(variable.shift) / math.sqrt(variance or math.inf)
+
+
+def _summands(model: Model, beta: np.ndarray) -> Iterator[_Summand]:
+    for effect in model.units.effects:
+        sides = [
+            [f"[{v.label} = {level}]" for level in v.levels] if isinstance(v, Factor) else v.names
+            for v in effect.variables
+        ]
+        values = beta[effect.start : effect.stop].tolist()
+        yield from (pair for pair in zip(values, itertools.product(*sides), strict=True) if pair[0])
+    for offset in model.design.design_spec.offsets:
+        yield 1.0, (str(offset),)
+
+
+def _written(summand: _Summand, is_first: bool, digits: int, latex: bool) -> str:
+    value, names = summand
+    size = f"{abs(value):.{digits}g}"
+    if latex and "e" in size:
+        mantissa, exponent = size.split("e")
+        size = rf"{mantissa} \times 10^{{{int(exponent)}}}"
+    factors = [size] * (abs(value) != 1 or not names) + list(
+        map(_upright if latex else printable, names)
+    )
+    sign = ("-" if is_first else "- ") if value < 0 else "" if is_first else "+ "
+    return sign + (r" \cdot " if latex else " * ").join(factors)
+
+
+def _upright(text: str) -> str:
+    return r"\mathrm{" + "".join(_LATEX.get(char, char) for char in printable(text)) + "}"
+
+
+def _wrapped(start: str, pieces: list[str]) -> list[str]:
+    lines = [start]
+    for piece in pieces:
+        if display_width(lines[-1]) + display_width(piece) >= WIDTH:
+            lines.append("   ")
+        lines[-1] += f" {piece}"
+    return lines

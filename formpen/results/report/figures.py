@@ -1,0 +1,35 @@
+"""Numbers and labels, written for reading."""
+
+import math
+
+from formpen.text.display import display_width, printable
+
+
+def number(value: float, digits: int = 4) -> str:
+    """About `digits` significant digits, with an exponent only at the extremes."""
+    if value == 0 or not math.isfinite(value):
+        return "0" if value == 0 else "" if math.isnan(value) else str(value)
+    power = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
+    if not -4 <= power < 7:
+        return f"{value:.{digits - 2}e}" if digits > 3 else f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(digits - 1 - power - (power < 0 and digits > 3), 0)}f}"
+
+
+def p_value(value: float) -> str:
+    return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def stars(value: float) -> str:
+    marks = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+    return next((mark for limit, mark in marks if value < limit), "")
+
+
+def shorten(text: str, width: int) -> str:
+    """Printable and at most `width` wide; the end is kept, since labels often differ there."""
+    text = printable(text)
+    if display_width(text) <= width:
+        return text
+    head, tail = text[: width * 3 // 5], text[-max(width - width * 3 // 5 - 1, 1) :]
+    while display_width(head + tail) >= width and head:
+        head, tail = (head[:-1], tail) if len(head) > len(tail) else (head, tail[1:])
+    return f"{head}…{tail}"

@@ -1,0 +1,211 @@
+"""A summary's table as lines of cells, before they are laid out as text or HTML."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from formpen.coding.units import Effect
+from formpen.coding.variables import Factor
+from formpen.model.model import Model
+from formpen.results.report.cells import Cells
+from formpen.results.report.figures import number, shorten
+from formpen.results.report.table import threshold_names
+from formpen.text.display import display_width
+from formpen.text.phrases import counted
+
+_SET_WIDTH = 44
+
+
+@dataclass
+class Line:
+    label: str
+    cells: dict[str, str] = field(default_factory=dict)
+    # Words that follow the label, on a line that has no cells.
+    remark: str = ""
+    is_level: bool = False
+
+
+class Lines:
+    def __init__(self, model: Model, sets: Sequence[int] | None = None, full: bool = False) -> None:
+        sets = range(len(model.beta)) if sets is None else sets
+        self.model, self.beta, self._sets, self._full = (
+            model,
+            model.beta[list(sets)],
+            list(sets),
+            full,
+        )
+        self._cells = Cells(model, sets)
+        self.columns = self._cells.columns
+        self._fused = {id(model.design.design_spec.terms[i]) for i in model.fused}
+        self._kept = {}
+        if model.resampled and model.lam:
+            shares = model.resampled.effect_selected.tolist()
+            self._kept = dict(zip((e.start for e in model.units.effects), shares, strict=True))
+
+    def is_dropped(self, effect: Effect) -> bool:
+        """Also, after a bootstrap, in nearly every resample."""
+        is_zero = bool(effect.variables) and not self.beta[:, effect.start : effect.stop].any()
+        return is_zero and not self._kept.get(effect.start, 0) >= 0.1
+
+    def length(self, effect: Effect) -> int:
+        """How many lines `whole` gives, at most."""
+        if not effect.variables and self.model.thresholds is not None:
+            return len(self.model.thresholds) + 1
+        count = len(self._merged(effect)) if self.merges(effect) else effect.stop - effect.start
+        return count + (count > 1 or bool(effect.factor)) + 2 * effect.is_curve
+
+    def merges(self, effect: Effect) -> bool:
+        return bool(self._fused and effect.factor) and any(
+            id(t) in self._fused for t in effect.terms
+        )
+
+    def importance(self, effect: Effect) -> float:
+        """The effect's size over the variables' ordinary spread; the intercept comes first."""
+        if not effect.variables:
+            return np.inf
+        values = self.beta[:, effect.start : effect.stop]
+        if effect.is_curve:
+            return float(self.model.curve_of(effect, effect.grid).std())
+        if factor := effect.factor:
+            centred = values - np.average(values, 1, factor.weights)[:, None]
+            return float(np.sqrt(np.average(centred**2, 1, factor.weights).sum()))
+        deviation = np.prod([self._deviation(effect, i) for i in range(len(effect.variables))])
+        return float(np.sqrt(np.mean(values**2)) * deviation)
+
+    def whole(self, effect: Effect) -> list[Line]:
+        if self.is_dropped(effect):
+            return [self.dropped(effect)]
+        if not effect.variables and self.model.thresholds is not None:
+            names = enumerate(threshold_names(self.model))
+            return [
+                Line("Cut-points"),
+                *(Line(name, self._cells.of_threshold(k), is_level=True) for k, name in names),
+            ]
+        if effect.factor:
+            levels = self._sets_of_levels if self.merges(effect) else self._levels
+            return [self._title(effect, self.shape(effect)), *levels(effect, effect.factor)]
+        if effect.stop - effect.start == 1:
+            cells = self._cells.of(effect.start, is_effect=bool(effect.variables))
+            is_plain = len(effect.variables) == 1 and self._cells.is_single and not effect.is_curve
+            is_scaled = is_plain and any(term.parts[0].scaled for term in effect.terms)
+            if is_scaled and self.model.lam and not self.model.implied[self._sets[0], effect.start]:
+                cells["Per SD"] = number(self.beta[0, effect.start] * self._deviation(effect, 0))
+            return [Line(effect.label, cells)]
+        rows = [
+            Line(label, self._cells.of(at), is_level=True)
+            for at, label in enumerate(self.cell_labels(effect), effect.start)
+            if self.beta[:, at].any()
+        ]
+        title = self._title(effect, "0 where not listed" * (len(rows) < effect.stop - effect.start))
+        return [title, *rows, *self._curve(effect)]
+
+    def dropped(self, effect: Effect) -> Line:
+        count = effect.stop - effect.start
+        unit = "level" if effect.factor else "column" if effect.is_curve else "cell"
+        return self._title(effect, "dropped" + f" ({counted(count, unit)})" * (count > 1))
+
+    def brief(self, effect: Effect) -> list[Line]:
+        """A term too long to list: its extremes, or its curve."""
+        values, labels = self.beta[:, effect.start : effect.stop], self.cell_labels(effect)
+        if not effect.variables:
+            return [Line("Cut-points", remark="in fit.thresholds")]
+        if effect.is_curve:
+            return [self._title(effect, counted(len(labels), "column")), *self._curve(effect)]
+        size = counted(len(labels), "level" if effect.factor else "cell")
+        if self.merges(effect):
+            size += f" in {counted(len(self._merged(effect)), 'set')}"
+        else:
+            size += f", {np.count_nonzero(values.any(axis=0)):,} not 0"
+        lines = [self._title(effect, self.shape(effect), f"{size}; lowest and highest:")]
+        for at in (int(values.min(axis=0).argmin()), int(values.max(axis=0).argmax())):
+            rows = {"Rows": f"{effect.factor.rows[at]:,.0f}"} if effect.factor else {}
+            lines.append(Line(labels[at], self._cells.of(effect.start + at) | rows, is_level=True))
+        return lines
+
+    def cell_labels(self, effect: Effect) -> list[str]:
+        varied = [v for v in effect.variables if v.width > 1 or isinstance(v, Factor)]
+        sides = [v.levels if isinstance(v, Factor) else v.names for v in varied]
+        return [" : ".join(cell) for cell in itertools.product(*sides)]
+
+    def shape(self, effect: Effect) -> str:
+        if not effect.factor or not effect.is_stepped:
+            return ""
+        steps = np.diff(self.beta[:, effect.start : effect.start + len(effect.factor.answers)])
+        rises, falls = (steps > 0).any(), (steps < 0).any()
+        return "" if rises == falls else "increasing" if rises else "decreasing"
+
+    def _title(self, effect: Effect, *remarks: str) -> Line:
+        kept = self._kept.get(effect.start, np.nan)
+        words = ["" if np.isnan(kept) else f"kept in {kept:.0%} of resamples", *remarks]
+        return Line(effect.label, remark=", ".join(filter(None, words)))
+
+    def _levels(self, effect: Effect, factor: Factor) -> Iterator[Line]:
+        values, model = self.beta[0, effect.start : effect.stop], self.model
+        shows_steps = (
+            effect.is_stepped and self._cells.is_single and not (model.inference or model.resampled)
+        )
+        for k, level in enumerate(factor.levels):
+            cells = self._cells.of(effect.start + k) | {"Rows": f"{factor.rows[k]:,.0f}"}
+            if shows_steps and 0 < k < len(factor.answers):
+                step = values[k] - values[k - 1]
+                signed = "+" * bool(step > 0) + number(step)
+                cells["Step"] = signed if step else f"= {shorten(factor.levels[k - 1], 8)}"
+            yield Line(level, cells, is_level=True)
+
+    def _merged(self, effect: Effect) -> list[list[int]]:
+        """Levels with equal effects: neighbours in their order, or otherwise by rising effect."""
+        values = list(map(tuple, self.beta[:, effect.start : effect.stop].T.tolist()))
+        if self.model.resampled:
+            return [[k] for k in range(len(values))]
+        order = (
+            range(len(values))
+            if effect.is_stepped
+            else sorted(range(len(values)), key=values.__getitem__)
+        )
+        return [list(run) for _, run in itertools.groupby(order, values.__getitem__)]
+
+    def _sets_of_levels(self, effect: Effect, factor: Factor) -> Iterator[Line]:
+        for members in self._merged(effect):
+            rows = [[shorten(factor.levels[members[0]], _SET_WIDTH - 14)]]
+            for done, k in enumerate(members[1:], 1):
+                name = shorten(factor.levels[k], _SET_WIDTH - 14)
+                room = _SET_WIDTH - 14 * (not self._full and done < len(members) - 1)
+                if display_width(", ".join([*rows[-1], name])) <= room:
+                    rows[-1].append(name)
+                elif self._full:
+                    rows.append([name])
+                else:
+                    rows[-1].append(f"… {len(members) - done:,} more")
+                    break
+            labels = ",\n ".join(map(", ".join, rows))
+            *above, last = (f"{{{labels}}}" if len(members) > 1 else labels).split("\n")
+            cells = self._cells.of(effect.start + members[0]) | {
+                "Rows": f"{factor.rows[members].sum():,.0f}"
+            }
+            yield from (Line(label, is_level=True) for label in above)
+            yield Line(last, cells, is_level=True)
+
+    def _curve(self, effect: Effect) -> list[Line]:
+        if not effect.is_curve or not self._cells.is_single:
+            return []
+        x = effect.grid[::25]
+        digits = 3 + int(np.log10(max(np.abs(x).max() / (x[-1] - x[0]), 1)))
+        points = [f"{value:.{digits}g}" for value in x]
+        curve = self.model.curve_of(effect, x)[self._sets[0]]
+        heights = [number(value, 3) for value in curve - curve[0]]
+        width = max(map(len, points + heights))
+        return [
+            Line(label, remark="  ".join(item.rjust(width) for item in items), is_level=True)
+            for label, items in (("curve at", points), ("  effect", heights))
+        ]
+
+    def _deviation(self, effect: Effect, side: int) -> float:
+        if isinstance(effect.variables[side], Factor):
+            return 1.0
+        design = self.model.design
+        variance = design.statistics.variance[
+            :, design.design_spec.layout.span((effect.indices[side],))
+        ]
+        return float(design.statistics.deviation(variance, 1).mean())

@@ -1,0 +1,54 @@
+"""Residuals against fitted values, with their means in bins to show any trend."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from formpen.model.model import Model
+from formpen.results.report.plots.canvas import (
+    COLOURS,
+    GREY,
+    add_title,
+    finished,
+    literal,
+    one_axes,
+)
+from formpen.text.phrases import counted
+
+# More points than this hide each other, so their density is drawn.
+_MOST_POINTS = 5000
+
+
+def plot_residuals(
+    model: Model, ax: Axes | None, fitted: ArrayLike, residuals: ArrayLike
+) -> Figure:
+    x, y = np.asarray(fitted, float).ravel(), np.asarray(residuals, float).ravel()
+    usable = np.isfinite(x) & np.isfinite(y)
+    x, y = x[usable], y[usable]
+    ax = one_axes(ax)
+    remark = counted(len(x) / (len(model.family.classes) if model.family.by_class else 1), "row")
+    if len(x) <= _MOST_POINTS:
+        ax.scatter(x, y, s=14, color=COLOURS[0], alpha=0.7 if len(x) < 300 else 0.35, linewidths=0)
+    else:
+        shades = LinearSegmentedColormap.from_list("rows", ["#BBDDEE", COLOURS[0], "#002244"])
+        ax.hexbin(x, y, gridsize=70, bins="log", mincnt=1, cmap=shades, linewidths=0.2)
+        remark += ", darker where denser"
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    if len(x) >= 40:
+        ax.plot(*_binned_means(x, y), "o-", color=COLOURS[1], markersize=3.5, linewidth=1.5)
+        remark += "; orange: means in bins"
+    add_title(ax, f"Residuals of {literal(model.response, 40)}", remark)
+    ax.set_xlabel("Fitted probability" if model.family.classes else "Fitted value")
+    ax.set_ylabel("Observed − fitted")
+    return finished(ax)
+
+
+def _binned_means(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Equal fitted values share a bin: splitting them by row order could invent a trend."""
+    edges = np.quantile(x, np.linspace(0, 1, min(len(x) // 20, 25) + 1)[1:-1])
+    bins = np.searchsorted(edges, x)
+    counts = np.bincount(bins)
+    used = counts > 0
+    return np.bincount(bins, x)[used] / counts[used], np.bincount(bins, y)[used] / counts[used]

@@ -1,0 +1,69 @@
+"""What plots need to know of a model's terms: which is meant, and on what scale it lies."""
+
+import math
+
+import numpy as np
+
+from formpen.coding.units import Effect
+from formpen.coding.variables import Factor
+from formpen.data.levels import evident_order
+from formpen.errors import FormpenError
+from formpen.model.model import Model
+from formpen.text.phrases import listing, nearest
+
+
+def effects_of(model: Model) -> list[Effect]:
+    effects = [effect for effect in model.units.effects if effect.variables]
+    if not effects:
+        raise FormpenError("this model has no terms to plot.")
+    return effects
+
+
+def find_effect(model: Model, name: str) -> Effect:
+    """By its variables, as the summary names it, or as the formula codes it."""
+    effects = effects_of(model)
+    for effect in effects:
+        written = ":".join(str(variable.node) for variable in effect.variables)
+        if name in (effect.label, written, *(term.label for term in effect.terms)):
+            return effect
+    labels = [effect.label for effect in effects]
+    hint = nearest(str(name), labels) or f"Its terms are {listing(labels)}."
+    raise FormpenError(f"the model has no term {name!r}.", hint=hint)
+
+
+def has_order(effect: Effect) -> bool:
+    """Whether the term is a factor whose levels stand in an order that means something."""
+    factor = effect.factor
+    if factor is None:
+        return False
+    declared = any(term.parts[0].coding.settings.get("levels") for term in effect.terms)
+    # Many numbered levels with no stated order are identifiers.
+    is_evident = factor.width <= 12 and evident_order(factor.answers) == factor.answers
+    return factor.ordered or declared or is_evident
+
+
+def ordinary_changes(model: Model) -> np.ndarray:
+    """What makes each coefficient comparable: a number's SD, and 1 for levels and indicators."""
+    spread, starts = model.design.statistics, model.design.design_spec.layout.starts
+    deviations = spread.deviation(spread.variance, 1)[0]
+    changes = np.ones(len(model.units.names))
+    for effect in model.units.effects:
+        changes[effect.start : effect.stop] = math.prod(
+            deviations[starts[(index,)]]
+            for index, variable in zip(effect.indices, effect.variables, strict=True)
+            if not isinstance(variable, Factor) and not (variable.is_smooth or variable.indicator)
+        )
+    return changes
+
+
+def class_names(model: Model) -> list[str]:
+    """A name for each linear predictor; a lone one needs none."""
+    return [str(name) for name in model.family.classes] if len(model.beta) > 1 else [""]
+
+
+def scale_name(model: Model) -> str:
+    """The units of the linear predictor."""
+    link = model.family.link_name
+    if model.family.by_class:
+        return "log-odds of a higher class" if model.family.has_thresholds else "class score"
+    return {"identity": str(model.response), "logit": "log-odds", "log": "log mean"}.get(link, link)

@@ -1,0 +1,259 @@
+"""The sentences above and below a summary's table."""
+
+import itertools
+import re
+
+from formpen.coding.coded_terms import CodedTerm, Part
+from formpen.coding.codings import Dummy, FactorCoding
+from formpen.coding.records import centres_and_scales
+from formpen.coding.variables import Factor, Numeric
+from formpen.model.model import Model
+from formpen.results.report.figures import number, shorten
+from formpen.text.phrases import counted, listing
+
+_LONGEST_FORMULA = 340
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d")
+_FEW_DATES = 10
+
+
+def heading(model: Model, full: bool) -> list[str]:
+    family = model.family
+    response = f"{family.title.capitalize()} ({family.link_name})"
+    if family.by_class:
+        response += f", {len(family.classes)} classes"
+        response += f" against {family.classes[0]}" * (len(model.beta) > 1 and not model.lam)
+    elif family.classes:
+        response += f", event {model.response} = {family.classes[1]}"
+    size = counted(model.rows, "row")
+    if model.cases != model.rows:
+        size = f"{counted(model.cases, 'case')} in {size}"
+    if weights := "".join(model.weighted_by[:1]):
+        size += f", weighted by {weights}"
+    elif model.is_weighted:
+        size += ", weighted"
+    if model.dropped:
+        size += f" ({model.dropped_rows:,} dropped: {_causes(model)})"
+    return [written_out(model, full), f"{response} · {size}", *_choice(model), _quality(model)]
+
+
+def written_out(model: Model, full: bool = True) -> str:
+    """The formula with every coding spelled out; neighbours that are coded alike share a call."""
+    design_spec, formula = model.design.design_spec, model.formula
+    pieces = [] if design_spec.intercept else ["0"]
+    for block, members in itertools.groupby(design_spec.terms, lambda term: term.block):
+        terms = _written_terms(list(members), full)
+        pieces += [f"block({', '.join(terms)})"] if block else terms
+    if not full and len(pieces) > 12:
+        pieces[10:] = [f"… {len(pieces) - 10:,} more"]
+    pieces += [f"offset({node})" for node in design_spec.offsets]
+    right = " + ".join(pieces or ["1"])
+    penalty = "" if formula.penalty is None else f" | {formula.penalty}"
+    if not full:
+        right, penalty = shorten(right, _LONGEST_FORMULA), shorten(penalty, _LONGEST_FORMULA // 2)
+    return f"{formula.response} ~ {right}{penalty}"
+
+
+def _written_terms(terms: list[CodedTerm], full: bool) -> list[str]:
+    def coding(term: CodedTerm) -> object:
+        return term.parts[0].coding.call if len(term.parts) == 1 else term
+
+    pieces: list[str] = []
+    for _, run in itertools.groupby(terms, coding):
+        alike = list(run)
+        if len(alike) <= 3:
+            pieces += map(str, alike)
+            continue
+        shown = alike if full or len(alike) <= 12 else alike[:4]
+        names = [str(term.parts[0].variable.node) for term in shown]
+        names += [f"… {len(alike) - len(shown):,} more"] * (shown is not alike)
+        pieces.append(alike[0].parts[0].coding.written(", ".join(names)))
+    return pieces
+
+
+def _causes(model: Model) -> str:
+    if len(model.dropped) == 1:
+        return next(iter(model.dropped))
+    ranked = sorted(model.dropped.items(), key=lambda item: -item[1])
+    return listing((f"{cause} in {count:,}" for cause, count in ranked), 4)
+
+
+def _choice(model: Model) -> list[str]:
+    curve = model.curve
+    if model.refit_of is not None:
+        return [
+            f"Unpenalized refit of the terms and merged levels of λ = {number(model.refit_of, 3)}"
+        ]
+    if model.lam is None:
+        return []
+    line = f"λ = {number(model.lam, 3)}" + ("" if model.alpha is None else f", α = {model.alpha:g}")
+    if curve and len(curve.lam) == 1:
+        line = line.replace(", α", " as given · α")
+    if curve is None:
+        return [line]
+    best, simple = curve.best, curve.within_one_se
+    lowest = f"best: λ = {number(curve.lam[best], 3)}"
+    if model.lam not in (curve.lam[best], curve.lam[simple]):
+        return [f"{line} as given · {curve.method} had its {lowest}"]
+    at = best if model.lam == curve.lam[best] else simple
+    error = f"{curve.measure} {number(curve.mean[at], 3 if curve.edf is None else 5)}"
+    # Folds that agree exactly differ by rounding, which is no standard error.
+    if curve.se[at] > 1e-9 * abs(curve.mean[at]):
+        error += f" ± {number(curve.se[at], 2)}"
+    if curve.edf is not None:
+        error += f" with {number(curve.edf[at], 3)} effective degrees of freedom"
+    if at != best:
+        return [f"{line} by the 1-SE rule, {curve.method} · {error} · {lowest}"]
+    other = f" · 1-SE rule: λ = {number(curve.lam[simple], 3)}" if simple != best else ""
+    return [f"{line} by {curve.method} · {error}{other}"]
+
+
+def _quality(model: Model) -> str:
+    pieces, inference, terms = [], model.inference, model.design.design_spec.terms
+    if model.lam:
+        pieces.append(f"{len(model.selected):,} of {counted(len(terms), 'term')} kept")
+    if inference and model.family.quadratic:
+        pieces.append(f"Residual SD {number(inference.dispersion**0.5) or 'unknown'}")
+    elif inference:
+        pieces.append(f"Deviance {number(model.deviance)}")
+    if inference:
+        pieces[-1] += f" on {inference.residual_df:,.0f} degrees of freedom"
+    if inference and inference.kind == "quasi":
+        pieces.append(f"dispersion {number(inference.dispersion, 3)}")
+    if model.null_deviance > 0:
+        share = round(1 - model.deviance / model.null_deviance, 10) + 0.0
+        explained = (
+            f"R² {share:.3f}" if model.family.quadratic else f"{share:.1%} of deviance explained"
+        )
+        pieces.append(explained + " in training" * bool(model.lam))
+    return " · ".join(pieces)
+
+
+def notes(model: Model, with_dropped: bool = True) -> list[str]:
+    found = list(model.notes)
+    if model.dropped and with_dropped:
+        found.insert(0, f"{counted(model.dropped_rows, 'row')} dropped: {_causes(model)}.")
+    codes = [
+        number.label for number in model.design.design_spec.layout.numerics if number.like_codes
+    ]
+    if codes:
+        found.append(
+            f"A few small integers, used as a number: {listing(codes, 4)}. "
+            "For category codes, write dummy() or bdiff()."
+        )
+    dates = [f.label for f in model.design.design_spec.layout.factors if _holds_dates(f)]
+    if dates:
+        found.append(
+            f"Dates as text, with an effect for each: {listing(dates, 4)}. "
+            "For a trend, add a numeric column, such as the days since the first."
+        )
+    return found
+
+
+def _holds_dates(factor: Factor) -> bool:
+    return len(factor.answers) > _FEW_DATES and all(map(_DATE.match, factor.answers))
+
+
+def footer(model: Model, full: bool) -> list[str]:
+    design_spec = model.design.design_spec
+    line = "Original units. "
+    if model.lam:
+        free = ["intercept"] * design_spec.intercept + [
+            t.label for t in design_spec.terms if not t.penalized
+        ]
+        line += f"Minimized {model.objective}" + (
+            f"; {listing(free, 5)} not penalized." if free else "."
+        )
+    else:
+        line += f"No penalty: minimized {model.objective}."
+    lines = [line, _scaling(model)]
+    inferred = [factor for factor in design_spec.layout.factors if factor.order_inferred]
+    orders = [f"{f.label}: {_order(f)}" for f in inferred]
+    if orders:
+        lines.append(f"Order read from the labels: {'; '.join(orders if full else orders[:3])}")
+        lines[-1] += "." if full or len(orders) <= 3 else f"; and {len(orders) - 3:,} more."
+    if model.thresholds is not None:
+        lines.append(f"logit P({model.response} ≤ class) is its cut-point minus the effects.")
+    if spread := model.resampled:
+        what = (
+            "the penalized estimate at this λ, not a confidence interval"
+            if model.lam
+            else "the estimate"
+        )
+        lines.append(
+            f"Percentiles over {spread.description}: the spread of {what}."
+            + " Kept: how often an effect, or a step from the level before, was not 0."
+            * bool(model.lam)
+        )
+    if model.implied.any():
+        lines.append("Implied: no effect of its own, only what an interaction's centring leaves.")
+    if model.inference and model.inference.kind == "HC3":
+        lines.append(
+            'Sandwich errors (HC3), as the rows are weighted; se="model" gives the others.'
+        )
+    if model.inference and model.inference.kind == "quasi":
+        dispersion = model.inference.dispersion
+        lines.append(
+            f"Overdispersed: the variance is {number(dispersion, 3)} times the family's, "
+            f"so the errors are scaled by {number(dispersion**0.5, 3)}."
+        )
+    if model.inference:
+        lines.append("Stars: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1.")
+    return [line for line in lines if line] + notes(model, with_dropped=False)
+
+
+def _order(factor: Factor) -> str:
+    levels = [shorten(level, 20) for level in factor.answers]
+    return " < ".join(levels if len(levels) <= 6 else [*levels[:3], "…", levels[-1]])
+
+
+def _scaling(model: Model) -> str:
+    kinds: dict[str, dict[int, Part]] = {}
+    plain: dict[str, None] = {}
+    for term in model.design.design_spec.terms:
+        for part in term.parts:
+            if part.scaled or part.centred:
+                kind = (
+                    "standardized"
+                    if part.scaled and part.centred
+                    else "scaled but not centred"
+                    if part.scaled
+                    else "centred but not scaled"
+                )
+                kinds.setdefault(kind, {})[part.index] = part
+            else:
+                plain[_plain_kind(part)] = None
+    pieces = [_scaled(model, list(parts.values()), kind) for kind, parts in kinds.items()]
+    if plain:
+        *most, last = plain
+        pieces.append(f"{', '.join(most)}{' and ' * bool(most)}{last} not scaled")
+        pieces[0] = pieces[0] if kinds else pieces[0].capitalize()
+    return "; ".join(pieces) + "." * bool(pieces)
+
+
+def _plain_kind(part: Part) -> str:
+    if isinstance(part.variable, Numeric):
+        return (
+            "bases"
+            if part.variable.is_smooth
+            else "indicators"
+            if part.variable.indicator
+            else "raw numbers"
+        )
+    if isinstance(part.coding, FactorCoding) and part.coding.step:
+        return "steps"
+    return "indicators" if isinstance(part.coding, Dummy) else "contrasts"
+
+
+def _scaled(model: Model, parts: list[Part], kind: str) -> str:
+    if len(parts) > 2 or any(part.width != 1 or part.variable.is_smooth for part in parts):
+        return f"{listing((part.variable.label for part in parts), 4)} {kind}"
+    pieces = []
+    for part in parts:
+        (centre,), (scale,) = centres_and_scales(
+            part, model.design.design_spec.layout, model.design.statistics
+        )
+        facts = [f"mean {number(centre, 3)}"] * part.centred + [
+            f"SD {number(scale, 3)}"
+        ] * part.scaled
+        pieces.append(f"{part.variable.label} {kind} ({', '.join(facts)})")
+    return "; ".join(pieces)

@@ -1,0 +1,85 @@
+"""The coefficients as a tidy table."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formpen.coding.variables import Factor
+from formpen.model.model import Model
+
+
+def coefficient_table(model: Model) -> pd.DataFrame:
+    terms: list[str] = []
+    levels: list[str | None] = []
+    rows: list[float] = []
+    for effect in model.units.effects:
+        count = effect.stop - effect.start
+        factors = [variable for variable in effect.variables if isinstance(variable, Factor)]
+        sides = [v.levels if isinstance(v, Factor) else [None] * v.width for v in effect.variables]
+        terms += [effect.label] * count
+        for cell in itertools.product(*sides):
+            levels.append(
+                ":".join(str(level) for level in cell if level is not None) if factors else None
+            )
+        is_main = len(factors) == len(effect.variables) == 1
+        rows += factors[0].rows.tolist() if is_main else [np.nan] * count
+    columns = {"estimate": model.beta, **tests(model)}
+    if model.implied.any():
+        columns["implied"] = model.implied
+    if spread := model.resampled:
+        sizes = [effect.stop - effect.start for effect in model.units.effects]
+        columns |= {"lower": spread.lower, "upper": spread.upper, "selected": spread.selected}
+        columns["step_selected"] = spread.step_selected
+        columns["term_selected"] = np.tile(
+            np.repeat(spread.effect_selected, sizes), (len(model.beta), 1)
+        )
+    sets = len(model.beta)
+    table: dict[str, Any] = (
+        {"class": np.repeat(np.array(model.family.classes, object), len(terms))} if sets > 1 else {}
+    )
+    table |= {"term": terms * sets, "level": levels * sets}
+    table |= {name: values.ravel() for name, values in columns.items()}
+    frame = pd.DataFrame(table | {"rows": rows * sets}, index=model.units.names * sets, copy=True)
+    return (
+        frame if model.thresholds is None else pd.concat([frame.iloc[1:], _threshold_table(model)])
+    )
+
+
+def threshold_names(model: Model) -> list[str]:
+    return [f"{below}|{above}" for below, above in itertools.pairwise(model.family.classes)]
+
+
+def _threshold_table(model: Model) -> pd.DataFrame:
+    assert model.thresholds is not None
+    names = threshold_names(model)
+    table = {"term": "Cut-point", "level": names, "estimate": model.thresholds}
+    tested = (
+        wald(model, model.thresholds, model.inference.threshold_errors) if model.inference else {}
+    )
+    if model.resampled:
+        tested = dict(zip(("lower", "upper"), model.resampled.threshold_range, strict=True))
+    return pd.DataFrame(table | tested, index=names)
+
+
+def tests(model: Model) -> dict[str, np.ndarray]:
+    """Tests shaped like β; none under a penalty."""
+    if model.inference is None:
+        return {}
+    # An implied coefficient is a multiple of an interaction's, and would only repeat its test.
+    return wald(model, model.beta, np.where(model.implied, np.nan, model.inference.std_errors))
+
+
+def wald(model: Model, estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:
+    """NaN for what was not estimated."""
+    assert model.inference is not None
+    from scipy import special
+
+    errors = np.where(errors > 0, errors, np.nan)
+    statistic = estimates / errors
+    if model.uses_t:
+        tail = special.stdtr(model.inference.residual_df, -np.abs(statistic))
+    else:
+        tail = special.ndtr(-np.abs(statistic))
+    return {"std_error": errors, "statistic": statistic, "p_value": 2 * tail}

@@ -1,0 +1,78 @@
+"""The curvature as a full matrix for each lane, which suits most data."""
+
+from typing import Any
+
+import numpy as np
+
+from formpen.solver.hessian import Weigher
+from formpen.solver.rows import Rows, even_slices
+from formpen.solver.stored_hessian import StoredHessian
+
+# Multiplications for a refresh from the coded rows.
+_MOST_SHARP_COST = 5e8
+
+
+class DenseHessian(StoredHessian):
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self._is_sharp, self._matrices = False, np.zeros((*self.begin.shape, self.state_size))
+        self.value, self.length[:] = self._matrices.reshape(-1), self.state_size
+        self.begin[:] = np.arange(self.begin.size).reshape(self.begin.shape) * self.state_size
+
+    def sharpen(self) -> bool:
+        problem = self.rows.problem
+        cost = len(problem.y) * problem.lanes * self.rows.predictors * self.state_size**2
+        if self._is_sharp or problem.family.quadratic or cost > _MOST_SHARP_COST:
+            return False
+        self._is_sharp, self.rounding = True, 1e-14
+        return True
+
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        if not self._is_sharp:
+            return super().refresh(theta, lanes)
+        # Where the rows with curvature lie close together far from Z's origin, T cancels digits
+        # of ZᵀWZ. Applied to the rows first, it cancels half as many.
+        problem, size, weigher = self.rows.problem, self.state_size, self._weigher(theta)
+        maps = [problem.transform.as_sparse(lane).T.toarray() for lane in range(len(theta))]
+        matrices = np.zeros((len(theta), size, size))
+        for chunk in self.rows.chunks(slice(0, len(problem.y)), size):
+            z = problem.rows.sliced(chunk)
+            for matrix, t, weights in zip(matrices, maps, weigher(chunk), strict=True):
+                x = z.times(t.reshape(-1, z.width)).reshape(size, self.rows.predictors, -1)
+                weighted = np.einsum("abn,jbn->jan", weights, x)
+                matrix += x.reshape(size, -1) @ weighted.reshape(size, -1).T
+        return self._hold(matrices, np.arange(len(theta)))
+
+    def cross(self, weigher: Weigher, lanes: int, part: slice) -> np.ndarray:
+        count, width = self.rows.predictors, self.rows.problem.rows.width
+        a, b = np.tril_indices(count) if count > 1 else np.zeros((2, 1), int)
+        tables = np.zeros((lanes * len(a), width, width))
+        for chunk in self.rows.chunks(part, max(lanes * count**2, 8)):
+            weights = np.abs(weigher(chunk)[:, a, b], order="C")
+            self.rows.add_cross_products(chunk, weights.reshape(len(tables), -1), tables)
+        if count == 1:
+            return tables
+        # Every family's curvature between two of its predictors is negative or zero.
+        tables = tables.reshape(lanes, -1, width, width) * np.where(a == b, 1, -1)[:, None, None]
+        grams = np.empty((lanes, count, width, count, width))
+        grams[:, a, :, b] = grams[:, b, :, a] = tables.swapaxes(0, 1)
+        return grams.reshape(lanes, count * width, -1)
+
+    def store(self, grams: Any, lanes: np.ndarray) -> None:
+        def code(some: slice) -> None:
+            half = self.rows.to_coded(np.asarray(grams[some]), lanes[some])
+            self._hold(self.rows.to_coded(half.swapaxes(1, 2), lanes[some]), lanes[some])
+
+        # A large matrix is taken alone, so that it stays in the cache.
+        pieces = len(lanes) if self.state_size > 200 else 1
+        self.rows.workers.map(code, even_slices(slice(0, len(lanes)), pieces))
+
+    def _hold(self, matrices: np.ndarray, lanes: np.ndarray) -> None:
+        self._matrices[lanes] = matrices
+        self.diagonal[lanes] = np.maximum(np.einsum("lii->li", matrices), 0)
+
+    def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
+        return self._matrices[lane][np.ix_(columns, columns)]
+
+    def multiply(self, theta: np.ndarray) -> np.ndarray:
+        return (self._matrices @ theta[:, :, None])[:, :, 0]

@@ -1,0 +1,115 @@
+"""The loss's second derivative in each lane, and its factored form. See also `grams`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from formpen.solver.kernels.arguments import Factor, Stored
+from formpen.solver.rows import Rows
+
+_NO_POSITIONS = np.zeros(0, np.uint32)
+_NO_FACTOR = Factor(
+    np.zeros((0, 0), np.float32),
+    np.zeros(0, np.int64),
+    np.zeros(0, np.int64),
+    np.zeros((0, 0)),
+    np.zeros((0, 0, 0, 0)),
+)
+# Beyond this linear predictor, a probability is 0 or 1 but for its last digits.
+_FAR = 30
+
+# For a chunk, its (lanes, predictors, predictors, rows) second derivatives times the weights.
+Weigher = Callable[[slice], np.ndarray]
+
+
+class Hessian:
+    """Holds the arrays that `kernels.quadratic.Quadratic` describes, a row for each lane."""
+
+    # Whether a refresh costs so little that every step should have one.
+    cheap = False
+    # Whether a refresh of all lanes takes lane 0's weights for each.
+    is_shared = False
+    # Whether each lane costs so much that it should be refreshed only when it needs it.
+    is_piecemeal = False
+    # What a refresh costs, in readings of the rows.
+    cost = 1.0
+    # Curvature below this share of the diagonal cannot be told from none.
+    rounding = 1e-12
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, problem = rows, rows.problem
+        shape = (problem.lanes, problem.transform.width)
+        self.begin, self.length = np.zeros((2, *shape), np.int64)
+        self.diagonal, self.position, self.value = np.zeros(shape), _NO_POSITIONS, np.zeros(0)
+        self.factor = _NO_FACTOR
+        self.state_size = shape[1]
+        # By lane, curvature that every row gets besides its own, relative to that at the start.
+        self.damping = np.zeros(problem.lanes)
+
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        """Takes the curvature at θ; `lanes` get their own, and the others may keep theirs."""
+        raise NotImplementedError
+
+    def sharpen(self) -> bool:
+        """Asks for less rounding in later refreshes; returns whether that changes anything."""
+        return False
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.begin, self.length, self.position, self.value, self.diagonal)
+
+    def _weigher(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> Weigher:
+        """The curvature at θ in some lanes, by default the first `len(θ)`."""
+        rows, chosen = self.rows, list(range(len(theta))) if lanes is None else lanes.tolist()
+        predict = (
+            rows.predictor_at(theta) if lanes is None else rows.predictor(rows.to_raw(theta)[lanes])
+        )
+        extra = self.damping[chosen] if len(theta) > 1 else self.damping.max(keepdims=True)
+        if extra.any():
+            problem, some = rows.problem, slice(0, min(len(rows.problem.y), 1000))
+            start = rows.predictor(rows.to_raw(problem.start[None]))(some)
+            extra = extra * np.abs(problem.family.curvature(start, problem.y[some])).mean()
+
+        def weights(chunk: slice) -> np.ndarray:
+            bend = rows.problem.family.curvature(eta := predict(chunk), rows.problem.y[chunk])
+            bend = bend.reshape(len(chosen), rows.predictors, rows.predictors, -1)
+            if self.damping.any():
+                # A row that is far out may move in proportion.
+                by_row = extra[:, None] / (1 + (np.abs(eta).max(axis=1) / _FAR) ** 2)
+                bend += by_row[:, None, None] * np.eye(rows.predictors)[:, :, None]
+            return rows.weigh(chunk, bend, chosen)
+
+        return weights
+
+
+class FactoredHessian(Hessian):
+    """For wide data: each step builds the working set's columns of F, where H = FᵀF."""
+
+    cheap = True
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        (columns, sizes), transform = rows.single, rows.problem.transform.unchained()
+        values = transform.values * sizes[transform.rows % len(sizes)]
+        self.factor = Factor(
+            columns[: len(sizes)], transform.starts, transform.rows, values, _NO_FACTOR.roots
+        )
+        self.state_size = columns.shape[1] * rows.predictors
+
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        rows = self.rows
+        weights = self._weigher(theta)(slice(0, len(rows.problem.y)))
+        if rows.predictors == 1:
+            roots = np.sqrt(weights)
+        else:
+            values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(weights, 3, 1)))
+            roots = np.moveaxis(vectors * np.sqrt(np.maximum(values, 0))[:, :, None], 1, 3)
+        self.factor = self.factor._replace(roots=np.ascontiguousarray(roots))
+
+    def columns(self, lane: int, which: np.ndarray) -> np.ndarray:
+        """Some columns of the lane's F, as rows."""
+        z, t = self.factor.z, self.rows.problem.transform.as_sparse(lane)[:, which].T.tocsr()
+        used = np.unique(t.indices % len(z))
+        plain = z[used] * self.rows.single[1][used, None]
+        coded = np.array([t[:, used + k * len(z)] @ plain for k in range(self.rows.predictors)])
+        return np.einsum("ajn,abn->jbn", coded, self.factor.roots[lane]).reshape(len(which), -1)

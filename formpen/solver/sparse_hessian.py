@@ -1,0 +1,78 @@
+"""The curvature for factors with thousands of levels, most pairs of which share no row."""
+
+from typing import Any
+
+import numpy as np
+
+from formpen.solver.hessian import Weigher
+from formpen.solver.rows import Rows, even_slices
+from formpen.solver.stored_hessian import StoredHessian
+
+
+class SparseHessian(StoredHessian):
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self._matrices: list[Any] = [None] * rows.problem.lanes
+        self.cover(np.ones(self.state_size, bool))
+
+    def cover(self, columns: np.ndarray) -> None:
+        """From the next refresh on, H is 0 but among the marked columns."""
+        problem, self.covered = self.rows.problem, columns
+        plain, count = problem.transform.unchained(), self.rows.predictors
+        # In ZᵀWZ, a column's predictors lie together.
+        predictor, raw = np.divmod(plain.rows, problem.rows.width)
+        entries = (raw * count + predictor, plain.columns, plain.values * columns[plain.columns])
+        part = plain.from_entries(*entries, (plain.height, plain.width), plain.chain)
+        self._maps = [(t.T, t.tocsr()) for t in map(part.as_sparse, range(problem.lanes))]
+        self._used = np.bincount(part.rows // count, minlength=problem.rows.width) > 0
+
+    def cross(self, weigher: Weigher, lanes: int, part: slice) -> list[Any]:
+        from scipy import sparse
+
+        count, size = self.rows.predictors, self.rows.problem.transform.height
+        a, b = np.tril_indices(count)
+        sums: list[Any] = [None] * lanes
+        for chunk in even_slices(part, ((part.stop - part.start) * len(a) >> 18) + 1):
+            z = self.rows.problem.rows.sliced(chunk).as_sparse()
+            if not self.covered.all():
+                z.data *= self._used[z.indices]
+                z.eliminate_zeros()
+            transposed, shape = z.T.tocsr().tobsr((1, 1)), (z.shape[0], z.shape[1] * len(a))
+            for lane, weights in enumerate(weigher(chunk)):
+                # A cell of W·Z is a block, with a number for each pair of predictors.
+                cells = np.repeat(weights[a, b].T, np.diff(z.indptr), axis=0) * z.data[:, None]
+                blocks = (cells[:, None], z.indices, z.indptr)
+                product = transposed @ sparse.bsr_array(blocks, shape)
+                sums[lane] = product if chunk.start == part.start else sums[lane] + product
+        pair = np.empty((count, count), int)
+        pair[a, b] = pair[b, a] = np.arange(len(a))
+        return [
+            sparse.bsr_array((g.data[:, 0, pair], g.indices, g.indptr), (size, size)).tocsr()
+            for g in sums
+        ]
+
+    def store(self, grams: Any, lanes: np.ndarray) -> None:
+        def code(k: int) -> None:
+            transposed, t = self._maps[lanes[k]]
+            # H is symmetric, so its columns, which come out sorted, serve as its rows.
+            self._matrices[lanes[k]] = matrix = (transposed @ (grams[k] @ t)).tocsc().T
+            self.diagonal[lanes[k]] = np.maximum(matrix.diagonal(), 0)
+
+        self.rows.workers.map(code, range(len(lanes)))
+        self.value = np.concatenate([matrix.data for matrix in self._matrices])
+        positions = np.concatenate([matrix.indices for matrix in self._matrices], dtype=np.int32)
+        self.position, stop = positions.view(np.uint32), 0
+        # With one copy for scipy and the kernels, far more of it stays in the cache.
+        for matrix in self._matrices:
+            own = slice(stop, stop := stop + matrix.nnz)
+            matrix.data, matrix.indices = self.value[own], positions[own]
+            matrix.indptr = matrix.indptr.astype(np.int32)
+        self.length[:] = [np.diff(matrix.indptr) for matrix in self._matrices]
+        self.begin[:] = self.length.cumsum().reshape(self.length.shape) - self.length
+
+    def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
+        return self._matrices[lane][columns][:, columns].toarray()
+
+    def multiply(self, theta: np.ndarray) -> np.ndarray:
+        lanes = range(len(theta))
+        return np.array(self.rows.workers.map(lambda k: self._matrices[k] @ theta[k], lanes))

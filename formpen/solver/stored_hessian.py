@@ -1,0 +1,71 @@
+"""The curvature held as a matrix, built from cross-tabulations: what dense and sparse share."""
+
+from typing import Any
+
+import numpy as np
+
+from formpen.matrices.lanes import training_sums
+from formpen.solver.hessian import Hessian, Weigher
+from formpen.solver.rows import Rows, even_slices
+
+_SMALL_COST = 3e6
+
+
+class StoredHessian(Hessian):
+    """H = Tᵀ(ZᵀWZ)T. While the lanes' fits are alike, they share lane 0's W and one pass."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        z, problem = rows.problem.rows, rows.problem
+        per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
+        cost = len(problem.y) * per_row * rows.predictors**2
+        self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
+        # Folds are alike only where each column has many rows.
+        is_tall = len(problem.y) > 30 * z.width
+        self.is_shared = is_tall and cost * problem.lanes > _SMALL_COST and problem.lanes > 1
+        self.is_piecemeal = self.large or self.state_size > 200
+        self.cost = 3 * cost * (1 if self.is_shared else problem.lanes) / rows.cost
+
+    def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        problem, workers, every = self.rows.problem, self.rows.workers, np.arange(len(theta))
+        if lanes is None and self.is_shared:
+            first = self._weigher(theta[:1])
+            sums = workers.map(
+                lambda part: self.cross(first, 1, part)[0], problem.parts, self.large
+            )
+            self.store(training_sums(sums, problem.lanes - 1), every)
+            return
+        chosen = every if lanes is None else lanes
+        if self.is_piecemeal and (len(chosen) > 1 or not self.is_shared):
+            whole = slice(0, len(problem.y))
+            grams = workers.map(
+                lambda lane: self.cross(self._weigher(theta, lane), 1, whole)[0],
+                list(chosen[:, None]),
+            )
+        else:
+            weigher = self._weigher(theta, chosen)
+            sums = workers.map(lambda part: self.cross(weigher, len(chosen), part), self.pieces())
+            grams = (
+                sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)]
+            )
+        self.store(grams, chosen)
+
+    def pieces(self) -> list[slice]:
+        """All the rows, in a piece for each worker if they are worth sharing."""
+        count = len(self.rows.problem.y)
+        return even_slices(slice(0, count), self.rows.workers.count if self.large else 1)
+
+    def cross(self, weigher: Weigher, lanes: int, part: slice) -> Any:
+        """ZᵀWZ over some rows, for each lane."""
+        raise NotImplementedError
+
+    def store(self, grams: Any, lanes: np.ndarray) -> None:
+        """Takes the ZᵀWZ of some lanes."""
+        raise NotImplementedError
+
+    def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
+        """The lane's H among some columns."""
+        raise NotImplementedError
+
+    def multiply(self, theta: np.ndarray) -> np.ndarray:
+        raise NotImplementedError

@@ -1,1 +1,0 @@
-"""The bootstrap: resampled fits, and their spread."""

@@ -1,0 +1,70 @@
+"""A seeded sample of checks/fuzz.py, and the faults that it has found."""
+
+import json
+from collections import Counter
+
+import pytest
+
+import formpen
+from checks import fuzz
+from formpen.model.saving.files import checksum
+
+
+def test_formulas_are_fitted_or_refused():
+    outcomes = Counter(map(fuzz.try_formula, range(150)))
+    assert set(outcomes) == {"refused", "parsed", "fitted"}
+
+
+def test_damaged_models_are_usable_or_refused():
+    outcomes = Counter(map(fuzz.try_model, range(150)))
+    assert set(outcomes) == {"refused", "loaded"}
+
+
+def forged(path, change):
+    formpen.fit("y ~ x | ridge(λ=1)", fuzz.frame()).save(path)
+    document = json.loads(path.read_text("utf-8"))
+    del document["checksum"]
+    change(document)
+    path.write_text(json.dumps(document | {"checksum": checksum(document)}))
+    return path
+
+
+def test_a_deviance_that_is_not_finite_is_saved(tmp_path):
+    path = forged(tmp_path / "model.json", lambda document: document.update(deviance="inf"))
+    formpen.load(path).save(path)
+    assert formpen.load(path).deviance == float("inf")
+
+
+@pytest.mark.parametrize("change", [{"variance": [-1.0]}, {"shift": 1e308, "variance": [0.1]}])
+def test_an_impossible_spread_is_refused(tmp_path, change):
+    path = forged(tmp_path / "model.json", lambda document: document["variables"][0].update(change))
+    with pytest.raises(formpen.FormpenError, match="is damaged"):
+        formpen.load(path)
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("y ~ x | lasso(alpha=.5)", r"lasso\(λ=.5\).*enet\(α="),
+        ("y ~ x | enet(l1_ratio=.5)", r"enet\(α=.5\)"),
+        ("y ~ factor(c)", r"no function factor\(\)\."),
+    ],
+)
+def test_other_libraries_spellings_get_ours(formula, advice):
+    with pytest.raises(formpen.FormulaError, match=advice):
+        formpen.parse(formula)
+
+
+def test_scores_whose_squares_overflow_are_refused():
+    with pytest.raises(formpen.FormulaError, match="values= takes numbers between"):
+        formpen.parse("y ~ score(g, values=[1e308, 0, -1e308])")
+
+
+def test_compare_gives_its_own_example():
+    with pytest.raises(formpen.FormulaError, match=r"formpen\.compare\("):
+        formpen.compare(None, fuzz.frame())
+
+
+@pytest.mark.parametrize("seed", [322, 11797, 14089])
+def test_extreme_numbers_are_fitted_or_refused(seed):
+    assert fuzz.try_formula(seed) in {"refused", "parsed", "fitted"}
