@@ -8,7 +8,6 @@ from formpen.fitting.amounts import weighted_request
 from formpen.fitting.choosing_rows import observe
 from formpen.formula.formula import Formula, read
 from formpen.results.fit import Fit
-from formpen.text.collector import collector_paused
 
 
 def fit(
@@ -34,8 +33,7 @@ def fit(
     n_jobs: how many threads to use; by default one for each core, up to 8.
     progress: whether to show a bar; by default on long fits, in a terminal or a notebook.
     """
-    with collector_paused():
-        formula = read(formula).filled(params)
+    formula = read(formula).filled(params)
     request = weighted_request(
         data, weights, counts, family=family, n_jobs=n_jobs, progress=progress, se=se
     )
@@ -52,8 +50,7 @@ def design(
 ) -> Design:
     """The coding that `fit` would learn from these data."""
     request = weighted_request(data, weights, counts)
-    with collector_paused():
-        sample = observe(read(formula).filled(params).specify(), request)
+    sample = observe(read(formula).filled(params).specify(), request)
     _, statistics = sample.design_spec.training_rows(
         sample.column_values,
         sample.positions,

@@ -26,7 +26,6 @@ from formpen.penalties.constraints import Constraint
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 from formpen.syntax.terms import Expansion, Term
-from formpen.text.collector import collector_paused
 from formpen.text.phrases import counted, listing
 
 _MOST_NAMED = 40
@@ -36,8 +35,7 @@ def observe_fit(formula: Formula, request: Request) -> ModelFrame:
     """A sample that there is something to fit to."""
     if formula.response is None:
         raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
-    with collector_paused():
-        sample = observe(formula.specify(request.family), request)
+    sample = observe(formula.specify(request.family), request)
     if not sample.design_spec.width:
         raise FormulaError("the model has no terms and no intercept.", formula.terms.span)
     return sample
