@@ -1,4 +1,4 @@
-"""A model's whole penalty as arrays; `solver.kernels.proximal.Penalty` gives their meaning."""
+"""A model's whole penalty as arrays; `solver.kernels.proximal.LanePenalty` gives their meaning."""
 
 from dataclasses import dataclass, replace
 

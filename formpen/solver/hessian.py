@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from formpen.solver.kernels.arguments import Factor, Stored
+from formpen.solver.kernels.arguments import HessianFactor, Stored
 from formpen.solver.rows import Rows
 
 _NO_POSITIONS = np.zeros(0, np.uint32)
-_NO_FACTOR = Factor(
+_NO_FACTOR = HessianFactor(
     np.zeros((0, 0), np.float32),
     np.zeros(0, np.int64),
     np.zeros(0, np.int64),
@@ -91,7 +91,7 @@ class FactoredHessian(Hessian):
         super().__init__(rows)
         (columns, sizes), transform = rows.single, rows.problem.transform.unchained()
         values = transform.values * sizes[transform.rows % len(sizes)]
-        self.factor = Factor(
+        self.factor = HessianFactor(
             columns[: len(sizes)], transform.starts, transform.rows, values, _NO_FACTOR.roots
         )
         self.state_size = columns.shape[1] * rows.predictors

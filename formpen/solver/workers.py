@@ -70,9 +70,6 @@ class Workers:
 def working(n_jobs: int | None) -> Iterator[Workers]:
     """Workers for one fit, with BLAS held to one thread each meanwhile."""
     count = _thread_count(n_jobs)
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it
-    # returns every temporary array to the system, and faulting them in again doubles small fits.
-    np.empty(30 << 20, np.uint8)
     pool = ThreadPoolExecutor(max(count - 1, 1), "formpen", blas.limit_this_thread)
     try:
         # Steps that overflow are expected; the line search turns them down.

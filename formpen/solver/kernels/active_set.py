@@ -1,4 +1,4 @@
-"""Newton steps on a face: the coefficients that are off their kinks and bounds."""
+"""Newton steps on the active set: the coefficients that are off their kinks and bounds."""
 
 import math
 from typing import NamedTuple
@@ -8,33 +8,39 @@ import numpy as np
 from formpen.solver.kernels.compiling import inlined, inner
 from formpen.solver.kernels.ordering import sort_positions
 from formpen.solver.kernels.pointers import Pointer, at
-from formpen.solver.kernels.proximal import Penalty, part_norms
+from formpen.solver.kernels.proximal import LanePenalty, part_norms
 from formpen.solver.kernels.quadratic import (
+    TINY,
     Quadratic,
     add_column,
     add_scaled,
     clear,
     dot,
-    read_slope,
+    gradient_change,
 )
 
+# Iterating ends with this share of the gain left: the active set may change with the step anyway.
+_SHARE_LEFT = 1e-3
+# A step along a flat direction is very long, so it must promise this many times the rounding.
+_CLEAR_OF_ROUNDING = 1e6
 
-class FreeSet(NamedTuple):
-    """Scratch arrays, by member of the face."""
+
+class ActiveSet(NamedTuple):
+    """Scratch arrays, by member of the active set."""
 
     member: Pointer
     # By coefficient: the next of those that are fused with a member and move with it, or -1.
     fused: Pointer
-    # Members that share a norm share a part; its curvature is diag(stiffness) - bend·bendᵀ.
+    # Members that share a norm share a part; its Hessian is diag(stiffness) - bend·bendᵀ.
     part: Pointer
     stiffness: Pointer
     bend: Pointer
-    slope: Pointer
+    gradient: Pointer
     descent: Pointer
     scale: Pointer
     step: Pointer
-    # Its first five rows are free for any use.
-    vectors: np.ndarray
+    # Five, free for any use.
+    vectors: tuple[Pointer, ...]
     # By coefficient, by part, and like a state.
     trial: Pointer
     part_sums: Pointer
@@ -46,20 +52,20 @@ class FreeSet(NamedTuple):
     rounding: float
     # Nor is a pivot below this share of its diagonal.
     singular: float
-    # A share of the diagonal added to the curvature, so that noise cannot drive long steps.
+    # A share of the diagonal added to the Hessian, so that noise cannot drive long steps.
     damping: float
 
 
 @inner
-def find_face(
+def find_active_set(
     model: Quadratic,
-    penalty: Penalty,
+    penalty: LanePenalty,
     groups: np.ndarray,
-    face: FreeSet,
+    active: ActiveSet,
     theta: Pointer,
     state: Pointer,
 ) -> int:
-    """Fills in the members, and the slope and curvature of the objective along each."""
+    """Fills in the members, and the objective's gradient and curvature along each."""
     size = 0
     for group in groups:
         weight = penalty.lam * penalty.norm[group]
@@ -81,132 +87,137 @@ def find_face(
                 continue
             bend = value / radius * math.sqrt(weight / radius)
             if pairs > 0.0 and previous >= 0 and theta[previous] == value:
-                face.fused[previous] = j
+                active.fused[previous] = j
             else:
-                face.member[size], face.part[size], face.bend[size] = j, 2 * group + negative, bend
-                face.stiffness[size] = face.slope[size] = face.descent[size] = 0.0
-                face.scale[size] = 1e-300
+                active.member[size], active.part[size], active.bend[size] = (
+                    j,
+                    2 * group + negative,
+                    bend,
+                )
+                active.stiffness[size] = active.gradient[size] = active.descent[size] = 0.0
+                active.scale[size] = TINY
                 size += 1
-            face.fused[j], previous = -1, j
+            active.fused[j], previous = -1, j
             stiffness = 2.0 * penalty.lam * penalty.square[j] + weight / radius
-            slope = model.gradient[j] + read_slope(model, j, state)
+            gradient = model.gradient[j] + gradient_change(model, j, state)
             kinks = math.copysign(absolute, value) + pairs * (2 * rank + 1 - start - stop)
-            face.stiffness[size - 1] += stiffness + face.damping * model.diagonal[j]
-            face.slope[size - 1] += slope
-            face.descent[size - 1] -= slope + stiffness * value + kinks
-            face.scale[size - 1] += max(model.diagonal[j] + stiffness - bend * bend, 0.0)
+            active.stiffness[size - 1] += stiffness + active.damping * model.diagonal[j]
+            active.gradient[size - 1] += gradient
+            active.descent[size - 1] -= gradient + stiffness * value + kinks
+            active.scale[size - 1] += max(model.diagonal[j] + stiffness - bend * bend, 0.0)
     return size
 
 
 @inlined
-def move_member(model: Quadratic, face: FreeSet, k: int, amount: float) -> None:
-    j = face.member[k]
+def move_member(model: Quadratic, active: ActiveSet, k: int, amount: float) -> None:
+    j = active.member[k]
     while j >= 0:
-        add_column(model, j, amount, face.state)
-        j = face.fused[j]
+        add_column(model, j, amount, active.state)
+        j = active.fused[j]
 
 
 @inlined
-def member_slope(model: Quadratic, face: FreeSet, k: int) -> float:
-    j, total = face.member[k], 0.0
+def member_gradient_change(model: Quadratic, active: ActiveSet, k: int) -> float:
+    j, total = active.member[k], 0.0
     while j >= 0:
-        total += read_slope(model, j, face.state)
-        j = face.fused[j]
+        total += gradient_change(model, j, active.state)
+        j = active.fused[j]
     return total
 
 
 @inner
-def _sum_by_part(face: FreeSet, size: int, left: Pointer, right: Pointer) -> None:
+def _sum_by_part(active: ActiveSet, size: int, left: Pointer, right: Pointer) -> None:
     for k in range(size):
-        face.part_sums[face.part[k]] = 0.0
+        active.part_sums[active.part[k]] = 0.0
     for k in range(size):
-        face.part_sums[face.part[k]] += left[k] * right[k]
+        active.part_sums[active.part[k]] += left[k] * right[k]
 
 
 @inner
-def _multiply(model: Quadratic, face: FreeSet, size: int, vector: Pointer, out: Pointer) -> None:
-    """The curvature of loss and penalty on the face, times a vector."""
-    clear(face.state, model.state_size)
-    _sum_by_part(face, size, face.bend, vector)
+def _multiply(
+    model: Quadratic, active: ActiveSet, size: int, vector: Pointer, out: Pointer
+) -> None:
+    """The Hessian of loss and penalty on the active set, times a vector."""
+    clear(active.state, model.state_size)
+    _sum_by_part(active, size, active.bend, vector)
     for k in range(size):
         if vector[k] != 0.0:
-            move_member(model, face, k, vector[k])
+            move_member(model, active, k, vector[k])
     # Backwards, to begin with the columns that are still in the cache.
     for k in range(size - 1, -1, -1):
-        bent = face.stiffness[k] * vector[k] - face.bend[k] * face.part_sums[face.part[k]]
-        out[k] = member_slope(model, face, k) + bent
+        bent = active.stiffness[k] * vector[k] - active.bend[k] * active.part_sums[active.part[k]]
+        out[k] = member_gradient_change(model, active, k) + bent
 
 
 @inner
 def conjugate_gradients(
-    model: Quadratic, face: FreeSet, size: int, enough: float, most: int, wary: bool
+    model: Quadratic, active: ActiveSet, size: int, enough: float, most: int, wary: bool
 ) -> bool:
     """Sets the Newton step to within `enough` of its gain, and says whether that succeeded.
 
     Directions that only a faint penalty bends show late, so a `wary` search bounds their gain.
     """
-    residual, direction, product = at(face.vectors, 0), at(face.vectors, 1), at(face.vectors, 2)
+    residual, direction, product, give, lean = active.vectors
     # A small group is stiff in every direction but its own, so the preconditioner is the loss's
-    # diagonal plus the penalty's whole curvature. Its inverse is diag(give) + lean·leanᵀ.
-    give, lean, part, sums = at(face.vectors, 3), at(face.vectors, 4), face.part, face.part_sums
+    # diagonal plus the penalty's whole Hessian. Its inverse is diag(give) + lean·leanᵀ.
+    part, sums = active.part, active.part_sums
     for k in range(size):
-        face.step[k] = direction[k] = sums[part[k]] = 0.0
-        residual[k], give[k] = face.descent[k], 1.0 / (face.scale[k] + face.bend[k] ** 2.0)
+        active.step[k] = direction[k] = sums[part[k]] = 0.0
+        residual[k], give[k] = active.descent[k], 1.0 / (active.scale[k] + active.bend[k] ** 2.0)
     for k in range(size):
-        sums[part[k]] += face.bend[k] ** 2.0 * give[k]
+        sums[part[k]] += active.bend[k] ** 2.0 * give[k]
     for k in range(size):
-        lean[k] = face.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], face.singular))
+        lean[k] = active.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], active.singular))
     softest = 1.0
     for k in range(size if wary else 0):
-        if face.stiffness[k] > 2.0 * face.damping * face.scale[k]:
-            softest = min(softest, max(face.stiffness[k] / face.scale[k], face.singular))
-    clear(face.step_state, model.state_size)
+        if active.stiffness[k] > 2.0 * active.damping * active.scale[k]:
+            softest = min(softest, max(active.stiffness[k] / active.scale[k], active.singular))
+    clear(active.step_state, model.state_size)
     previous, gain, recent = 1.0, 0.0, 0.0
     for iteration in range(most):
-        _sum_by_part(face, size, lean, residual)
+        _sum_by_part(active, size, lean, residual)
         for k in range(size):
             product[k] = give[k] * residual[k] + lean[k] * sums[part[k]]
         current = dot(product, residual, size)
         for k in range(size):
             direction[k] = product[k] + current / previous * direction[k]
-        _multiply(model, face, size, direction, product)
-        hessian = dot(direction, product, size)
-        if not hessian > 0.0:
+        _multiply(model, active, size, direction, product)
+        curvature = dot(direction, product, size)
+        if not curvature > 0.0:
             return current == 0.0
-        length = current / hessian
-        add_scaled(face.step, length, direction, size)
-        add_scaled(face.step_state, length, face.state, model.state_size)
+        length = current / curvature
+        add_scaled(active.step, length, direction, size)
+        add_scaled(active.step_state, length, active.state, model.state_size)
         add_scaled(residual, -length, product, size)
         previous, gain = current, gain + length * current / 2.0
         # The gains of the last few iterations estimate what is left.
         recent = 0.5 * recent + length * current / 2.0
         left = max(recent * (iteration + 1), wary * current / (2.0 * softest))
-        if iteration >= 1 and left <= max(enough, 1e-3 * gain):
+        if iteration >= 1 and left <= max(enough, _SHARE_LEFT * gain):
             return True
     return False
 
 
 @inner
-def cholesky(model: Quadratic, face: FreeSet, size: int) -> None:
-    """Sets the Newton step exactly, also where the curvature is singular."""
-    unit, inverse, step = at(face.vectors, 0), at(face.vectors, 1), face.step
+def cholesky(model: Quadratic, active: ActiveSet, size: int) -> None:
+    """Sets the Newton step exactly, also where the Hessian is singular."""
+    unit, inverse, step = active.vectors[0], active.vectors[1], active.step
     clear(unit, size)
     for i in range(size):
-        row = at(face.matrix, i * size)
+        row = at(active.matrix, i * size)
         unit[i] = 1.0
-        _multiply(model, face, i + 1, unit, row)
+        _multiply(model, active, i + 1, unit, row)
         unit[i] = 0.0
         for k in range(i):
-            row[k] = (row[k] - dot(row, at(face.matrix, k * size), k)) * inverse[k]
-        pivot, floor = row[i] - dot(row, row, i), face.singular * face.scale[i]
-        left = face.descent[i] - dot(row, step, i)
+            row[k] = (row[k] - dot(row, at(active.matrix, k * size), k)) * inverse[k]
+        pivot, floor = row[i] - dot(row, row, i), active.singular * active.scale[i]
+        left = active.descent[i] - dot(row, step, i)
         row[i] = math.sqrt(max(pivot, floor))
         inverse[i] = 1.0 / row[i] if pivot > floor else 0.0
-        # Along a flat direction, run to the edge of the face, unless the slope is rounding too.
-        step[i] = (
-            left / row[i] if pivot > floor or left * left > 1e6 * floor * face.rounding else 0.0
-        )
+        # Along a flat direction, run to a kink or bound, unless the gradient is rounding too.
+        moves = pivot > floor or left * left > _CLEAR_OF_ROUNDING * floor * active.rounding
+        step[i] = left / row[i] if moves else 0.0
     for i in range(size - 1, -1, -1):
-        row = at(face.matrix, i * size)
+        row = at(active.matrix, i * size)
         step[i] /= row[i]
         add_scaled(step, -step[i], row, i)

@@ -24,7 +24,7 @@ class Task(NamedTuple):
     damping: Vector
     units: Vector
     singular: Annotated[float, f8]
-    # Whether faces are factored rather than iterated on.
+    # Whether the active set's Hessian is factored rather than iterated on.
     direct: Annotated[bool, b1]
 
 
@@ -37,7 +37,7 @@ class Weights(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """H by lane, as `Quadratic` describes it. A factored model uses it as scratch."""
+    """The Hessian by lane, as `Quadratic` describes it. A factored model uses it as scratch."""
 
     begin: PositionRows
     length: PositionRows
@@ -46,7 +46,7 @@ class Stored(NamedTuple):
     diagonal: Matrix
 
 
-class Factor(NamedTuple):
+class HessianFactor(NamedTuple):
     """What F = rootᵀ·Z·T is built from; empty where H is stored."""
 
     # Zᵀ, then T by column with values for each lane, then each lane's roots.

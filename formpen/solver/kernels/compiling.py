@@ -10,38 +10,25 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.core.compiler_lock import global_compiler_lock
-
-from formpen.solver.kernels.pipeline import PIPELINE
-from formpen.text.collector import collector_paused
-
-# Without the runtime (_nrt) there is no counting of references, which would cost more than the
-# small loops.
-_OPTIONS = {
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "no_rewrites": True,
-    "_nrt": False,
-    "pipeline_class": PIPELINE,
-}
+from numba.extending import register_jitable
 
 # numba's cache notices edits to a kernel's own file only, but also keys on closures. A kernel
 # that calls into another file closes over this digest of them all.
 SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
-_VECTORIZED: set[Callable[..., Any]] = set()
+_LONG_LOOPS: set[Callable[..., Any]] = set()
 
 
 def _options(function: Callable[..., Any]) -> dict[str, Any]:
     """Only long sums may be reordered. Elsewhere that would let the process that compiles round
     otherwise than those that load the cache, and now and then choose a neighbouring λ.
     """
-    return _OPTIONS | ({"fastmath": {"reassoc", "contract"}} if function in _VECTORIZED else {})
+    fastmath = {"reassoc", "contract"} if function in _LONG_LOOPS else False
+    return {"error_model": "numpy", "fastmath": fastmath}
 
 
 def inner(function: Callable[..., Any], forceinline: bool = False) -> Any:
     """A function that only kernels call."""
-    options = _options(function) | {"no_cpython_wrapper": True, "forceinline": forceinline}
-    return numba.njit(**options)(function)
+    return register_jitable(forceinline=forceinline, **_options(function))(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -50,8 +37,8 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def long_loops(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Marks a function to be vectorized. Other loops are short, and vectorizing slows them."""
-    _VECTORIZED.add(function)
+    """Lets a function's sums be reordered, so that they can be vectorized."""
+    _LONG_LOOPS.add(function)
     return function
 
 
@@ -59,7 +46,7 @@ def _type_of(annotation: Any) -> Any:
     """The numba type that an annotation carries, or that of a named tuple of such."""
     if hasattr(annotation, "_fields"):
         members = list(map(_type_of, annotation.__annotations__.values()))
-        return numba.types.BaseTuple.from_types(members, annotation)
+        return numba.types.NamedTuple(members, annotation)
     return annotation.__metadata__[0]
 
 
@@ -67,55 +54,26 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compiles at once and for one signature, so that no later process compiles again."""
     hints = function.__annotations__
     signature = tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
-    jit = numba.njit(nogil=True, **_options(function))
-    dispatcher = jit(function)
-    if numba.config.DISABLE_JIT:
-        return dispatcher
-    with (
-        global_compiler_lock,
-        collector_paused(),
-        event.install_listener("numba:compile", _Watcher()),
-    ):
+    jit = functools.partial(numba.njit, nogil=True, **_options(function))
+    with event.install_listener("numba:compile", _Announcer()):
+        # Unpickling a damaged cache can raise anything; other errors will recur.
+        with contextlib.suppress(Exception):
+            return jit(signature, cache=True)(function)
         # No folder may be writable (RuntimeError), or the disk may be full (OSError).
         with contextlib.suppress(RuntimeError, OSError):
-            dispatcher.enable_caching()
-            _load_or_compile(dispatcher, signature)
-        if not dispatcher.signatures:
-            dispatcher = jit(function)
-            dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return dispatcher
+            jit(cache=True)(function).recompile()  # With nothing compiled, this empties the cache.
+            return jit(signature, cache=True)(function)
+        return jit(signature)(function)
 
 
-def _load_or_compile(dispatcher: Any, signature: tuple[Any, ...]) -> None:
-    try:
-        dispatcher.compile(signature)
-    except Exception:  # Unpickling a damaged file can raise anything; other errors will recur.
-        if not dispatcher.signatures:
-            dispatcher.recompile()  # With nothing compiled, this only empties the cache.
-            dispatcher.compile(signature)
-
-
-# CPython keeps frames in chunks of 16 KB, and maps and unmaps one whenever calls cross their edge.
-# The compiler's deep calls do that for seconds; a frame this large brings a chunk that holds them.
-kernel.__code__ = kernel.__code__.replace(co_stacksize=1 << 16)
-
-
-class _Watcher(event.Listener):
-    """Called around each function's compilation, under numba's lock and never for a cached one."""
-
-    def __init__(self) -> None:
-        self._settings: list[int] = []
+class _Announcer(event.Listener):
+    """numba calls it around each compilation, and never for a cached function."""
 
     def on_start(self, event: Any) -> None:
-        function = event.data["dispatcher"].py_func
-        self._settings.append(numba.config.LOOP_VECTORIZE)
-        if function.__module__.startswith(__package__):
-            numba.config.LOOP_VECTORIZE = int(function in _VECTORIZED)
-            _announce()
+        _announce()
 
     def on_end(self, event: Any) -> None:
-        numba.config.LOOP_VECTORIZE = self._settings.pop()
+        pass
 
 
 @functools.cache

@@ -1,9 +1,7 @@
 """Sorting, and the nearest non-decreasing sequence: all that a penalty on every pair needs."""
 
-import numpy as np
-
 from formpen.solver.kernels.compiling import inner
-from formpen.solver.kernels.pointers import Pointer, at
+from formpen.solver.kernels.pointers import Pointer
 
 
 @inner
@@ -26,10 +24,10 @@ def sort_positions(order: Pointer, start: int, stop: int, values: Pointer) -> No
 
 @inner
 def pool_violators(
-    values: Pointer, start: int, stop: int, weights: Pointer, runs: np.ndarray
+    values: Pointer, start: int, stop: int, weights: Pointer, runs: tuple[Pointer, ...]
 ) -> None:
-    """Replaces each falling run of values by its weighted mean. `runs` is scratch, three rows."""
-    means, totals, firsts = at(runs, 0), at(runs, 1), at(runs, 2)
+    """Replaces each falling run of values by its weighted mean. `runs` is three rows of scratch."""
+    means, totals, firsts = runs
     top = start - 1
     for k in range(start, stop):
         top += 1

@@ -6,16 +6,16 @@ A chunk is the rows from `first` on, as many as the last axis of the per-row arr
 from typing import Annotated
 
 import numpy as np
-from numba import f8, i8, u4, u8
+from numba import f8, i8, types, u4, u8
 
 from formpen.solver.kernels.arguments import Matrices, Matrix, Vector
 from formpen.solver.kernels.compiling import kernel, long_loops
 
 # What is only read may be read-only, as joblib passes a fit's large arrays to other processes.
-Numbers = Annotated[np.ndarray, f8[:, ::1].copy(readonly=True)]
-Chain = Annotated[np.ndarray, i8[::1].copy(readonly=True)]
+Numbers = Annotated[np.ndarray, types.Array(f8, 2, "C", readonly=True)]
+Chain = Annotated[np.ndarray, types.Array(i8, 1, "C", readonly=True)]
 # Positions are unsigned, which spares each use a test for counting from the end.
-Codes = Annotated[np.ndarray, u4[:, ::1].copy(readonly=True)]
+Codes = Annotated[np.ndarray, types.Array(u4, 2, "C", readonly=True)]
 Strips = Annotated[np.ndarray, u8[:, ::1]]
 Places = Annotated[np.ndarray, u8[::1]]
 First = Annotated[int, i8]
@@ -85,21 +85,20 @@ def cross_tabulate(
 ) -> None:
     """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, and mirrors them."""
     for lane in range(len(weights)):
-        table = tables[lane]
         # Row by row, since one cell at a time would wait on itself whenever a code repeats.
         for k in range(weights.shape[1]):
             i = np.uint64(first + k)
             for strip in range(len(strips)):
                 code, value, start = strips[strip, 0], strips[strip, 1], strips[strip, 2]
-                out, amount = table[start + codes[code, i]], weights[lane, k] * dense[value, i]
+                row, amount = start + codes[code, i], weights[lane, k] * dense[value, i]
                 for column in range(len(dense)):
-                    out[column] += amount * dense[column, i]
+                    tables[lane, row, column] += amount * dense[column, i]
                 for other in range(strip + 1):
                     code, value, start = strips[other, 0], strips[other, 1], strips[other, 2]
-                    out[start + codes[code, i]] += amount * dense[value, i]
-        for row in range(len(dense), tables.shape[1]):
-            for column in range(row):
-                tables[lane, column, row] = tables[lane, row, column]
+                    tables[lane, row, start + codes[code, i]] += amount * dense[value, i]
+        for level in range(len(dense), tables.shape[1]):
+            for column in range(level):
+                tables[lane, column, level] = tables[lane, level, column]
 
 
 @kernel
@@ -144,10 +143,10 @@ def to_coded(
                     total += values[lane, k] * raw[lane, rows[k], 0]
                 coded[lane, j, 0] += total
                 continue
-            out = coded[lane, j]
             for k in range(starts[j], starts[j + 1]):
-                source, amount = raw[lane, rows[k]], values[lane, k]
+                row, amount = rows[k], values[lane, k]
                 for i in range(count):
-                    out[i] += amount * source[i]
-            for i in range(count if chain[j] >= 0 else 0):
-                out[i] += coded[lane, chain[j], i]
+                    coded[lane, j, i] += amount * raw[lane, row, i]
+            following = chain[j]
+            for i in range(count if following >= 0 else 0):
+                coded[lane, j, i] += coded[lane, following, i]

@@ -1,14 +1,15 @@
 """Bare pointers, which kernels index like arrays but cannot measure or slice.
 
-numba hands an array from function to function as seven values, and tests each index for
-counting from the end. Without that, the kernels compile and run markedly faster.
+numba hands an array from function to function as seven values, counts references to it, and tests
+each index for counting from the end. Without that, the kernels compile and run markedly faster.
 """
 
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 type Pointer = np.ndarray

@@ -12,9 +12,11 @@ from formpen.solver.kernels.pointers import Pointer, at
 
 # A pull that passes its threshold by no more than rounding leaves an exact zero.
 ROUNDING = 1.0 + 1e-10
+# A guard only: Newton's method finds a group's norm in a few steps.
+_MOST_NORM_STEPS = 50
 
 
-class Penalty(NamedTuple):
+class LanePenalty(NamedTuple):
     """λ times Σ absolute·|θ| + Σ square·θ², plus norm·‖θ‖ + pairs·Σ|θj - θk| for each group.
 
     θ stays between `lower` and `upper`. A `signed` group has a norm for its positive part and
@@ -32,16 +34,16 @@ class Penalty(NamedTuple):
     pairs: Pointer
     # Scratch for sorting and pooling.
     order: Pointer
-    runs: np.ndarray
+    runs: tuple[Pointer, ...]
 
 
 @inner
 def lane_penalty(
     lam: float, weights: Weights, lane: int, order: Pointer, runs: np.ndarray
-) -> Penalty:
+) -> LanePenalty:
     own = min(lane, len(weights.columns) - 1)
     columns, groups = weights.columns[own], weights.groups[own]
-    return Penalty(
+    return LanePenalty(
         lam,
         at(weights.edges, 0),
         at(columns, 0),
@@ -52,12 +54,12 @@ def lane_penalty(
         at(groups, 1),
         at(groups, 2),
         order,
-        runs,
+        (at(runs, 0), at(runs, 1), at(runs, 2)),
     )
 
 
 @inlined
-def part_norms(penalty: Penalty, group: int, theta: Pointer) -> tuple[float, float]:
+def part_norms(penalty: LanePenalty, group: int, theta: Pointer) -> tuple[float, float]:
     """The norms of the positive and the negative part; of the whole and 0 unless signed."""
     first = second = 0.0
     signed = penalty.signed[group] != 0.0
@@ -70,7 +72,7 @@ def part_norms(penalty: Penalty, group: int, theta: Pointer) -> tuple[float, flo
 
 
 @inner
-def evaluate(penalty: Penalty, groups: np.ndarray, theta: Pointer, out: Pointer) -> float:
+def evaluate(penalty: LanePenalty, groups: np.ndarray, theta: Pointer, out: Pointer) -> float:
     """The penalty on some groups; `out` gets each one's own."""
     whole = 0.0
     for group in groups:
@@ -92,7 +94,7 @@ def evaluate(penalty: Penalty, groups: np.ndarray, theta: Pointer, out: Pointer)
 
 
 @inner
-def prox(penalty: Penalty, group: int, pull: Pointer, metric: Pointer, out: Pointer) -> None:
+def prox(penalty: LanePenalty, group: int, pull: Pointer, metric: Pointer, out: Pointer) -> None:
     """out = argmin Σ (metric·θ²/2 - pull·θ) + penalty, over the group's coefficients.
 
     A group with `pairs` needs one metric for all. `pull` may be changed.
@@ -131,19 +133,19 @@ def prox(penalty: Penalty, group: int, pull: Pointer, metric: Pointer, out: Poin
                 stiffest = max(stiffest, metric[j] + 2.0 * penalty.lam * penalty.square[j])
         if math.sqrt(squares) > threshold * ROUNDING and stiffest > 0.0:
             radius = (math.sqrt(squares) - threshold) / stiffest
-        for _ in range(50 if radius > 0.0 else 0):
-            squares = slope = 0.0
+        for _ in range(_MOST_NORM_STEPS if radius > 0.0 else 0):
+            squares = derivative = 0.0
             for j in range(start, stop):
                 if (signed and out[j] < 0.0) == side:
                     stiffness = metric[j] + 2.0 * penalty.lam * penalty.square[j]
                     inverse = 1.0 / (stiffness * radius + threshold)
                     share = (out[j] * inverse) ** 2.0
                     squares += share
-                    slope += share * stiffness * inverse
+                    derivative += share * stiffness * inverse
             size = math.sqrt(squares)
-            if size <= ROUNDING or slope == 0.0:
+            if size <= ROUNDING or derivative == 0.0:
                 break
-            radius += (size - 1.0) * squares / slope
+            radius += (size - 1.0) * squares / derivative
         for j in range(start, stop):
             if (signed and out[j] < 0.0) == side:
                 stiffness = metric[j] + 2.0 * penalty.lam * penalty.square[j]

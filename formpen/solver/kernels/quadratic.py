@@ -1,14 +1,19 @@
-"""The quadratic model of the loss, reached only through `add_column` and `read_slope`.
+"""The loss's quadratic model, reached only through `add_column` and `gradient_change`.
 
-A state stands for H·d, for the step d taken so far. Where H is stored, whole or sparse, the
-state is H·d itself. Where only a factor is, H = FᵀF with a row of F for each row of data, the
-state is F·d.
+A state stands for H·d, the Hessian times the step taken so far. Where H is stored, whole or
+sparse, the state is H·d itself. Where only a factor is, H = FᵀF with a row of F for each row of
+data, the state is F·d.
 """
 
 from typing import NamedTuple
 
 from formpen.solver.kernels.compiling import inlined, inner, long_loops
 from formpen.solver.kernels.pointers import Pointer, at
+
+# Stands in for 0 where it would be divided by.
+TINY = 1e-300
+# The relative error of a sum of many doubles: some 50 units in the last place.
+SUM_ROUNDING = 1e-14
 
 
 class Quadratic(NamedTuple):
@@ -89,8 +94,8 @@ def add_column(model: Quadratic, j: int, amount: float, state: Pointer) -> None:
 
 
 @inlined
-def read_slope(model: Quadratic, j: int, state: Pointer) -> float:
-    """(H·d)[j]"""
+def gradient_change(model: Quadratic, j: int, state: Pointer) -> float:
+    """(H·d)[j]: what the step has added to the gradient in coefficient j."""
     if model.factored:
         return dot(at(model.factor, model.begin[j]), state, model.state_size) * model.size[j]
     return state[j]

@@ -1,12 +1,17 @@
-"""Minimizes a quadratic model plus the penalty: sweeps find the face, Newton steps finish."""
+"""Minimizes a quadratic model plus the penalty: sweeps find the active set, Newton steps finish."""
 
 from typing import Any
 
 import numpy as np
 
-from formpen.solver.kernels.active_set import FreeSet, cholesky, conjugate_gradients, find_face
+from formpen.solver.kernels.active_set import (
+    ActiveSet,
+    cholesky,
+    conjugate_gradients,
+    find_active_set,
+)
 from formpen.solver.kernels.arguments import (
-    Factor,
+    HessianFactor,
     Matrix,
     Positions,
     Scratch,
@@ -20,16 +25,43 @@ from formpen.solver.kernels.compiling import SOURCES, kernel
 from formpen.solver.kernels.line_search import search_line
 from formpen.solver.kernels.pointers import at
 from formpen.solver.kernels.proximal import evaluate, lane_penalty, prox
-from formpen.solver.kernels.quadratic import Quadratic, clear, dot
+from formpen.solver.kernels.quadratic import SUM_ROUNDING, Quadratic, clear, dot
 from formpen.solver.kernels.sweep import sweep
 from formpen.solver.kernels.working_set import build_factor, choose_groups
 
 FLOAT_ROWS, INTEGER_ROWS = 18, 5
-_ROUNDS = 300
+# A guard only: a round is a sweep and some Newton steps, and a few are the rule.
+_MOST_ROUNDS = 300
 # Multiplications after which a call returns unfinished, so that Ctrl-C is heard.
 _WORK = 2e9
-# Up to this size, factoring a face is as quick as iterating.
+# Up to this size, factoring the active set's Hessian is as quick as iterating.
 _DIRECT_SIZE = 48
+# Conjugate gradients get this many iterations and one for every two members, which is about what
+# factoring costs. Where there is no room to factor they get the second number.
+_SPARE_ITERATIONS, _MOST_ITERATIONS = 20, 2000
+# What a run of conjugate gradients is charged towards _WORK, in products with the Hessian.
+_USUAL_ITERATIONS = 10.0
+# A factor in single precision has noise of its own, which these shares of the diagonal cover.
+# Cholesky's method stands far more ill-conditioning than conjugate gradients do.
+_DIRECT_DAMPING, _ITERATED_DAMPING = 1e-11, 1e-7
+# Moves that sweeps skip share the tolerance among the coefficients and this many more, so that
+# together they stay well within it in small models too.
+_SPARE_SHARES = 10
+# The share of the tolerance under which a sweep's gain ends the search. Among correlated columns
+# a sweep sees little of the gain until a Newton step has met no kink or bound, and next to none
+# where the start was extrapolated exactly.
+_SETTLED_SHARE, _UNSETTLED_SHARE = 0.1, 1e-8
+# Newton steps in the first round. Each round allows one more, so that if sweeps keep undoing the
+# steps' work, they go on from edge to edge for longer.
+_FIRST_STEPS = 4
+# Steps that still meet kinks in this round show more active coefficients than the rows can carry.
+_CROWDED_ROUND = 3
+# A damped model ends with this round: more would only undo the damping.
+_LAST_DAMPED_ROUND = 2
+# A model that promises this many times the whole objective no longer describes the loss.
+_INCREDIBLE_GAIN = 1e3
+# The search for λ rises by this factor until it has a bracket, within a range that cannot overflow.
+_LAMBDA_STRIDE, _LEAST_LAMBDA, _LARGEST_LAMBDA = 1e10, 1e-250, 1e250
 
 
 def _build_kernels(sources: int) -> tuple[Any, Any]:
@@ -41,7 +73,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         task: Task,
         weights: Weights,
         stored: Stored,
-        factor: Factor,
+        factor: HessianFactor,
         scratch: Scratch,
         result: Matrix,
         report: Matrix,
@@ -78,7 +110,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 caution[group] = 1.0
             objective, damping = task.loss[lane] + before, task.damping[lane]
             enough = task.tolerance[lane] * objective
-            face = FreeSet(
+            active = ActiveSet(
                 at(integers, 1),
                 at(integers, 4),
                 at(integers, 2),
@@ -88,56 +120,62 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 at(floats, 8),
                 at(floats, 9),
                 at(floats, 10),
-                floats,
+                (at(floats, 0), at(floats, 1), at(floats, 2), at(floats, 3), at(floats, 4)),
                 at(floats, 11),
                 at(floats, 12),
                 at(states, 1),
                 at(states, 2),
                 at(matrix, 0),
-                1e-14 * objective,
+                SUM_ROUNDING * objective,
                 task.singular,
-                damping + model.factored * (1e-11 if direct else 1e-7),
+                damping + model.factored * (_DIRECT_DAMPING if direct else _ITERATED_DAMPING),
             )
-            negligible = 0.0 if direct else enough / (10 + result.shape[1])
+            negligible = 0.0 if direct else enough / (_SPARE_SHARES + result.shape[1])
             total, reached, inside, factors = 0.0, False, False, direct
             work, crowded = 0.0, False
-            for attempt in range(_ROUNDS):
-                # Once the face has as many members as the rows can tell apart, each newcomer
+            for attempt in range(_MOST_ROUNDS):
+                # Once as many coefficients are active as the rows can tell apart, each newcomer
                 # costs a step to remove. So a first sweep lets in none, and a second the best.
                 hurdle, gain = np.inf if crowded else 0.0, 0.0
                 for _ in range(1 + (crowded and inside)):
                     fall, gain, best = sweep(
-                        model, penalty, groups, theta, state, floats, caution, negligible, hurdle
+                        model,
+                        penalty,
+                        groups,
+                        theta,
+                        state,
+                        active.vectors,
+                        caution,
+                        negligible,
+                        hurdle,
                     )
                     total, hurdle = total + fall, best / 2.0
-                # Among correlated columns a sweep sees little of the gain, until a step has ended
-                # inside the face. It sees next to none where the start was extrapolated exactly.
-                reached = gain <= (0.1 if inside else 1e-8) * enough and not direct
+                share = _SETTLED_SHARE if inside else _UNSETTLED_SHARE
+                reached = gain <= share * enough and not direct
                 if reached:
                     break
-                # If sweeps keep undoing the steps' work, go on from edge to edge for longer.
-                for _ in range(4 + attempt):
-                    size = find_face(model, penalty, groups, face, theta, state)
+                for _ in range(_FIRST_STEPS + attempt):
+                    size = find_active_set(model, penalty, groups, active, theta, state)
                     fits = size * size <= len(matrix)
                     if not (fits and (factors or size <= _DIRECT_SIZE)):
-                        most = 20 + size // 2 if fits else 2000
-                        # Where iterating fails once, it will on the faces that follow.
-                        factors = not conjugate_gradients(model, face, size, enough, most, direct)
+                        most = _SPARE_ITERATIONS + size // 2 if fits else _MOST_ITERATIONS
+                        # Where iterating fails once, it will on the active sets that follow.
+                        factors = not conjugate_gradients(model, active, size, enough, most, direct)
                     iterated = not (fits and (factors or size <= _DIRECT_SIZE))
                     if not iterated:
-                        cholesky(model, face, size)
-                    work += size * model.state_size * (10.0 if iterated else size / 2.0)
+                        cholesky(model, active, size)
+                    products = _USUAL_ITERATIONS if iterated else size / 2.0
+                    work += size * model.state_size * products
                     fall, inside = search_line(
-                        model, penalty, groups, face, size, iterated, theta, state
+                        model, penalty, groups, active, size, iterated, theta, state
                     )
                     gain, total = gain + fall, total + fall
                     if inside or work > _WORK:
                         break
-                crowded |= attempt >= 3 and not inside
-                # More rounds would only undo the damping.
-                reached = inside and (gain <= enough or (damping > 0.0 and attempt >= 2))
-                # A model that promises far more than the whole loss no longer describes it.
-                if reached or work > _WORK or not total < 1e3 * objective:
+                crowded |= attempt >= _CROWDED_ROUND and not inside
+                damped_enough = damping > 0.0 and attempt >= _LAST_DAMPED_ROUND
+                reached = inside and (gain <= enough or damped_enough)
+                if reached or work > _WORK or not total < _INCREDIBLE_GAIN * objective:
                     break
             after, moved = evaluate(penalty, groups, theta, at(floats, 0)), 0.0
             for group in groups:
@@ -153,16 +191,16 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         for group in range(len(weights.edges) - 1):
             start, stop = weights.edges[group], weights.edges[group + 1]
             low, high, lam = largest, np.inf, largest
-            while sources >= 0 and high > low * (1.0 + 1e-14) and low < 1e250:
+            while sources >= 0 and high > low * (1.0 + SUM_ROUNDING) and low < _LARGEST_LAMBDA:
                 for j in range(start, stop):
                     scratch[2, j] = pull[j]
                 penalty = lane_penalty(lam, weights, 0, at(order, 0), scratch[3:])
                 prox(penalty, group, at(scratch, 2), metric, out)
                 if dot(at(out, start), at(out, start), stop - start) > 0.0:
-                    low = max(lam, 1e-250)
+                    low = max(lam, _LEAST_LAMBDA)
                 else:
                     high = lam
-                lam = low * 1e10 if high == np.inf else np.sqrt(low) * np.sqrt(high)
+                lam = low * _LAMBDA_STRIDE if high == np.inf else np.sqrt(low) * np.sqrt(high)
             if high < np.inf:
                 largest = high
         return largest

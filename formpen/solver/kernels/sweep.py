@@ -3,70 +3,76 @@
 import numpy as np
 
 from formpen.solver.kernels.compiling import inner
-from formpen.solver.kernels.pointers import Pointer, at
-from formpen.solver.kernels.proximal import Penalty, prox
-from formpen.solver.kernels.quadratic import Quadratic, add_column, read_slope
+from formpen.solver.kernels.pointers import Pointer
+from formpen.solver.kernels.proximal import LanePenalty, prox
+from formpen.solver.kernels.quadratic import TINY, Quadratic, add_column, gradient_change
+
+# A level without rows has no curvature, and counts as this many times rarer than the commonest.
+_RAREST = 1e6
+# Ratios of a step's true curvature to its metric's. Past the first, the metric is raised. At 2 the
+# step would gain nothing, so past the second it is taken back and tried again.
+_RAISE_CAUTION, _RETAKE = 1.05, 1.8
 
 
 @inner
 def sweep(
     model: Quadratic,
-    penalty: Penalty,
+    penalty: LanePenalty,
     groups: np.ndarray,
     theta: Pointer,
     state: Pointer,
-    scratch: np.ndarray,
+    scratch: tuple[Pointer, ...],
     caution: Pointer,
     negligible: float,
     hurdle: float,
 ) -> tuple[float, float, float]:
-    """A proximal step on each group, except those that would enlarge the face for under `hurdle`.
+    """A proximal step on each group, but none that enlarges the active set for under `hurdle`.
 
     Returns the least that it gained, the gain that it points to, and the best step left out.
     A group's metric is its diagonal times `caution`, which grows until it bounds the curvature.
     """
-    pull, metric, out, slope = at(scratch, 0), at(scratch, 1), at(scratch, 2), at(scratch, 3)
+    pull, metric, out, shift, _ = scratch
     gain = within_reach = best_left = 0.0
     for group in groups:
         start, stop = penalty.edges[group], penalty.edges[group + 1]
         least = 0.0
         for j in range(start, stop):
-            slope[j] = read_slope(model, j, state)
+            shift[j] = gradient_change(model, j, state)
             if penalty.pairs[group] > 0.0:
-                least = max(least, model.diagonal[j], 1e-300)
+                least = max(least, model.diagonal[j], TINY)
         while True:
             for j in range(start, stop):
                 metric[j] = caution[group] * max(model.diagonal[j], least)
-                pull[j] = metric[j] * theta[j] - model.gradient[j] - slope[j]
+                pull[j] = metric[j] * theta[j] - model.gradient[j] - shift[j]
             prox(penalty, group, pull, metric, out)
-            bound, unused, same_face, leaves = 0.0, 0.0, least == 0.0, False
+            bound, unused, same_zeros, leaves = 0.0, 0.0, least == 0.0, False
             for j in range(start, stop):
                 bound += metric[j] * (out[j] - theta[j]) ** 2.0
                 if least > 0.0:
                     # A rare level's step is short for its own curvature; count what it could gain.
                     unused += (least * (out[j] - theta[j])) ** 2.0 / max(
-                        model.diagonal[j], least / 1e6
+                        model.diagonal[j], least / _RAREST
                     )
-                same_face &= (out[j] == 0.0) == (theta[j] == 0.0)
+                same_zeros &= (out[j] == 0.0) == (theta[j] == 0.0)
                 leaves |= out[j] == 0.0 and theta[j] != 0.0
-            hessian, waits = bound, bound < hurdle and not (same_face or leaves)
-            stays = waits or (same_face and bound <= negligible * (stop - start))
+            curvature, waits = bound, bound < hurdle and not (same_zeros or leaves)
+            stays = waits or (same_zeros and bound <= negligible * (stop - start))
             if stays:
                 break
             for j in range(start, stop):
                 add_column(model, j, out[j] - theta[j], state)
             if stop - start > 1 and bound > 0.0 and caution[group] < stop - start:
-                hessian = 0.0
+                curvature = 0.0
                 for j in range(start, stop):
-                    hessian += (out[j] - theta[j]) * (read_slope(model, j, state) - slope[j])
-                if hessian > 1.05 * bound:
-                    caution[group] = min(caution[group] * hessian / bound, stop - start)
-            if not hessian > 1.8 * bound:
+                    curvature += (out[j] - theta[j]) * (gradient_change(model, j, state) - shift[j])
+                if curvature > _RAISE_CAUTION * bound:
+                    caution[group] = min(caution[group] * curvature / bound, stop - start)
+            if not curvature > _RETAKE * bound:
                 break
             for j in range(start, stop):
                 add_column(model, j, theta[j] - out[j], state)
         within_reach += unused + waits * bound / 2.0
-        gain += 0.0 if waits else bound - hessian / 2.0
+        gain += 0.0 if waits else bound - curvature / 2.0
         best_left = max(best_left, waits * bound)
         if not stays:
             for j in range(start, stop):

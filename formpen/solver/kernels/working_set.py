@@ -2,30 +2,32 @@
 
 import numpy as np
 
-from formpen.solver.kernels.arguments import Factor
+from formpen.solver.kernels.arguments import HessianFactor
 from formpen.solver.kernels.compiling import inner
 from formpen.solver.kernels.pointers import Pointer, at
-from formpen.solver.kernels.proximal import Penalty
-from formpen.solver.kernels.quadratic import Quadratic, add_product, clear, dot, set_scaled
+from formpen.solver.kernels.proximal import LanePenalty
+from formpen.solver.kernels.quadratic import TINY, Quadratic, add_product, clear, dot, set_scaled
 
 # A group within this share of its threshold may enter during the step.
 _NEARLY_IN = 0.93
 
 
 @inner
-def choose_groups(model: Quadratic, penalty: Penalty, theta: Pointer, chosen: np.ndarray) -> int:
+def choose_groups(
+    model: Quadratic, penalty: LanePenalty, theta: Pointer, chosen: np.ndarray
+) -> int:
     """The working set: all groups, or for a factored model those that are in or nearly in."""
     lam, count = _NEARLY_IN * penalty.lam, 0
     for group in range(len(chosen)):
         wanted, up, down = not model.factored, 0.0, 0.0
         for j in range(penalty.edges[group], penalty.edges[group + 1]):
             wanted |= theta[j] != 0.0
-            slope = model.gradient[j]
-            excess = abs(slope) - lam * penalty.absolute[j]
+            gradient = model.gradient[j]
+            excess = abs(gradient) - lam * penalty.absolute[j]
             if excess > 0.0:
                 # Without branches, since the sign cannot be foreseen.
-                up += excess * excess * ((slope < 0.0) & (penalty.upper[j] > 0.0))
-                down += excess * excess * ((slope > 0.0) & (penalty.lower[j] < 0.0))
+                up += excess * excess * ((gradient < 0.0) & (penalty.upper[j] > 0.0))
+                down += excess * excess * ((gradient > 0.0) & (penalty.lower[j] < 0.0))
         if wanted | (up + down > 0.0):
             pull = max(up, down) if penalty.signed[group] != 0.0 else up + down
             chosen[count] = group
@@ -36,13 +38,13 @@ def choose_groups(model: Quadratic, penalty: Penalty, theta: Pointer, chosen: np
 @inner
 def build_factor(
     model: Quadratic,
-    penalty: Penalty,
+    penalty: LanePenalty,
     groups: np.ndarray,
-    factor: Factor,
+    factor: HessianFactor,
     lane: int,
     column: Pointer,
 ) -> None:
-    """The working set's columns of F = rootᵀ·Z·T, where each row's curvature is root·rootᵀ."""
+    """The working set's columns of F = rootᵀ·Z·T, where each row's Hessian is root·rootᵀ."""
     z, starts, rows = factor.z, at(factor.starts, 0), at(factor.rows, 0)
     values, root = at(factor.values, lane), factor.roots[lane]
     (width, count), predictors, used = z.shape, len(root), 0
@@ -57,6 +59,6 @@ def build_factor(
             model.diagonal[j] = dot(column, column, model.state_size)
             model.begin[j], model.size[j] = used, np.sqrt(model.diagonal[j])
             set_scaled(
-                at(model.factor, used), 1.0 / max(model.size[j], 1e-300), column, model.state_size
+                at(model.factor, used), 1.0 / max(model.size[j], TINY), column, model.state_size
             )
             used += model.state_size
