@@ -15,35 +15,41 @@ from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.variables import Numeric
 from formpen.matrices.linear_map import LinearMap
 
+# Contrasts have entries near 1, so least squares on them leaves no more than this in place of 0.
+_ROUNDING = 1e-9
+
 _Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def absorb_shifts(terms: Sequence[CodedTerm], intercept: bool) -> LinearMap | None:
-    """Marks the parts that can be shifted; returns the map from the solver's θ to the true θ."""
-    candidates = [
-        (term, parts) for term in terms if (parts := [p for p in term.parts if _shift(p)])
-    ]
+def absorb_shifts(
+    terms: Sequence[CodedTerm], intercept: bool
+) -> tuple[set[Part], LinearMap | None]:
+    """The parts that can be shifted, and the map from the solver's θ to the true θ."""
+    absorbed: set[Part] = set()
+    candidates = dict.fromkeys(term for term in terms for part in term.parts if _shift(part))
     if not candidates:
-        return None
-    free = [term for term in terms if not term.penalized and term.stop > term.start]
+        return absorbed, None
+    free = [term for term in terms if not term.penalized and term.width]
     spans = _Spans([CodedTerm((), False, None, 0, 1)] * intercept + free)
     width = terms[-1].stop
     found: list[_Entries] = [(np.arange(width), np.arange(width), np.ones(width))]
-    for term, parts in candidates:
+    for term in candidates:
+        parts = list(filter(_shift, term.parts))
         for shifted in (parts, *([part] for part in parts)):
             entries = _corrections(term, shifted, spans)
             if entries is not None:
                 found += entries
-                for part in shifted:
-                    part.absorbed = True
+                absorbed.update(shifted)
                 break
     rows, columns, values = (np.concatenate(side) for side in zip(*found, strict=True))
-    return LinearMap.from_entries(rows, columns, values[None], (width, width), np.full(width, -1))
+    unchained = np.full(width, -1)
+    return absorbed, LinearMap.from_entries(rows, columns, values[None], (width, width), unchained)
 
 
 def _shift(part: Part) -> float:
-    untouched = isinstance(part.variable, Numeric) and not (part.centred or part.scaled)
-    return part.variable.shift if untouched else 0.0  # type: ignore[union-attr]
+    if part.centred or part.scaled or not isinstance(part.variable, Numeric):
+        return 0.0
+    return part.variable.shift
 
 
 def _corrections(term: CodedTerm, shifted: list[Part], spans: _Spans) -> list[_Entries] | None:
@@ -71,7 +77,7 @@ class _Spans:
             if len(term.parts) == len(parts) and all(
                 map(Part.same_as, term.parts, parts, strict=True)
             ):
-                own = np.arange(term.stop - term.start)
+                own = np.arange(term.width)
                 return own + term.start, own, np.ones(len(own))
         axes = {part.index: part.variable.width for part in parts if part.variable.width > 1}
         if not axes and terms:
@@ -83,9 +89,9 @@ class _Spans:
             return None
         basis, wanted = np.hstack([_table(t.parts, axes) for t in terms]), _table(parts, axes)
         solution = np.linalg.lstsq(basis, wanted, rcond=None)[0]
-        if not np.allclose(basis @ solution, wanted, rtol=0, atol=1e-9):
+        if not np.allclose(basis @ solution, wanted, rtol=0, atol=_ROUNDING):
             return None
-        rows, columns = np.nonzero(np.abs(solution) > 1e-9)
+        rows, columns = np.nonzero(np.abs(solution) > _ROUNDING)
         positions = np.concatenate([np.arange(term.start, term.stop) for term in terms])
         return positions[rows], columns, solution[rows, columns]
 

@@ -1,6 +1,7 @@
 """From terms and a frame to coded terms: read the variables, then learn from the chosen rows."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from formpen.coding.bases import StrayKnots, TooFewValues
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import Coding, FactorCoding, SmoothCoding, read_coding
 from formpen.coding.defaults import Coder
-from formpen.coding.naming import mark_ambiguous
+from formpen.coding.naming import with_distinct_names
+from formpen.coding.statistics import LARGEST_VALUE, TINY
 from formpen.coding.variables import Factor, Numeric, Smooth, Variable, learn_factor
 from formpen.data.columns import holds_numbers, read_numbers
 from formpen.data.frame import Frame
@@ -21,40 +23,46 @@ from formpen.syntax import tree
 from formpen.syntax.terms import Atom, Term
 from formpen.text.phrases import counted
 
+# Enough rows to find a typical value, and to rule out most columns as holding codes.
 _SAMPLE_ROWS = 15
+# Whole numbers of one digit may well stand for categories.
 _LARGEST_CODE = 9
 
 
 class DesignBuilder:
     def __init__(self, frame: Frame, terms: Sequence[Term]) -> None:
         self._frame, self._terms = frame, terms
-        self._numbers: dict[str, int] = {}
         self._smooth: dict[int, SmoothCoding] = {}
-        self._dotted: list[bool] = []
-        self._suspects: list[guards.Suspect] = []
         self._factors: dict[str, list[tuple[Atom, Coding | None]]] = {}
-        self._uses: list[list[tuple[Atom, bool, Coding | None]]] = []
+        self._numbers: list[Atom] = []
+        self._suspects: list[guards.Suspect] = []
         read = functools.cache(read_coding)
-        numeric: list[tree.Node] = []
-        for term in terms:
-            self._uses.append([])
-            for atom in term.atoms:
-                coding = read(atom.coding) if atom.coding else None
-                if coding:
-                    is_factor = isinstance(coding, FactorCoding)
-                else:
-                    is_factor = not holds_numbers(frame, atom.variable)
-                self._uses[-1].append((atom, is_factor, coding))
-                if is_factor:
-                    self._factors.setdefault(atom.key, []).append((atom, coding))
-                elif (key := _key(atom, coding)) not in self._numbers:
-                    if isinstance(coding, SmoothCoding):
-                        self._smooth[len(numeric)] = coding
-                    self._numbers[key] = len(numeric)
-                    self._dotted.append(atom.from_wildcard)
-                    numeric.append(atom.variable)
+        atoms = [atom for term in terms for atom in term.atoms]
+        # These lists are flat, an item for each atom: wide data has tens of thousands.
+        self._codings = [read(atom.coding) if atom.coding else None for atom in atoms]
+        found: list[int | None] = []
+        numbers: dict[str, int] = {}
+        for atom, coding in zip(atoms, self._codings, strict=True):
+            is_number = not isinstance(coding, FactorCoding)
+            if not (is_number if coding else holds_numbers(frame, atom.variable)):
+                self._factors.setdefault(atom.key, []).append((atom, coding))
+                found.append(None)
+                continue
+            # Codings of one variable share its columns of Z, except that each basis has its own.
+            key = atom.key
+            if isinstance(coding, SmoothCoding):
+                key = atom.identity
+                self._smooth.setdefault(numbers.get(key, len(numbers)), coding)
+            if key not in numbers:
+                numbers[key] = len(numbers)
+                self._numbers.append(atom)
+            found.append(numbers[key])
+        factors = {key: i for i, key in enumerate(self._factors, len(numbers))}
+        self._indices = [
+            factors[atom.key] if i is None else i for atom, i in zip(atoms, found, strict=True)
+        ]
         categorical = [uses[0][0].variable for uses in self._factors.values()]
-        self.column_values = Values(frame, numeric, categorical)
+        self.column_values = Values(frame, [atom.variable for atom in self._numbers], categorical)
         self.column_values.labelled = [found.merged() for found in self.column_values.labelled]
 
     def missing(self) -> Iterator[tuple[tree.Node, np.ndarray]]:
@@ -72,24 +80,26 @@ class DesignBuilder:
         penalized: Sequence[bool],
         intercept: bool,
     ) -> tuple[list[Variable], list[CodedTerm]]:
-        """The variables, numeric ones first, and a coded term for each term."""
+        """The variables, numeric ones first, and a coded term for each term.
+
+        A bare column may turn out to be coded just as another term writes it: both get that one.
+        """
         self.column_values.require_finite(keep)
-        variables: list[Variable] = [
-            *self._numerics(keep, cases),
-            *self._learn_factors(keep, cases, weights),
-        ]
+        learned: list[Variable] = [*self._numerics(keep, cases)]
+        learned += self._learn_factors(keep, cases, weights)
         guards.refuse(self._suspects)
-        factors = {key: len(self._numbers) + i for i, key in enumerate(self._factors)}
-        coder, indices = Coder(variables, self._terms, intercept), (self._numbers, factors)
-        coded = [
-            coder.code(
-                i,
-                [(a, indices[kind][_key(a, coding)], coding) for a, kind, coding in uses],
-                penalized[i],
-            )
-            for i, uses in enumerate(self._uses)
-        ]
-        mark_ambiguous(variables, coded)
+        edges = [0, *itertools.accumulate(len(term.atoms) for term in self._terms)]
+        products = (self._indices[a:b] for a, b in itertools.pairwise(edges) if b - a > 1)
+        variables = with_distinct_names(learned, products)
+        coder, start = Coder(variables, self._terms, intercept), int(intercept)
+        coded: list[CodedTerm] = []
+        distinct: dict[frozenset[str], CodedTerm] = {}
+        for i, (a, b) in enumerate(itertools.pairwise(edges)):
+            term = coder.code(i, self._indices[a:b], self._codings[a:b], penalized[i], start)
+            if len(variables) < len(self._terms):
+                term = distinct.setdefault(frozenset(map(str, term.parts)), term)
+            coded.append(term)
+            start = max(start, term.stop)
         return variables, coded
 
     def _numerics(self, keep: np.ndarray | None, cases: np.ndarray | None) -> list[Numeric]:
@@ -103,7 +113,7 @@ class DesignBuilder:
             whole = (sample == np.floor(sample)).all(axis=1)
             for i in np.flatnonzero(whole).tolist():
                 node = nodes[which[i]]
-                if self._dotted[which[i]] and isinstance(node, tree.Name):
+                if self._numbers[which[i]].from_wildcard and isinstance(node, tree.Name):
                     self._suspects += guards.dotted_integers(node, values[i])
             small = whole & (sample[:, 0] >= 0) & (sample[:, -1] <= _LARGEST_CODE)
             if small.any():
@@ -114,20 +124,11 @@ class DesignBuilder:
                 between = ((kept > low[:, None]) & (kept < high[:, None])).any(axis=1)
                 like_codes[which[small]] = codes & between
         shift[indicator] = 0
-        numerics = list(
-            map(
-                Numeric,
-                nodes,
-                shift.tolist(),
-                indicator.tolist(),
-                like_codes.tolist(),
-                strict=True,
-            )
-        )
+        traits = shift.tolist(), indicator.tolist(), like_codes.tolist()
+        numerics = list(map(Numeric, nodes, *traits, strict=True))
         for i, coding in self._smooth.items():
-            numerics[i] = _smooth(
-                nodes[i], coding, read_numbers(self._frame, nodes[i])[rows], cases
-            )
+            x = read_numbers(self._frame, nodes[i])[rows]
+            numerics[i] = _smooth(nodes[i], coding, x, cases)
         return numerics
 
     def _learn_factors(
@@ -147,16 +148,11 @@ class DesignBuilder:
             yield factor
 
 
-def _key(atom: Atom, coding: Coding | None) -> str:
-    """Codings of one variable share its columns of Z, except that each basis has its own."""
-    return atom.identity if isinstance(coding, SmoothCoding) else atom.key
-
-
 def _smooth(
     node: tree.Node, coding: SmoothCoding, x: np.ndarray, cases: np.ndarray | None
 ) -> Smooth:
     written, extent = coding.written(str(node)), (float(x.min()), float(x.max()))
-    if max(map(abs, extent)) > 1e60:
+    if max(map(abs, extent)) > LARGEST_VALUE:
         raise DataError(f"{node} has values beyond 1e60.", node.span, "Change its units.")
     try:
         basis = coding.learn(x, np.ones(len(x)) if cases is None else cases)
@@ -180,11 +176,12 @@ def _smooth(
 def _typical(samples: np.ndarray) -> np.ndarray:
     """The median of each sorted row, which unlike a mean stays put whatever the outliers.
 
-    It is rounded to a tenth or so of the spread, since a saved model must hold no row's value.
+    It is rounded to a tenth or so of the interquartile range, since a saved model must
+    hold no row's value.
     """
     low, median, high = samples[:, [_SAMPLE_ROWS // 4, _SAMPLE_ROWS // 2, -1 - _SAMPLE_ROWS // 4]].T
     step = np.ldexp(1.0, np.frexp(high / 16 - low / 16)[1])
-    return np.where(high - low > 1e-300, np.round(median / step) * step, median) + 0.0
+    return np.where(high - low > TINY, np.round(median / step) * step, median) + 0.0
 
 
 def _shared_setting(uses: list[tuple[Atom, Coding | None]], name: str) -> Any:

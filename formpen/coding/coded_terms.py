@@ -27,12 +27,10 @@ class Part:
     index: int
     variable: Variable
     coding: Coding
-    centred: bool = False
-    scaled: bool = False
-    contrast: Contrast | None = None
-    # An uncentred number that the solver may see shifted, since free terms absorb the shift.
-    absorbed: bool = False
-    rotation: Rotation | None = None
+    centred: bool
+    scaled: bool
+    contrast: Contrast | None
+    rotation: Rotation | None
 
     @property
     def skipped(self) -> int:
@@ -50,11 +48,9 @@ class Part:
     @property
     def names(self) -> list[str]:
         if self.contrast is None:
-            return (
-                self.variable.coded_names[self.skipped :]
-                if isinstance(self.variable, Smooth)
-                else self.variable.names
-            )
+            if isinstance(self.variable, Smooth):
+                return self.variable.coded_names[self.skipped :]
+            return self.variable.names
         names = self.contrast.names + [MISSING] * self.contrast.missing_apart
         return [f"{self.variable.label}[{name}]" for name in names]
 
@@ -77,9 +73,9 @@ class CodedTerm:
 
     parts: tuple[Part, ...]
     penalized: bool
-    block: str | None = None
-    start: int = 0
-    stop: int = 0
+    block: str | None
+    start: int
+    stop: int
 
     @property
     def label(self) -> str:
@@ -91,11 +87,11 @@ class CodedTerm:
 
     @property
     def width(self) -> int:
-        return math.prod([part.width for part in self.parts])
+        return self.stop - self.start
 
     @property
     def size(self) -> float:
-        return math.prod([part.size for part in self.parts])
+        return 1.0 if self.is_number else math.prod([part.size for part in self.parts])
 
     @property
     def is_number(self) -> bool:

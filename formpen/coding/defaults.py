@@ -24,8 +24,8 @@ from formpen.syntax.terms import Atom, Term
 _STD, _RAW, _DUMMY, _BDIFF = (read_coding(tree.Call(n)) for n in ("std", "raw", "dummy", "bdiff"))
 _UNCENTRED = with_option(_STD, "center", "false")
 
-# An atom, the position of its variable, and the coding written for it, if any.
-Slot = tuple[Atom, int, Coding | None]
+# A part to be made: the position of its variable, its coding, and its basis's rotation.
+Slot = tuple[int, Coding, Rotation | None]
 
 
 class Coder:
@@ -38,33 +38,35 @@ class Coder:
         self._constant_spanned = intercept
         self._with_option = functools.cache(with_option)
 
-    def code(self, position: int, slots: Sequence[Slot], penalized: bool) -> CodedTerm:
-        codings = []
-        for atom, index, written in slots:
-            variable = self._variables[index]
-            if isinstance(variable, Numeric):
-                coding = written or self._bare_number(position, atom, variable, penalized)
-                is_open = (
-                    variable.is_smooth
-                    and penalized
-                    and not self._closed(self._terms[position], atom)
-                )
-                if is_open and "center" not in coding.settings:
-                    coding = self._with_option(coding, "center", "false")
-            else:
-                coding = self._factor_coding(position, atom, variable, written, penalized)
-            codings.append((index, coding))
-        block = self._terms[position].block
-        coded = make_term(self._variables, codings, penalized, self._intercept, block)
-        for (atom, _, _), part in zip(slots, coded.parts, strict=True):
-            if penalized and part.variable.is_smooth:
-                part.rotation = self._rotation(self._terms[position], atom, part.centred)
-        return coded
+    def code(
+        self,
+        position: int,
+        indices: list[int],
+        written: list[Coding | None],
+        penalized: bool,
+        start: int,
+    ) -> CodedTerm:
+        """For each of the term's atoms, its variable's index and the coding written for it."""
+        term, slots = self._terms[position], list[Slot]()
+        for atom, index, coding in zip(term.atoms, indices, written, strict=True):
+            variable, rotation = self._variables[index], None
+            if isinstance(variable, Factor):
+                coding = self._factor_coding(position, atom, variable, coding, penalized)
+            elif coding is None:
+                coding = self._bare_number(term, atom, variable, penalized)
+            elif penalized and variable.is_smooth:
+                coding, rotation = self._penalized_basis(term, atom, coding)
+            slots.append((index, coding, rotation))
+        return make_term(self._variables, slots, penalized, self._intercept, term.block, start)
 
-    def _rotation(self, term: Term, atom: Atom, centred: bool) -> Rotation:
+    def _penalized_basis(self, term: Term, atom: Atom, coding: Coding) -> tuple[Coding, Rotation]:
+        closed = self._closed(term, atom)
+        if not closed and "center" not in coding.settings:
+            coding = self._with_option(coding, "center", "false")
         others = frozenset(other.identity for other in term.atoms if other is not atom)
-        has_level = self._closed(term, atom) and (bool(others) or self._has_constant)
-        return Rotation(centred or has_level, has_level and (atom.key, others) in self._lines)
+        has_level = closed and (bool(others) or self._has_constant)
+        about_mean = coding.settings.get("center", self._intercept) or has_level
+        return coding, Rotation(about_mean, has_level and (atom.key, others) in self._lines)
 
     @functools.cached_property
     def _has_constant(self) -> bool:
@@ -82,10 +84,9 @@ class Coder:
             if is_plain(atom)
         }
 
-    def _bare_number(self, position: int, atom: Atom, variable: Numeric, penalized: bool) -> Coding:
+    def _bare_number(self, term: Term, atom: Atom, variable: Numeric, penalized: bool) -> Coding:
         if variable.indicator or not penalized:
             return _RAW
-        term = self._terms[position]
         # Centring adds the term without this variable, so that must be in the model already.
         return _STD if len(term.atoms) == 1 or self._closed(term, atom) else _UNCENTRED
 
@@ -150,32 +151,30 @@ def is_plain(atom: Atom) -> bool:
 
 def make_term(
     variables: Sequence[Variable],
-    codings: Sequence[tuple[int, Coding]],
+    slots: Sequence[Slot],
     penalized: bool,
     intercept: bool,
     block: str | None,
+    start: int,
 ) -> CodedTerm:
-    parts = [_make_part(i, variables[i], coding, penalized, intercept) for i, coding in codings]
-    if len(parts) == 1 and intercept and parts[0].contrast and parts[0].variable.width == 1:
-        empty = np.zeros(0, int)
-        parts[0].contrast = Contrast(empty, empty, np.zeros(0), [], base=0)
-    return CodedTerm(tuple(parts), penalized, block)
-
-
-def _make_part(
-    index: int, variable: Variable, coding: Coding, penalized: bool, intercept: bool
-) -> Part:
-    assert isinstance(coding, SmoothCoding) == variable.is_smooth
-    if isinstance(coding, SmoothCoding):
-        centred = coding.settings.get("center", penalized and intercept)
-        return Part(index, variable, coding, centred, penalized)
-    if isinstance(coding, NumericCoding):
-        assert isinstance(variable, Numeric)
-        # With no intercept to take up the mean, standardizing only scales.
-        centred = coding.settings.get("center", coding.centred and (intercept or not coding.scaled))
-        return Part(index, variable, coding, centred, coding.scaled)
-    assert isinstance(coding, FactorCoding)
-    assert isinstance(variable, Factor)
-    contrast = coding.contrast(variable, penalized)
-    scaled = contrast.standardized
-    return Part(index, variable, coding, scaled and intercept, scaled, contrast)
+    """A term whose first coded column is at `start`."""
+    parts, width = [], 1
+    for index, coding, rotation in slots:
+        variable, contrast = variables[index], None
+        assert isinstance(coding, SmoothCoding) == variable.is_smooth
+        if isinstance(coding, NumericCoding):
+            assert isinstance(variable, Numeric)
+            # With no intercept to take up the mean, standardizing only scales.
+            centred, scaled = coding.centred and (intercept or not coding.scaled), coding.scaled
+        elif isinstance(coding, FactorCoding):
+            assert isinstance(variable, Factor)
+            contrast = coding.contrast(variable, penalized)
+            centred, scaled = contrast.standardized and intercept, contrast.standardized
+            if len(slots) == 1 and intercept and variable.width == 1:
+                contrast = Contrast.from_matrix(np.zeros((1, 0)), [], size=1.0, base=0)
+        else:
+            centred, scaled = penalized and intercept, penalized
+        centred = coding.settings.get("center", centred)
+        parts.append(Part(index, variable, coding, centred, scaled, contrast, rotation))
+        width *= parts[-1].width
+    return CodedTerm(tuple(parts), penalized, block, start, start + width)

@@ -3,7 +3,6 @@
 import bisect
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from formpen.coding.layout import Layout
 from formpen.coding.new_rows import read_new_rows
 from formpen.coding.records import transforms_table
 from formpen.coding.statistics import ColumnStatistics, measure
-from formpen.coding.transform import View, transform
+from formpen.coding.transform import Transform, View
 from formpen.coding.variables import Factor, Variable
 from formpen.data.frame import Frame
 from formpen.data.values import Values
@@ -29,29 +28,24 @@ from formpen.syntax.arithmetic import columns_in
 INTERCEPT = "Intercept"
 
 
-@dataclass(eq=False, repr=False)
 class DesignSpec:
     """What all folds share: the variables, the terms, and the places of their columns."""
 
-    variables: Sequence[Variable]
-    terms: Sequence[CodedTerm]
-    intercept: bool
-    offsets: Sequence[tree.Node]
-
-    def __post_init__(self) -> None:
-        self.width = int(self.intercept)
-        products = {}
-        for term in self.terms:
-            term.start = self.width
-            if term.is_number:
-                self.width += 1
-            else:
-                self.width += term.width
-                products.update(dict.fromkeys(filter(None, term.blocks())))
-            term.stop = self.width
-        self.layout = Layout(self.variables, products)
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        terms: Sequence[CodedTerm],
+        intercept: bool,
+        offsets: Sequence[tree.Node],
+    ) -> None:
+        self.variables, self.terms = variables, terms
+        self.intercept, self.offsets = intercept, offsets
+        self.width = terms[-1].stop if terms else int(intercept)
+        products = (block for t in terms if not t.is_number for block in t.blocks() if block)
+        self.layout = Layout(variables, dict.fromkeys(products))
+        # The uncentred numbers that the solver sees shifted, and the map that undoes it.
+        self.absorbed, self.true_theta = absorb_shifts(terms, intercept)
         self._recoded: list[np.ndarray] | None = None
-        self.true_theta = absorb_shifts(self.terms, self.intercept)
 
     def selected(self, theta: np.ndarray) -> np.ndarray:
         """For (k, coded) θ, whether each term has a coefficient that is not 0: (k, terms)."""
@@ -67,7 +61,9 @@ class DesignSpec:
         return [(self.terms[bisect.bisect_right(stops, column)], column) for column in columns]
 
     def transform(self, statistics: ColumnStatistics, view: View) -> LinearMap:
-        return transform(self.terms, self.intercept, self.layout, statistics, view)
+        return Transform(self.layout, self.absorbed, statistics, view).of(
+            self.terms, self.intercept
+        )
 
     def rows(self, column_values: Values, order: np.ndarray | None) -> RawRows:
         """Z for rows of the frame that the variables were learned from."""
@@ -96,7 +92,7 @@ class DesignSpec:
         edges: Sequence[int],
         held_out: int,
     ) -> tuple[RawRows, ColumnStatistics]:
-        """Z for the frame's rows at `order`, and the spread of the variables in each lane."""
+        """Z for the frame's rows at `order`, and the column statistics of each lane."""
         layout, rows = self.layout, self.rows(column_values, order)
         scaled = {p.index for term in self.terms for p in term.parts if p.contrast and p.scaled}
         levels = {index: self.level_codes(column_values, index, order) for index in scaled}
@@ -121,11 +117,9 @@ class Design:
 
     def inputs(self, needed: Sequence[int] | None) -> dict[str, str]:
         """The columns of some variables and the offsets: each holds a "number" or a "label"."""
-        design_spec, kinds = self.design_spec, dict[str, str]()
-        variables = (
-            design_spec.variables if needed is None else [design_spec.variables[i] for i in needed]
-        )
-        for node in [*(variable.node for variable in variables), *design_spec.offsets]:
+        spec, kinds = self.design_spec, dict[str, str]()
+        variables = spec.variables if needed is None else [spec.variables[i] for i in needed]
+        for node in [*(variable.node for variable in variables), *spec.offsets]:
             kinds |= dict.fromkeys((name.name for name in columns_in(node)), "number")
         labelled = [variable.node for variable in variables if isinstance(variable, Factor)]
         for part in (part for variable in variables for part in variable.node.walk()):

@@ -16,6 +16,8 @@ from formpen.text.phrases import listing
 
 # The positions of some variables, ascending, so numeric ones first; () is the constant.
 Block = tuple[int, ...]
+# Rows taken at a time, so that temporary arrays stay small on tall data.
+SLAB_ROWS = 1 << 16
 
 
 class Layout:
@@ -29,9 +31,8 @@ class Layout:
         self.numerics = [variable for variable in variables if isinstance(variable, Numeric)]
         self.factors = [variable for variable in variables if isinstance(variable, Factor)]
         split = len(self.numerics)
-        self.widths = [v.width for v in self.numerics] + [
-            f.width + spare_level for f in self.factors
-        ]
+        self.widths = [variable.width for variable in self.numerics]
+        self.widths += [factor.width + spare_level for factor in self.factors]
         self.products = [block for block in products if len(block) > 1 or block[0] >= split]
         numeric_parts = (self._split(block)[0] for block in self.products)
         self._dense = list(dict.fromkeys(part for part in numeric_parts if len(part) > 1))
@@ -76,7 +77,7 @@ class Layout:
     def rows(
         self, column_values: Values, levels: Sequence[np.ndarray], order: np.ndarray | None
     ) -> RawRows:
-        """Z for the frame's rows at `order`; `levels` recodes each of the reading's factors."""
+        """Z for the frame's rows at `order`; `levels` recodes each factor among the values."""
         count = len(column_values.frame) if order is None else len(order)
         if count * (self.dense_width + len(self._cells) / 2) > limits.CELLS:
             raise DataError(
@@ -114,8 +115,8 @@ class Layout:
             dense[firsts[which]] = chosen - shifts[which, None]
         for first, variable in zip(firsts.tolist(), self.numerics, strict=False):
             if isinstance(variable, Smooth):
-                for start in range(0, count, 1 << 16):
-                    slab = dense[first : first + variable.width, start : start + (1 << 16)]
+                for start in range(0, count, SLAB_ROWS):
+                    slab = dense[first : first + variable.width, start : start + SLAB_ROWS]
                     slab[:] = variable.basis.evaluate(slab[0])
         for block in self._dense:
             product = dense[self.span(block[:1])]

@@ -2,10 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.variables import Factor, Smooth, Variable
 from formpen.syntax import tree
 
@@ -13,34 +12,41 @@ from formpen.syntax import tree
 _MARK = re.compile(r"[:\[(`]")
 
 
-def mark_ambiguous(variables: Sequence[Variable], terms: Sequence[CodedTerm]) -> None:
-    """Marks the variables that must be named as a formula writes them.
+def with_distinct_names(
+    variables: Sequence[Variable], products: Iterable[Sequence[int]]
+) -> list[Variable]:
+    """The variables, with a mark on those that must be named as a formula writes them.
 
     The levels play no part, so that a fit to other rows gives the same names.
     """
-    smooths = [v for v in variables if isinstance(v, Smooth)]
-    columns = [(v, v.node.name) for v in variables if isinstance(v.node, tree.Name)]
-    if not smooths and not _MARK.search("".join([name for _, name in columns])):
-        return
+    marked = list(variables)
+    smooths = {i: v for i, v in enumerate(variables) if isinstance(v, Smooth)}
+    columns = {i: v.node.name for i, v in enumerate(variables) if isinstance(v.node, tree.Name)}
+    if not smooths and not _MARK.search("".join(columns.values())):
+        return marked
     uses = Counter(name for variable in variables for name in _own_names(variable))
-    multiplied = {part.variable for term in terms if len(term.parts) > 1 for part in term.parts}
-    openings = {f"{name}:" for variable in multiplied for name in _own_names(variable)}
+    openings = {f"{name}:" for i in set().union(*products) for name in _own_names(variables[i])}
     openings |= {f"{v.label}[" for v in variables if isinstance(v, Factor)}
-    openings |= {f"{smooth.written}[" for smooth in smooths} | {"`"}
+    openings |= {f"{smooth.written}[" for smooth in smooths.values()} | {"`"}
     computed = {
         name
         for variable in variables
         for name in _own_names(variable)
         if not (isinstance(variable.node, tree.Name) and name == variable.label)
     }
-    for variable, name in columns:
+    for i, name in columns.items():
         starts = {name[: mark.end()] for mark in _MARK.finditer(name)}
         if name in computed or starts & openings:
-            uses.subtract(_own_names(variable))
-            variable.node = replace(variable.node, ambiguous=True)
-    for smooth in smooths:
-        if any(uses[name] > 1 for name in _own_names(smooth)):
-            smooth.node = replace(smooth.node, ambiguous=True)
+            uses.subtract(_own_names(marked[i]))
+            marked[i] = _ambiguous(marked[i])
+    for i in smooths:
+        if any(uses[name] > 1 for name in _own_names(marked[i])):
+            marked[i] = _ambiguous(marked[i])
+    return marked
+
+
+def _ambiguous(variable: Variable) -> Variable:
+    return replace(variable, node=replace(variable.node, ambiguous=True))
 
 
 def _own_names(variable: Variable) -> set[str]:

@@ -12,6 +12,8 @@ from formpen.families import Family
 from formpen.syntax import tree
 
 Offsets = Sequence[tuple[tree.Node, np.ndarray]]
+# An offset far below 0 is how a row with no exposure is marked; down to this, it is let through.
+_NO_EXPOSURE = -1e9
 
 
 def total_offset(
@@ -25,9 +27,8 @@ def total_offset(
 
 def require_link_scale(offsets: Offsets, total: np.ndarray, y: np.ndarray, family: Family) -> None:
     """Refuses an offset whose exponential would overflow, most often for want of a log()."""
-    # Far below 0 is how a row with no exposure is marked.
     given = family.offset_sign * total
-    sizes = np.where((y == 0) & (given >= -1e9), given, np.abs(given))
+    sizes = np.where((y == 0) & (given >= _NO_EXPOSURE), given, np.abs(given))
     if not family.quadratic and sizes.max() > limits.OFFSET:
         node = max(offsets, key=lambda offset: np.nanmax(np.abs(offset[1])))[0]
         raise DataError(

@@ -1,5 +1,6 @@
 """The response: its family, stated or inferred, and its values as the family wants them."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +14,9 @@ from formpen.families import FAMILIES, Family
 from formpen.syntax import tree
 from formpen.text.phrases import listing
 
+# A count that was computed, as share × trials, may miss a whole number by rounding.
+_WHOLE = 1e-9
+
 
 class Response:
     """The response of one frame, with its numbers of trials if it has them."""
@@ -20,7 +24,6 @@ class Response:
     def __init__(self, frame: Frame, node: tree.Node, stated: Family | None) -> None:
         self.frame, self.node, self._stated = frame, node, stated
         self._numbers: np.ndarray | None = None
-        self._labelled: Labelled | None = None
         if (stated and not stated.has_classes) or holds_numbers(frame, node):
             self._numbers = read_numbers(frame, node)
         self._trials_node = stated.settings.get("trials") if stated else None
@@ -28,7 +31,7 @@ class Response:
 
     def gaps(self) -> Iterator[tuple[str, np.ndarray]]:
         """The rows that say nothing about the response, by cause."""
-        missing = self._labels().codes < 0 if self._numbers is None else np.isnan(self._numbers)
+        missing = self._labels.codes < 0 if self._numbers is None else np.isnan(self._numbers)
         yield f"{self.node} missing", missing
         if self.trials is not None:
             yield f"{self._trials_node} missing", np.isnan(self.trials)
@@ -38,28 +41,27 @@ class Response:
         if self._numbers is not None:
             require_finite(self.frame, self.node, self._numbers, keep)
         family = self._stated or FAMILIES[self._infer(keep, has_offset)]()
-        if family.has_classes:
-            family.classes = choose_classes(
-                family, self.frame, self.node, self._labels(), keep, bool(self._stated), gaps_advice
-            )
-        return family
+        if not family.has_classes:
+            return family
+        classes = choose_classes(
+            family, self.frame, self.node, self._labels, keep, bool(self._stated), gaps_advice
+        )
+        return type(family)(family.settings, classes)
 
     def values(self, family: Family, keep: np.ndarray | None) -> np.ndarray:
         """y in the kept rows: numbers, shares of the trials, or positions among the classes."""
         rows = slice(None) if keep is None else keep
         if family.classes:
-            found = self._labels()
+            found = self._labels
             positions = levels.match(found.labels, list(map(levels.label_of, family.classes)))
             y = positions.astype(float)[found.codes[rows]]
             admitted, domain = y >= 0, f"one of {listing(family.classes)}"
         else:
             assert self._numbers is not None
             require_finite(self.frame, self.node, self._numbers, keep)
-            y = (
-                self._numbers[rows]
-                if self.trials is None
-                else self._shares(self._numbers[rows], self.trials[rows])
-            )
+            y = self._numbers[rows]
+            if self.trials is not None:
+                y = self._shares(y, self.trials[rows])
             admitted, domain = family.admits(y), family.domain
         if not admitted.all():
             bad = np.arange(len(self.frame))[rows][~admitted]
@@ -73,22 +75,18 @@ class Response:
     @staticmethod
     def _shares(successes: np.ndarray, trials: np.ndarray) -> np.ndarray:
         """NaN where they are not counts: a share given in place of one would pass unnoticed."""
-        whole = (
-            np.isclose(successes, np.round(successes), rtol=1e-9)
-            & np.isfinite(trials)
-            & (trials > 0)
-        )
+        whole = np.isclose(successes, np.round(successes), rtol=_WHOLE)
+        whole &= np.isfinite(trials) & (trials > 0)
         return np.divide(np.round(successes), trials, out=np.full(len(trials), np.nan), where=whole)
 
+    @functools.cached_property
     def _labels(self) -> Labelled:
-        if self._labelled is None:
-            self._labelled = read_labels(self.frame, self.node)
-        return self._labelled
+        return read_labels(self.frame, self.node)
 
     def _infer(self, keep: np.ndarray | None, has_offset: bool) -> str:
         rows = slice(None) if keep is None else keep
         if self._numbers is None:
-            found = self._labels()
+            found = self._labels
             if np.count_nonzero(np.bincount(found.codes[rows])) <= 2:
                 return "binomial"
             return "ordinal" if found.ordered else "multinomial"

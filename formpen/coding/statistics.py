@@ -7,13 +7,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from formpen.coding.coded_terms import Part, Rotation
-from formpen.coding.layout import Layout
+from formpen.coding.layout import SLAB_ROWS, Layout
 from formpen.coding.variables import Smooth
 from formpen.errors import DataError
 from formpen.matrices.lanes import training_sums
 from formpen.matrices.raw_rows import RawRows
 
-_SLAB_ROWS = 1 << 16
+# Sums of products of larger values could overflow.
+LARGEST_VALUE = 1e60
+# Just above where floats underflow: anything less cannot be divided by.
+TINY = 1e-300
+# A variance below this share of the mean square is what cancellation left of 0.
+CANCELLATION = 1e-13
+# A standard deviation below this share of the mean lies in the values' last digits.
+_LAST_DIGITS = 1e-15
 
 
 @dataclass
@@ -69,8 +76,8 @@ def measure(
     sums = np.zeros((len(parts), 2, layout.numeric_width))
     with np.errstate(over="ignore", invalid="ignore"):
         for total, part in zip(sums, parts, strict=True):
-            for start in range(part.start, part.stop, _SLAB_ROWS):
-                slab = slice(start, min(start + _SLAB_ROWS, part.stop))
+            for start in range(part.start, part.stop, SLAB_ROWS):
+                slab = slice(start, min(start + SLAB_ROWS, part.stop))
                 values = rows.dense[: layout.numeric_width, slab]
                 total[0] += values @ weights[slab]
                 total[1] += np.einsum("ij,ij,j->i", values, values, weights[slab])
@@ -80,8 +87,7 @@ def measure(
     shifts = np.repeat([0.0, *(variable.shift for variable in layout.numerics)], [1, *widths])
     _require_moderate(layout, second[0], shifts, widths)
     variance = second - first**2
-    # What is left after cancellation, or lies in the values' last digits, is rounding.
-    variance[(variance <= 1e-13 * second) | (variance <= (1e-15 * (first + shifts)) ** 2)] = 0
+    variance[variance <= np.fmax(CANCELLATION * second, (_LAST_DIGITS * (first + shifts)) ** 2)] = 0
     counts = [part.stop - part.start if cases is None else cases[part].sum() for part in parts]
     level_weights = {}
     for index, codes in levels.items():
@@ -100,8 +106,8 @@ def measure(
 
 def _covariance(columns: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
     total = np.zeros((len(mean), len(mean)))
-    for start in range(0, len(weights), _SLAB_ROWS):
-        slab = slice(start, start + _SLAB_ROWS)
+    for start in range(0, len(weights), SLAB_ROWS):
+        slab = slice(start, start + SLAB_ROWS)
         centred = (columns[:, slab] - mean[:, None]) * np.sqrt(weights[slab])
         total += centred @ centred.T
     return total / weights.sum()
@@ -110,7 +116,7 @@ def _covariance(columns: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> n
 def _require_moderate(
     layout: Layout, second: np.ndarray, shifts: np.ndarray, widths: list[int]
 ) -> None:
-    extreme = np.flatnonzero(~(second < 1e120) | (np.abs(shifts) > 1e60))
+    extreme = np.flatnonzero(~(second < LARGEST_VALUE**2) | (np.abs(shifts) > LARGEST_VALUE))
     if extreme.size:
         variable = layout.numerics[np.searchsorted(np.cumsum(widths), extreme[0])]
         raise DataError(

@@ -3,6 +3,7 @@
 import enum
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Contrast
 from formpen.coding.layout import Layout
-from formpen.coding.statistics import ColumnStatistics
+from formpen.coding.statistics import CANCELLATION, TINY, ColumnStatistics
 from formpen.coding.variables import Smooth
 from formpen.matrices.linear_map import LinearMap
 
@@ -27,132 +28,126 @@ class _Entries(NamedTuple):
     values: np.ndarray  # (lanes, entries)
 
 
-def transform(
-    terms: Sequence[CodedTerm],
-    intercept: bool,
-    layout: Layout,
-    statistics: ColumnStatistics,
-    view: View,
-) -> LinearMap:
-    lanes = len(statistics.cases)
-    width = terms[-1].stop if terms else int(intercept)
-    chain = np.full(width, -1)
-    first = np.zeros(int(intercept), int)
-    found = [_Entries(first, first, np.ones((lanes, len(first))))]
-    numbers = []
-    for term in terms:
-        if term.is_number:
-            numbers.append(term)
-        elif term.stop > term.start:
-            found += _term_entries(term, layout, statistics, view, chain)
-    if numbers:
-        parts = [term.parts[0] for term in numbers]
-        rows = np.array([layout.starts[part.index,] for part in parts])
-        columns = np.array([term.start for term in numbers])
-        slope, constant = numeric_map(parts, rows, statistics, view)
-        found += [_Entries(rows, columns, slope), _Entries(0 * rows, columns, constant)]
-    rows, columns, values = (np.concatenate(side, axis=-1) for side in zip(*found, strict=True))
-    return LinearMap.from_entries(rows, columns, values, (layout.width, width), chain)
+@dataclass(frozen=True)
+class Transform:
+    """Builds T, with values for each lane of the statistics."""
 
+    layout: Layout
+    absorbed: set[Part]
+    statistics: ColumnStatistics
+    view: View
 
-def numeric_map(
-    parts: Sequence[Part], rows: np.ndarray, statistics: ColumnStatistics, view: View
-) -> tuple[np.ndarray, np.ndarray]:
-    """Slope and constant, by lane, of each part as a function of its column `rows` in Z."""
-    traits = [
-        (p.centred, p.scaled, p.absorbed, p.coding.settings.get("ddof", 1), p.variable.shift)  # type: ignore[union-attr]
-        for p in parts
-    ]
-    centred, scaled, absorbed, ddof, shift = np.array(traits, float).T
-    variance = statistics.variance[:, rows]
-    scale = np.where(scaled, statistics.deviation(variance, ddof), 1.0)
-    inert = (variance == 0) & (centred + scaled + absorbed > 0)
-    slope = np.divide(1, scale, out=np.zeros_like(variance), where=~inert)
-    mean = statistics.mean[:, rows]
-    if view is View.ORIGINAL:
-        return slope, -slope * centred * (mean + shift)
-    uncentred = shift * (1 - absorbed) if view is View.SOLVER else shift
-    return slope, slope * np.where(centred, -mean, uncentred)
+    def of(self, terms: Sequence[CodedTerm], intercept: bool) -> LinearMap:
+        lanes = len(self.statistics.cases)
+        width = terms[-1].stop if terms else int(intercept)
+        chain = np.full(width, -1)
+        first = np.zeros(int(intercept), int)
+        found = [_Entries(first, first, np.ones((lanes, len(first))))]
+        numbers = []
+        for term in terms:
+            if term.is_number:
+                numbers.append(term)
+            elif term.width:
+                found += self._term_entries(term, chain)
+        if numbers:
+            parts = [term.parts[0] for term in numbers]
+            rows = np.array([self.layout.starts[part.index,] for part in parts])
+            columns = np.array([term.start for term in numbers])
+            slope, constant = self._numeric_map(parts, rows)
+            found += [_Entries(rows, columns, slope), _Entries(0 * rows, columns, constant)]
+        rows, columns, values = (np.concatenate(side, axis=-1) for side in zip(*found, strict=True))
+        return LinearMap.from_entries(rows, columns, values, (self.layout.width, width), chain)
+
+    def _numeric_map(
+        self, parts: Sequence[Part], rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Slope and constant, by lane, of each part as a function of its column `rows` in Z."""
+        centred = np.array([part.centred for part in parts], float)
+        scaled = np.array([part.scaled for part in parts], float)
+        absorbed = np.array([part in self.absorbed for part in parts], float)
+        ddof = np.array([part.coding.settings.get("ddof", 1) for part in parts], float)
+        shift = np.array([self.layout.numerics[part.index].shift for part in parts])
+        variance = self.statistics.variance[:, rows]
+        scale = np.where(scaled, self.statistics.deviation(variance, ddof), 1.0)
+        inert = (variance == 0) & (centred + scaled + absorbed > 0)
+        slope = np.divide(1, scale, out=np.zeros_like(variance), where=~inert)
+        mean = self.statistics.mean[:, rows]
+        if self.view is View.ORIGINAL:
+            return slope, -slope * centred * (mean + shift)
+        uncentred = shift * (1 - absorbed) if self.view is View.SOLVER else shift
+        return slope, slope * np.where(centred, -mean, uncentred)
+
+    def _term_entries(self, term: CodedTerm, chain: np.ndarray) -> Iterator[_Entries]:
+        """The Kronecker product of the parts, each being its own columns plus a constant."""
+        steps = np.cumprod([1, *(part.width for part in term.parts)]).tolist()
+        lengths = [part.contrast.chained if part.contrast else 0 for part in term.parts]
+        longest = lengths.index(max(lengths))
+        if lengths[longest] > 1:
+            own = np.arange(term.width)
+            linked = own // steps[longest] % term.parts[longest].width < lengths[longest] - 1
+            chain[term.columns] = np.where(linked, term.start + own + steps[longest], -1)
+        pieces = [
+            _factor_pieces(part, part.contrast, self.statistics, keep_chain=i == longest)
+            if part.contrast
+            else self._numeric_pieces(part)
+            for i, part in enumerate(term.parts)
+        ]
+        for choice in itertools.product(*map(range, map(len, pieces))):
+            block = tuple(
+                sorted(p.index for p, i in zip(term.parts, choice, strict=True) if i == 0)
+            )
+            strides = self.layout.strides(block)
+            rows, columns = np.array([self.layout.starts[block]]), np.array([term.start])
+            values = np.ones((len(self.statistics.cases), 1))
+            for part, options, i, step in zip(term.parts, pieces, choice, steps, strict=False):
+                piece = options[i]
+                rows = np.add.outer(rows, piece.rows * strides.get(part.index, 0)).ravel()
+                columns = np.add.outer(columns, piece.columns * step).ravel()
+                values = (values[:, :, None] * piece.values[:, None]).reshape(len(values), -1)
+            yield _Entries(rows, columns, values)
+
+    def _numeric_pieces(self, part: Part) -> list[_Entries]:
+        if part.rotation:
+            return self._rotated_pieces(part)
+        own = np.arange(part.width)
+        first = self.layout.starts[part.index,]
+        slope, constant = self._numeric_map([part] * part.width, first + own)
+        if self.view is View.ORIGINAL and isinstance(part.variable, Smooth):
+            listed = part.variable.basis.original()
+            rows, columns = np.nonzero(listed[1:])
+            values = listed[1:][rows, columns] * slope[:, columns]
+            constant = constant + listed[0] * slope
+            return [_Entries(rows, columns, values), _Entries(0 * own, own, constant)]
+        return [_Entries(own, own, slope), _Entries(0 * own, own, constant)]
+
+    def _rotated_pieces(self, part: Part) -> list[_Entries]:
+        assert isinstance(part.variable, Smooth)
+        matrix, own = self.statistics.rotation(part, self.layout), np.arange(part.width)
+        constant = -self.statistics.mean[:, self.layout.span((part.index,))] @ matrix * part.centred
+        if self.view is View.ORIGINAL:
+            listed = part.variable.basis.original() @ matrix
+            matrix, constant = listed[1:], constant + listed[0]
+        rows, columns = np.nonzero(matrix)
+        return [
+            _Entries(rows, columns, matrix[None, rows, columns]),
+            _Entries(0 * own, own, constant),
+        ]
 
 
 def contrast_moments(
     part: Part, contrast: Contrast, statistics: ColumnStatistics
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mean and standard deviation, by lane, of a contrast's entries in each column."""
-    weights = statistics.level_weights[part.index][
-        :, : part.variable.width - contrast.missing_apart
-    ]
-    total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    answers = part.variable.width - contrast.missing_apart
+    weights = statistics.level_weights[part.index][:, :answers]
+    total = np.maximum(weights.sum(axis=1, keepdims=True), TINY)
     weighted = (weights / total)[:, contrast.levels] * contrast.values
     first, second = (
         np.array([np.bincount(contrast.columns, lane, len(contrast.names)) for lane in entries])
         for entries in (weighted, weighted * contrast.values)
     )
     variance = second - first**2
-    return first, statistics.deviation(np.where(variance > 1e-13 * second, variance, 0), 1)
-
-
-def _term_entries(
-    term: CodedTerm, layout: Layout, statistics: ColumnStatistics, view: View, chain: np.ndarray
-) -> Iterator[_Entries]:
-    """The Kronecker product of the parts, each being its own columns plus a constant."""
-    steps = np.cumprod([1, *(part.width for part in term.parts)]).tolist()
-    lengths = [part.contrast.chained if part.contrast else 0 for part in term.parts]
-    longest = lengths.index(max(lengths))
-    if lengths[longest] > 1:
-        own = np.arange(term.stop - term.start)
-        linked = own // steps[longest] % term.parts[longest].width < lengths[longest] - 1
-        chain[term.columns] = np.where(linked, term.start + own + steps[longest], -1)
-    pieces = [
-        _factor_pieces(part, part.contrast, statistics, keep_chain=i == longest)
-        if part.contrast
-        else _numeric_pieces(part, layout, statistics, view)
-        for i, part in enumerate(term.parts)
-    ]
-    for choice in itertools.product(*map(range, map(len, pieces))):
-        block = tuple(sorted(p.index for p, i in zip(term.parts, choice, strict=True) if i == 0))
-        strides = layout.strides(block)
-        rows, columns = np.array([layout.starts[block]]), np.array([term.start])
-        values = np.ones((len(statistics.cases), 1))
-        for part, options, i, step in zip(term.parts, pieces, choice, steps, strict=False):
-            piece = options[i]
-            rows = np.add.outer(rows, piece.rows * strides.get(part.index, 0)).ravel()
-            columns = np.add.outer(columns, piece.columns * step).ravel()
-            values = (values[:, :, None] * piece.values[:, None]).reshape(len(values), -1)
-        yield _Entries(rows, columns, values)
-
-
-def _numeric_pieces(
-    part: Part, layout: Layout, statistics: ColumnStatistics, view: View
-) -> list[_Entries]:
-    if part.rotation:
-        return _rotated_pieces(part, layout, statistics, view)
-    own = np.arange(part.width)
-    slope, constant = numeric_map(
-        [part] * part.width, layout.starts[part.index,] + own, statistics, view
-    )
-    if view is View.ORIGINAL and isinstance(part.variable, Smooth):
-        listed = part.variable.basis.original()
-        rows, columns = np.nonzero(listed[1:])
-        values = listed[1:][rows, columns] * slope[:, columns]
-        return [
-            _Entries(rows, columns, values),
-            _Entries(0 * own, own, constant + listed[0] * slope),
-        ]
-    return [_Entries(own, own, slope), _Entries(0 * own, own, constant)]
-
-
-def _rotated_pieces(
-    part: Part, layout: Layout, statistics: ColumnStatistics, view: View
-) -> list[_Entries]:
-    assert isinstance(part.variable, Smooth)
-    matrix, own = statistics.rotation(part, layout), np.arange(part.width)
-    constant = -statistics.mean[:, layout.span((part.index,))] @ matrix * part.centred
-    if view is View.ORIGINAL:
-        listed = part.variable.basis.original() @ matrix
-        matrix, constant = listed[1:], constant + listed[0]
-    rows, columns = np.nonzero(matrix)
-    return [_Entries(rows, columns, matrix[None, rows, columns]), _Entries(0 * own, own, constant)]
+    return first, statistics.deviation(np.where(variance > CANCELLATION * second, variance, 0), 1)
 
 
 def _factor_pieces(

@@ -1,14 +1,13 @@
 """Coefficients in original units: β = T·θ, with a name for each."""
 
 import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import FactorCoding
-from formpen.coding.design import INTERCEPT, Design
+from formpen.coding.design import INTERCEPT, Design, DesignSpec
 from formpen.coding.layout import Block
 from formpen.coding.transform import View
 from formpen.coding.variables import Factor, Smooth, Variable
@@ -58,23 +57,24 @@ class Effect(NamedTuple):
 
 class OriginalUnits:
     def __init__(self, design: Design) -> None:
-        design_spec, layout = design.design_spec, design.design_spec.layout
-        self._map = design_spec.transform(design.statistics, View.ORIGINAL)
+        spec, layout = design.design_spec, design.design_spec.layout
+        self._map = spec.transform(design.statistics, View.ORIGINAL)
         touched = np.zeros(layout.width, bool)
         touched[self._map.rows] = True
-        touched[0] |= design_spec.intercept
+        touched[0] |= spec.intercept
         self._rebased: list[tuple[slice, int]] = []
         self.effects: list[Effect] = []
         self.names: list[str] = []
         self._rows: list[int] = []
-        for order, terms in _blocks_in_order(design, touched):
+        blocks = _terms_by_block(spec, touched)
+        for order in sorted(blocks, key=len):
+            terms, start = blocks[order], len(self.names)
             variables = tuple([layout.variables[i] for i in order])
-            block = tuple(sorted(order))
-            start = len(self.names)
             if len(order) == 1:
                 self.names += variables[0].names
-                self._rows += range(layout.starts[block], layout.starts[block] + variables[0].width)
+                self._rows += range(layout.starts[order], layout.starts[order] + variables[0].width)
             else:
+                block = tuple(sorted(order))
                 combinations = itertools.product(*(variable.names for variable in variables))
                 self.names += [":".join(names) or INTERCEPT for names in combinations]
                 cells = np.arange(layout.size(block)).reshape([layout.widths[i] for i in block])
@@ -87,7 +87,7 @@ class OriginalUnits:
                 if factor and self.effects[-1].is_stepped:
                     # Levels before the first that has rows get its effect, which is estimated.
                     base = int((factor.rows > 0).argmax())
-                self._rebased.append((layout.span(block), base))
+                self._rebased.append((layout.span(order), base))
 
     def convert(self, theta: np.ndarray) -> np.ndarray:
         """(..., coded columns) to (..., names)."""
@@ -100,17 +100,18 @@ class OriginalUnits:
         return (beta[:, self._rows] + 0.0).reshape(*theta.shape[:-1], len(self._rows))
 
 
-def _blocks_in_order(
-    design: Design, touched: np.ndarray
-) -> Iterator[tuple[Block, list[CodedTerm]]]:
-    """Each block that has coefficients, with its variables in the order they were written."""
-    design_spec, layout = design.design_spec, design.design_spec.layout
-    found: dict[Block, tuple[Block, list[CodedTerm]]] = {(): ((), [])} if touched[0] else {}
-    for term in design_spec.terms:
-        written = tuple([part.index for part in term.parts])
-        found.setdefault(term.own_block, (written, []))[1].append(term)
-    for term in design_spec.terms:
+def _terms_by_block(spec: DesignSpec, touched: np.ndarray) -> dict[Block, list[CodedTerm]]:
+    """Each block that has coefficients, with its variables in the order they were first written."""
+    found: dict[Block, list[CodedTerm]] = {(): []} if touched[0] else {}
+    orders: dict[Block, Block] = {}
+    for term in spec.terms:
+        order = tuple([part.index for part in term.parts])
+        if len(order) > 1:
+            order = orders.setdefault(term.own_block, order)
+        found.setdefault(order, []).append(term)
+    for term in spec.terms:
         for block in term.blocks() if len(term.parts) > 1 else ():
-            if block not in found and touched[layout.span(block)].any():
-                found[block] = (tuple(p.index for p in term.parts if p.index in block), [])
-    return iter(sorted(found.values(), key=lambda entry: len(entry[0])))
+            if touched[spec.layout.span(block)].any():
+                order = tuple(part.index for part in term.parts if part.index in block)
+                found.setdefault(orders.setdefault(block, order), [])
+    return found

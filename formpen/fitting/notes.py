@@ -29,7 +29,7 @@ def separation_note(model: Model, moved: np.ndarray) -> str:
 
 def design_notes(setup: Setup) -> list[str]:
     design, design_spec = setup.design, setup.design.design_spec
-    layout = design_spec.layout
+    layout, absorbed = design_spec.layout, design_spec.absorbed
     flat = {
         i
         for i, number in enumerate(layout.numerics)
@@ -40,7 +40,9 @@ def design_notes(setup: Setup) -> list[str]:
         for term in (design_spec.terms if flat else ())
         for part in term.parts
         if part.index in flat
-        and (part.centred or part.scaled or part.absorbed or not layout.numerics[part.index].shift)
+        and (
+            part.centred or part.scaled or part in absorbed or not layout.numerics[part.index].shift
+        )
     ]
     if design_spec.intercept:
         constant += [f.label for f in layout.factors if np.count_nonzero(f.rows) == 1]

@@ -71,7 +71,7 @@ def _named(penalty: tree.Node) -> list[terms.Term]:
     return [term for call in calls for a in call.arguments for term in terms.select(a, CODINGS, [])]
 
 
-def _absent(named: list[terms.Term], right_side: tree.Node) -> set[tuple[str, ...]]:
+def _absent(named: list[terms.Term], right_side: tree.Node) -> set[str]:
     # There is no data here, so wildcards choose among the named columns. A pattern stands in
     # for its other matches, since cols() refuses to match nothing.
     columns = [n.name for term in named for atom in term.atoms for n in columns_in(atom.variable)]
@@ -91,7 +91,7 @@ def _absent(named: list[terms.Term], right_side: tree.Node) -> set[tuple[str, ..
     return {t.identity for t in named if t.variables not in variables or t.identity in removed}
 
 
-def _narrowed(call: tree.Call, gone: set[tuple[str, ...]]) -> tree.Call:
+def _narrowed(call: tree.Call, gone: set[str]) -> tree.Call:
     arguments: list[tree.Node] = []
     for argument in call.arguments:
         named = terms.select(argument, CODINGS, [])

@@ -34,10 +34,8 @@ class Term:
     block: str | None = None
 
     @property
-    def identity(self) -> tuple[str, ...]:
-        if len(self.atoms) == 1:
-            return (self.atoms[0].identity,)
-        return tuple(sorted(atom.identity for atom in self.atoms))
+    def identity(self) -> str:
+        return ":".join(sorted([atom.identity for atom in self.atoms]))
 
     @property
     def variables(self) -> frozenset[str]:
@@ -52,7 +50,7 @@ class Expansion:
     removed: list[Term] = field(default_factory=list)
 
 
-_Terms = dict[tuple[str, ...], Term]
+_Terms = dict[str, Term]
 
 
 def expand(node: tree.Node, codings: Collection[str], columns: Sequence[str]) -> Expansion:
@@ -107,6 +105,8 @@ class _Algebra:
 
     def summand(self, node: tree.Node) -> _Terms:
         """Terms at a place where 0, 1 and offsets may stand too."""
+        if isinstance(node, tree.Name):
+            return _variable_term(node)
         if isinstance(node, tree.Number) and node.text in ("0", "1"):
             self.result.intercept = (node.text == "1") != self.removing
             return {}
@@ -134,8 +134,7 @@ class _Algebra:
         if isinstance(node, tree.Number):
             hint = f"Put arithmetic in I(), and a column's name in backticks: `{node}`."
             raise FormulaError(f"the number {node} is not a term.", node.span, hint)
-        variable = as_variable(node)
-        return _main_effects([Atom(variable, str(variable))])
+        return _variable_term(node)
 
     def operation(self, node: tree.Operation) -> _Terms:
         first = node.operators[0]
@@ -209,17 +208,18 @@ class _Algebra:
             raise FormulaError("an offset can only be added: ... + offset(x).", node.span)
         if node.name != "block" and node.name not in self.codings:
             raise unknown_function(node, [*self.codings, "block", "cols", "offset"])
-        variables = [part for part in node.arguments if not numeral(part)]
-        if not variables:
+        if all(map(numeral, node.arguments)):
             raise FormulaError(f"{node.name}() needs a variable.", node.span)
         if node.name == "block":
             if node.options:
                 raise FormulaError("block() has no options.", node.options[0].span)
-            members = self.sum([("+", part) for part in node.arguments])
-            label = str(node)
-            return {key: Term(term.atoms, label) for key, term in members.items()}
+            members, label = self.sum([("+", part) for part in node.arguments]), str(node)
+            for term in members.values():
+                term.block = label
+            return members
         settings = tuple(part for part in node.arguments if numeral(part))
         coding = tree.Call(node.name, settings, node.options, span=node.span)
+        variables = (part for part in node.arguments if not numeral(part))
         return _main_effects(atom for part in variables for atom in self.coded(part, coding))
 
     def coded(self, node: tree.Node, coding: tree.Call) -> list[Atom]:
@@ -247,13 +247,13 @@ class _Algebra:
         # Twice the limit leaves room for selections to overlap, as in . - cols("old_*").
         self.matched += len(names)
         _check_count(self.matched // 2, node)
-        atoms = []
+        atoms, is_dot = [], isinstance(node, tree.Dot)
         for name in names:
             variable = tree.Name(name, span=node.span)
             key = str(variable)
             claim = self.claims.get(key)
             if self.removing or not (claim and claim[0] <= rank and (claim[1] or coding)):
-                atoms.append(Atom(variable, key, coding, isinstance(node, tree.Dot)))
+                atoms.append(Atom(variable, key, coding, is_dot))
         return atoms
 
 
@@ -276,8 +276,14 @@ def _matching(call: tree.Call, columns: Sequence[str]) -> list[str]:
     return list(names)
 
 
+def _variable_term(node: tree.Node) -> _Terms:
+    variable = as_variable(node)
+    key = str(variable)
+    return {key: Term((Atom(variable, key),))}
+
+
 def _main_effects(atoms: Iterable[Atom]) -> _Terms:
-    return {(atom.identity,): Term((atom,)) for atom in atoms}
+    return {atom.identity: Term((atom,)) for atom in atoms}
 
 
 def _keyed(terms: Iterable[Term]) -> _Terms:
@@ -304,7 +310,7 @@ def _times(left: Term, right: Term) -> Term:
         raise FormulaError(problem, right.atoms[0].variable.span)
     block = None
     if left.block or right.block:
-        block = ":".join(side.block or ":".join(side.identity) for side in (left, right))
+        block = ":".join(side.block or side.identity for side in (left, right))
     return Term(tuple(atoms.values()), block)
 
 

@@ -10,7 +10,7 @@ from formpen import limits
 from formpen.coding.bases import BASES
 from formpen.coding.coded_terms import CodedTerm, Rotation
 from formpen.coding.codings import Coding, read_coding
-from formpen.coding.defaults import make_term
+from formpen.coding.defaults import Slot, make_term
 from formpen.coding.design import Design, DesignSpec
 from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.variables import Factor, Numeric, Smooth, Variable
@@ -20,53 +20,45 @@ from formpen.syntax import tree
 
 
 def record_of(design: Design) -> dict[str, Any]:
-    design_spec, statistics = design.design_spec, design.statistics
+    spec, statistics = design.design_spec, design.statistics
     means, variances = from_numbers(statistics.mean[0]), from_numbers(statistics.variance[0])
-    rotated = {part.index for term in design_spec.terms for part in term.parts if part.rotation}
+    rotated = {part.index for term in spec.terms for part in term.parts if part.rotation}
     variables = []
-    for index, variable in enumerate(design_spec.variables):
+    for index, variable in enumerate(spec.variables):
         record: dict[str, Any] = dict(fields.from_variable(variable.node))
         if isinstance(variable, Numeric):
-            start = design_spec.layout.starts[index,]
+            start = spec.layout.starts[index,]
             columns = slice(start, start + variable.width)
-            record |= {
-                "shift": variable.shift,
-                "mean": means[columns],
-                "variance": variances[columns],
-            }
+            record.update(shift=variable.shift, mean=means[columns], variance=variances[columns])
             flags = ["indicator", "like_codes"]
             if isinstance(variable, Smooth):
                 basis = variable.basis
-                record |= {
-                    "basis": basis.name,
-                    "degree": basis.degree,
-                    "knots": from_numbers(basis.knots),
-                }
-                record |= {"written": variable.written, "extent": list(variable.extent)}
+                record.update(
+                    basis=basis.name, degree=basis.degree, knots=from_numbers(basis.knots)
+                )
+                record.update(written=variable.written, extent=list(variable.extent))
                 if index in rotated:
                     record["covariance"] = from_numbers(statistics.covariances[index])
         else:
             record["levels"] = fields.from_labels(variable.levels)
-            record |= {
-                "rows": from_numbers(variable.rows),
-                "weights": from_numbers(variable.weights),
-            }
+            record.update(rows=from_numbers(variable.rows), weights=from_numbers(variable.weights))
             if index in statistics.level_weights:
                 record["scaling_weights"] = from_numbers(statistics.level_weights[index][0])
             flags = ["has_missing", "ordered", "order_inferred"]
         variables.append(record | {flag: True for flag in flags if getattr(variable, flag)})
+    spelled = functools.cache(lambda coding: str(coding.call))
     terms = [
         {
-            "parts": [[part.index, str(part.coding.call)] for part in term.parts],
+            "parts": [[part.index, spelled(part.coding)] for part in term.parts],
             "penalized": term.penalized,
             **({"block": term.block} if term.block else {}),
             **_rotations_of(term),
         }
-        for term in design_spec.terms
+        for term in spec.terms
     ]
     return {
-        "intercept": design_spec.intercept,
-        "offsets": list(map(fields.from_variable, design_spec.offsets)),
+        "intercept": spec.intercept,
+        "offsets": list(map(fields.from_variable, spec.offsets)),
         "cases": float(statistics.cases[0]),
         "variables": variables,
         "terms": terms,
@@ -79,25 +71,23 @@ def design_from(record: dict[str, Any]) -> Design:
     kinds = [isinstance(variable, Factor) for variable in variables]
     if kinds != sorted(kinds) or len(record["terms"]) > limits.TERMS:
         raise ValueError("its variables are out of order, or its terms too many")
-    coding, terms = functools.cache(_coding), []
+    coding, terms = functools.cache(_coding), list[CodedTerm]()
     for term in checked(record["terms"], list):
-        slots = [(fields.to_position(i, len(variables)), coding(text)) for i, text in term["parts"]]
-        if not 0 < len(dict(slots)) == len(slots) <= limits.VARIABLES_PER_TERM:
+        slots, parts = list[Slot](), term["parts"]
+        rotations = checked(term.get("rotations", [None] * len(parts)), list)
+        for (index, text), flags in zip(parts, rotations, strict=True):
+            variable = variables[fields.to_position(index, len(variables))]
+            slots.append((index, coding(text), _rotation(flags, variable)))
+        if not 0 < len(dict(parts)) == len(parts) <= limits.VARIABLES_PER_TERM:
             raise ValueError("a term has no variable, too many, or one twice")
-        block = checked(term.get("block", ""), str) or None
-        terms.append(
-            make_term(variables, slots, checked(term["penalized"], bool), intercept, block)
-        )
-        _restore_rotations(terms[-1], term)
+        penalized, block = checked(term["penalized"], bool), checked(term.get("block", ""), str)
+        start = terms[-1].stop if terms else int(intercept)
+        terms.append(make_term(variables, slots, penalized, intercept, block or None, start))
     offsets = list(map(fields.to_variable, checked(record["offsets"], list)))
-    design_spec = DesignSpec(variables, terms, intercept, offsets)
-    numerics = described[: len(design_spec.layout.numerics)]
+    spec = DesignSpec(variables, terms, intercept, offsets)
+    numerics, width = described[: len(spec.layout.numerics)], spec.layout.numeric_width
     mean, variance = (
-        to_numbers(
-            [[first, *(v for item in numerics for v in item[name])]],
-            1,
-            design_spec.layout.numeric_width,
-        )
+        to_numbers([[first, *(v for item in numerics for v in item[name])]], 1, width)
         for name, first in (("mean", 1), ("variance", 0))
     )
     level_weights = {
@@ -112,7 +102,7 @@ def design_from(record: dict[str, Any]) -> Design:
         if part.rotation
     }
     cases = np.array([to_number(record["cases"])])
-    return Design(design_spec, ColumnStatistics(cases, mean, variance, level_weights, covariances))
+    return Design(spec, ColumnStatistics(cases, mean, variance, level_weights, covariances))
 
 
 def _rotations_of(term: CodedTerm) -> dict[str, Any]:
@@ -120,13 +110,12 @@ def _rotations_of(term: CodedTerm) -> dict[str, Any]:
     return {"rotations": found} if any(found) else {}
 
 
-def _restore_rotations(term: CodedTerm, record: dict[str, Any]) -> None:
-    listed = checked(record.get("rotations", [None] * len(term.parts)), list)
-    for part, flags in zip(term.parts, listed, strict=True):
-        if flags is not None:
-            if not part.variable.is_smooth:
-                raise ValueError(f"{part} has no basis to rotate")
-            part.rotation = Rotation(*(checked(flags[name], bool) for name in Rotation._fields))
+def _rotation(flags: Any, variable: Variable) -> Rotation | None:
+    if flags is None:
+        return None
+    if not variable.is_smooth:
+        raise ValueError(f"{variable.label} has no basis to rotate")
+    return Rotation(*(checked(flags[name], bool) for name in Rotation._fields))
 
 
 def _coding(text: str) -> Coding:
@@ -141,21 +130,19 @@ def _variable(record: Any) -> Variable:
 
     if "basis" in record:
         knots = to_numbers(record["knots"], -1)[: 2 * limits.BASIS_COLUMNS]
-        basis = BASES[record["basis"]](
-            knots, fields.to_position(record["degree"], limits.DEGREE + 1)
-        )
+        degree = fields.to_position(record["degree"], limits.DEGREE + 1)
+        basis = BASES[record["basis"]](knots, degree)
         low, high = to_numbers(record["extent"], 2).tolist()
         if not (low < high and math.isfinite(low + high)):
             raise ValueError(f"the range of {node} is impossible")
         to_numbers(basis.evaluate(np.array([low, high])), basis.width, 2)
-        return Smooth(
-            node, basis=basis, written=checked(record["written"], str), extent=(low, high)
-        )
+        written = checked(record["written"], str)
+        return Smooth(node, basis=basis, written=written, extent=(low, high))
     if "levels" not in record:
         indicator, like_codes = flags("indicator", "like_codes")
         shift, (variance,) = to_number(record["shift"]), to_numbers(record["variance"], 1)
         if variance and not np.isfinite(shift / np.sqrt(variance)):
-            raise ValueError(f"the spread of {node} is impossible")
+            raise ValueError(f"the variance of {node} is impossible")
         return Numeric(node, shift, indicator, like_codes)
     levels = fields.to_labels(record["levels"])
     rows, weights = (to_numbers(record[name], len(levels)) for name in ("rows", "weights"))

@@ -43,7 +43,8 @@ def to_numbers(value: Any, *shape: int, finite: bool = True) -> np.ndarray:
 
 
 def to_number(value: Any, finite: bool = True) -> float:
-    return float(to_numbers(value, finite=finite))
+    is_plain = type(value) is float and math.isfinite(value)
+    return float(value if is_plain else to_numbers(value, finite=finite))
 
 
 def to_texts(value: Any) -> list[str]:

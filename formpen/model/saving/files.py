@@ -14,15 +14,13 @@ from formpen.model.model import Model
 from formpen.model.saving.atomic import replacing
 from formpen.model.saving.migrations import MIGRATIONS
 from formpen.model.saving.model_record import model_from, record_of
-from formpen.text.collector import collector_paused
 
 FORMAT, VERSION = "formpen model", 2
 
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
-    with collector_paused():
-        document = {"format": FORMAT, "version": VERSION, **record_of(model)}
-        text = _laid_out(document | {"checksum": checksum(document)})
+    document = {"format": FORMAT, "version": VERSION, **record_of(model)}
+    text = _laid_out(document | {"checksum": checksum(document)})
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
@@ -46,7 +44,7 @@ def read_model(path: str | os.PathLike[str], show: Callable[[Model], str]) -> Mo
             hint="It was saved by a newer release; upgrade formpen.",
         )
     try:
-        with collector_paused(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             if document.pop("checksum", None) != checksum(document):
                 raise ValueError("its content does not match its checksum")
             while (version := document["version"]) != VERSION:
