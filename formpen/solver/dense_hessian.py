@@ -10,6 +10,11 @@ from formpen.solver.stored_hessian import StoredHessian
 
 # Multiplications for a refresh from the coded rows.
 _MOST_SHARP_COST = 5e8
+# Lanes are coded a few at a time: temporaries this small stay in the cache and their memory is
+# reused, where larger ones are fetched from the system page by page at each refresh.
+_PIECE_CELLS = 1 << 14
+# A smaller matrix is coded in less time than it takes to wake a thread.
+_SIZE_WORTH_SHARING = 200
 
 
 class DenseHessian(StoredHessian):
@@ -63,9 +68,9 @@ class DenseHessian(StoredHessian):
             half = self.rows.to_coded(np.asarray(grams[some]), lanes[some])
             self._hold(self.rows.to_coded(half.swapaxes(1, 2), lanes[some]), lanes[some])
 
-        # A large matrix is taken alone, so that it stays in the cache.
-        pieces = len(lanes) if self.state_size > 200 else 1
-        self.rows.workers.map(code, even_slices(slice(0, len(lanes)), pieces))
+        pieces = min(len(lanes), -(-len(lanes) * self.state_size**2 // _PIECE_CELLS))
+        is_large = self.state_size > _SIZE_WORTH_SHARING
+        self.rows.workers.map(code, even_slices(slice(0, len(lanes)), pieces), is_large)
 
     def _hold(self, matrices: np.ndarray, lanes: np.ndarray) -> None:
         self._matrices[lanes] = matrices
