@@ -1,6 +1,5 @@
 """What a family provides. It sees linear predictors and responses, never the design."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -116,14 +115,9 @@ class Family:
         loss = self.evaluate(eta, y)[0].reshape(len(eta), -1)
         return 2 * np.maximum(loss - self.saturated(y), 0)
 
-    def expecting(self) -> Family:
-        """With the curvature's expected value in its place, as standard errors want in R."""
-        if self.by_class:
-            return self
-        # The curvature is linear in y, so its mean is its value at the mean.
-        twin = copy.copy(self)
-        twin.curvature = lambda eta, y: self.curvature(eta, self.mean(eta))  # type: ignore[method-assign]
-        return twin
+    def expected_curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """For standard errors, as in R. It is linear in y, so its mean is its value at the mean."""
+        return self.curvature(eta, y if self.by_class else self.mean(eta))
 
 
 def x_log_x(values: np.ndarray) -> np.ndarray:

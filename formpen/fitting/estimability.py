@@ -65,7 +65,7 @@ def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
     single = replace(
         problem, family=Gaussian(), transform=setup.identification.merging(setup.transform)
     )
-    matrix = information(single, np.zeros(len(free)), columns, single.family, workers)
+    matrix = information(single, np.zeros(len(free)), columns, workers)
     kept = independent_columns(matrix)
     if kept.all():
         return None

@@ -107,7 +107,7 @@ def identify(
         )
     if len(columns) > design_spec.intercept:
         problem = replace(problem, transform=found.merging(problem.transform))
-        matrix = information(problem, np.zeros(len(free)), columns, problem.family, workers)
+        matrix = information(problem, np.zeros(len(free)), columns, workers)
         held[columns] = ~independent_columns(matrix)
     for term in design_spec.terms if design_spec.intercept and (held.any() or anchors) else ():
         part = term.parts[0]

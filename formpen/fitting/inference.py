@@ -10,6 +10,7 @@ from formpen.fitting.reporting import reported
 from formpen.fitting.setup import Setup
 from formpen.model.model import Inference, Model
 from formpen.solver.information import covariance_root, independent_columns, information
+from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.sandwich import hc3_root
@@ -29,10 +30,10 @@ def infer(
     """None where a constraint binds, since the usual errors would be wrong."""
     problem, family, sample = setup.problem.first_lane(), model.family, setup.sample
     columns = np.flatnonzero(~problem.penalty.fixed)
-    matrix = information(problem, solved, columns, family.expecting(), workers)
+    matrix = information(problem, solved, columns, workers, expected=True)
     if problem.penalty.bounded[columns].any():
         # A step to a level with no rows may rest at its bound with nothing pressing on it.
-        gradient = Rows(problem, workers).loss_and_gradient(solved[None])[1][0, columns]
+        gradient = Loss(Rows(problem, workers)).evaluate(solved[None])[1][0, columns]
         presses = gradient**2 > _BINDING * model.null_deviance * matrix.diagonal()
         if (presses & problem.penalty.at_bound(solved)[columns]).any():
             return None

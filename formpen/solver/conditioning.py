@@ -12,8 +12,8 @@ import numpy as np
 
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
+from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
-from formpen.solver.rows import Rows
 from formpen.solver.stored_hessian import StoredHessian
 
 # Singular values of the columns at unit length. Below the first, the square nears what the kernels
@@ -56,7 +56,7 @@ def conditioned(gram: StoredHessian, theta: np.ndarray) -> Conditioned | None:
         if not gram.damping[lane] and _is_sound(gram.matrix(lane, columns)):
             continue
         coded = _coded(problem, lane, columns)
-        weighted = np.einsum("jan,nab->jbn", coded, _roots(gram.rows, theta, lane))
+        weighted = np.einsum("jan,nab->jbn", coded, _roots(gram.loss, theta, lane))
         for at, combination in _weak_combinations(weighted.reshape(len(columns), -1)):
             values = np.tensordot(combination, coded, 1)
             # As long as the column that it replaces, so that the coefficient keeps its units.
@@ -84,11 +84,9 @@ def _coded(problem: Problem, lane: int, columns: np.ndarray) -> np.ndarray:
     return coded.reshape(len(columns), -1, len(problem.y))
 
 
-def _roots(rows: Rows, theta: np.ndarray, lane: int) -> np.ndarray:
+def _roots(loss: Loss, theta: np.ndarray, lane: int) -> np.ndarray:
     """(rows, predictors, predictors) square roots of the weighted curvature, with no damping."""
-    problem, whole = rows.problem, slice(0, len(rows.problem.y))
-    bend = problem.family.curvature(rows.predictor(rows.to_raw(theta)[[lane]])(whole), problem.y)
-    bend = rows.weigh(whole, bend.reshape(1, rows.predictors, rows.predictors, -1), [lane])[0]
+    bend = loss.curvature(theta, np.array([lane]))(slice(0, len(loss.problem.y)))[0]
     values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(bend, 2, 0), posinf=0, neginf=0))
     return vectors * np.sqrt(np.maximum(values, 0))[:, None]
 

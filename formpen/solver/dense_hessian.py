@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from formpen.solver.hessian import Weigher
-from formpen.solver.rows import Rows, even_slices
+from formpen.solver.loss import Curvature, Loss
+from formpen.solver.rows import Sums, even_slices
 from formpen.solver.stored_hessian import StoredHessian
 
 # Multiplications for a refresh from the coded rows.
@@ -18,8 +18,8 @@ _SIZE_WORTH_SHARING = 200
 
 
 class DenseHessian(StoredHessian):
-    def __init__(self, rows: Rows) -> None:
-        super().__init__(rows)
+    def __init__(self, loss: Loss) -> None:
+        super().__init__(loss)
         self._is_sharp, self._matrices = False, np.zeros((*self.begin.shape, self.state_size))
         self.value, self.length[:] = self._matrices.reshape(-1), self.state_size
         self.begin[:] = np.arange(self.begin.size).reshape(self.begin.shape) * self.state_size
@@ -37,24 +37,32 @@ class DenseHessian(StoredHessian):
             return super().refresh(theta, lanes)
         # Where the rows with curvature lie close together far from Z's origin, T cancels digits
         # of ZᵀWZ. Applied to the rows first, it cancels half as many.
-        problem, size, weigher = self.rows.problem, self.state_size, self._weigher(theta)
+        problem, size, curvature = self.rows.problem, self.state_size, self._curvature(theta)
         maps = [problem.transform.as_sparse(lane).T.toarray() for lane in range(len(theta))]
-        matrices = np.zeros((len(theta), size, size))
-        for chunk in self.rows.chunks(slice(0, len(problem.y)), size):
+
+        def add(chunk: slice, sums: Sums) -> None:
             z = problem.rows.sliced(chunk)
-            for matrix, t, weights in zip(matrices, maps, weigher(chunk), strict=True):
+            for matrix, t, weights in zip(sums[0], maps, curvature(chunk), strict=True):
                 x = z.times(t.reshape(-1, z.width)).reshape(size, self.rows.predictors, -1)
                 weighted = np.einsum("abn,jbn->jan", weights, x)
                 matrix += x.reshape(size, -1) @ weighted.reshape(size, -1).T
+
+        chunks = self.rows.chunks(slice(0, len(problem.y)), size)
+        (matrices,) = self.rows.reduce(add, lambda: [np.zeros((len(theta), size, size))], chunks)
         return self._hold(matrices, np.arange(len(theta)))
 
-    def cross(self, weigher: Weigher, lanes: int, part: slice) -> np.ndarray:
+    def cross(self, curvature: Curvature, lanes: int, part: slice) -> np.ndarray:
         count, width = self.rows.predictors, self.rows.problem.rows.width
         a, b = np.tril_indices(count) if count > 1 else np.zeros((2, 1), int)
-        tables = np.zeros((lanes * len(a), width, width))
-        for chunk in self.rows.chunks(part, max(lanes * count**2, 8)):
-            weights = np.abs(weigher(chunk)[:, a, b], order="C")
-            self.rows.add_cross_products(chunk, weights.reshape(len(tables), -1), tables)
+
+        def add(chunk: slice, sums: Sums) -> None:
+            weights = np.abs(curvature(chunk)[:, a, b], order="C")
+            self.rows.add_cross_products(chunk, weights.reshape(len(sums[0]), -1), sums[0])
+
+        chunks = self.rows.chunks(part, max(lanes * count**2, 8))
+        (tables,) = self.rows.reduce(
+            add, lambda: [np.zeros((lanes * len(a), width, width))], chunks
+        )
         if count == 1:
             return tables
         # Every family's curvature between two of its predictors is negative or zero.

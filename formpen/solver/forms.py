@@ -6,7 +6,7 @@ from formpen import limits
 from formpen.errors import DataError
 from formpen.solver.dense_hessian import DenseHessian
 from formpen.solver.hessian import FactoredHessian, Hessian
-from formpen.solver.rows import Rows
+from formpen.solver.loss import Loss
 from formpen.solver.sparse_hessian import SparseHessian
 
 
@@ -14,9 +14,9 @@ class TooLarge(DataError):
     """The curvature would not fit in memory."""
 
 
-def choose_hessian(rows: Rows, stored: bool = False) -> Hessian:
+def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     """The form with the fewest numbers to go through; with `stored`, one that holds H itself."""
-    problem, z, transform = rows.problem, rows.problem.rows, rows.problem.transform
+    rows, problem, z, transform = loss.rows, loss.problem, loss.problem.rows, loss.problem.transform
     count, size = len(problem.y), max(transform.width, transform.height)
     # A column that draws on a numeric column or a constant meets every other column.
     full = len(np.unique(transform.columns[transform.rows % z.width < len(z.dense)]))
@@ -38,10 +38,4 @@ def choose_hessian(rows: Rows, stored: bool = False) -> Hessian:
             f"{transform.width:,} coefficients in {problem.lanes:,} fits at once need {cells:,.0f} "
             f"numbers, and the limit is {limits.CELLS:,}."
         )
-    return (
-        FactoredHessian(rows)
-        if factored
-        else SparseHessian(rows)
-        if is_sparse
-        else DenseHessian(rows)
-    )
+    return (FactoredHessian if factored else SparseHessian if is_sparse else DenseHessian)(loss)

@@ -7,15 +7,19 @@ releasing a direction with gradient g and curvature h would lower the deviance b
 
 import numpy as np
 
+from formpen.solver.loss import Loss
 from formpen.solver.path import Path
-from formpen.solver.rows import Rows
+from formpen.solver.rows import Sums
 from formpen.solver.sparse_hessian import SparseHessian
 from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.tolerances import TINY
 
 # A gain below this share of the deviance is not worth a longer path.
 _NEGLIGIBLE = 1e-3
 # Collinearity is sought among this many coefficients at most, as its cost grows with their cube.
 _JOINTLY = 500
+# Centring leaves a constant column less than this share of its sum of squares.
+_CONSTANT = 1e-10
 
 
 def holds_back_signal(path: Path, deviance: float, noise: float) -> bool:
@@ -28,7 +32,7 @@ def holds_back_signal(path: Path, deviance: float, noise: float) -> bool:
     is_stored = isinstance(hessian, StoredHessian) and (
         not isinstance(hessian, SparseHessian) or hessian.covered.all()
     )
-    diagonal = hessian.diagonal[0] if is_stored else _diagonal(path.newton.rows, theta)
+    diagonal = hessian.diagonal[0] if is_stored else _diagonal(hessian.loss, theta)
     downhill = theta - np.sign(gradient) * (np.abs(theta) + 1 / path.problem.units)
     is_blocked = penalty.fixed | (penalty.clip(downhill)[0] == theta[0]) & (gradient != 0)
     movable = np.flatnonzero(~is_blocked & (diagonal > 0))
@@ -63,23 +67,25 @@ def _has_telling_run(gains: np.ndarray, noise: float, least: float) -> bool:
     return False
 
 
-def _diagonal(rows: Rows, theta: np.ndarray) -> np.ndarray:
+def _diagonal(loss: Loss, theta: np.ndarray) -> np.ndarray:
     """Lane 0's curvature for each coefficient, as if the columns of Z were uncorrelated."""
-    problem, z = rows.problem, rows.problem.rows
-    eta = rows.predictor(rows.to_raw(theta[:1]))(slice(0, len(problem.y)))
-    bends = problem.family.curvature(eta, problem.y).reshape(rows.predictors, rows.predictors, -1)
-    spreads = np.zeros((rows.predictors, z.width))
-    for spread, weights in zip(spreads, bends.diagonal().T * problem.weights, strict=True):
-        sums = np.zeros((1, z.width))
-        rows.add_products(slice(0, len(weights)), weights[None], sums)
-        spread[: len(z.dense)] = np.einsum("ij,ij,j->i", z.dense, z.dense, weights)
-        for code, value, start in z.strips.tolist():
-            squares = np.bincount(z.codes[code], weights * z.dense[value] ** 2)
-            spread[start : start + len(squares)] += squares
-        if problem.intercepts:
-            centred = spread - sums[0] ** 2 / max(weights.sum(), 1e-300)
-            # What is left of a constant column is rounding.
-            spread[:] = np.where(centred > 1e-10 * spread, centred, 0)
+    rows, problem, curvature = loss.rows, loss.problem, loss.curvature(theta[:1], np.zeros(1, int))
+
+    def add(chunk: slice, sums: Sums) -> None:
+        z, weights = problem.rows.sliced(chunk), curvature(chunk)[0].diagonal().T.copy()
+        rows.add_products(chunk, weights, sums[0])
+        for squares, weight in zip(sums[1], weights, strict=True):
+            squares[: len(z.dense)] += np.einsum("ij,ij,j->i", z.dense, z.dense, weight)
+            for code, value, start in z.strips.tolist():
+                by_level = np.bincount(z.codes[code], weight * z.dense[value] ** 2)
+                squares[start : start + len(by_level)] += by_level
+
+    shape = (2, rows.predictors, problem.rows.width)
+    sums, squares = rows.reduce(add, lambda: list(np.zeros(shape)), rows.all_chunks[1])
+    if problem.intercepts:
+        # Z's first column is all ones, so its sum is the total weight.
+        centred = squares - sums**2 / np.maximum(sums[:, :1], TINY)
+        squares = np.where(centred > _CONSTANT * squares, centred, 0)
     plain = problem.transform.first_lane().unchained()
-    parts = plain.values[0] ** 2 * spreads.ravel()[plain.rows]
+    parts = plain.values[0] ** 2 * squares.ravel()[plain.rows]
     return np.bincount(plain.columns, parts, plain.width)

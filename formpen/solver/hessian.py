@@ -1,11 +1,10 @@
-"""The loss's second derivative in each lane, and its factored form. See also `grams`."""
-
-from collections.abc import Callable
+"""The loss's Hessian in each lane, and its factored form. See also `stored_hessian`."""
 
 import numpy as np
 
 from formpen.solver.kernels.arguments import HessianFactor, Stored
-from formpen.solver.rows import Rows
+from formpen.solver.loss import Curvature, Loss
+from formpen.solver.wide_loss import WideLoss
 
 _NO_POSITIONS = np.zeros(0, np.uint32)
 _NO_FACTOR = HessianFactor(
@@ -15,11 +14,6 @@ _NO_FACTOR = HessianFactor(
     np.zeros((0, 0)),
     np.zeros((0, 0, 0, 0)),
 )
-# Beyond this linear predictor, a probability is 0 or 1 but for its last digits.
-_FAR = 30
-
-# For a chunk, its (lanes, predictors, predictors, rows) second derivatives times the weights.
-Weigher = Callable[[slice], np.ndarray]
 
 
 class Hessian:
@@ -36,8 +30,8 @@ class Hessian:
     # Curvature below this share of the diagonal cannot be told from none.
     rounding = 1e-12
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows, problem = rows, rows.problem
+    def __init__(self, loss: Loss) -> None:
+        self.loss, self.rows, problem = loss, loss.rows, loss.problem
         shape = (problem.lanes, problem.transform.width)
         self.begin, self.length = np.zeros((2, *shape), np.int64)
         self.diagonal, self.position, self.value = np.zeros(shape), _NO_POSITIONS, np.zeros(0)
@@ -58,28 +52,12 @@ class Hessian:
     def stored(self) -> Stored:
         return Stored(self.begin, self.length, self.position, self.value, self.diagonal)
 
-    def _weigher(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> Weigher:
-        """The curvature at θ in some lanes, by default the first `len(θ)`."""
-        rows, chosen = self.rows, list(range(len(theta))) if lanes is None else lanes.tolist()
-        predict = (
-            rows.predictor_at(theta) if lanes is None else rows.predictor(rows.to_raw(theta)[lanes])
+    def _curvature(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> Curvature:
+        """The rows' damped curvature at θ in some lanes, by default the first `len(θ)`."""
+        own = self.damping[slice(len(theta)) if lanes is None else lanes]
+        return self.loss.curvature(
+            theta, lanes, own if len(theta) > 1 else self.damping.max(keepdims=True)
         )
-        extra = self.damping[chosen] if len(theta) > 1 else self.damping.max(keepdims=True)
-        if extra.any():
-            problem, some = rows.problem, slice(0, min(len(rows.problem.y), 1000))
-            start = rows.predictor(rows.to_raw(problem.start[None]))(some)
-            extra = extra * np.abs(problem.family.curvature(start, problem.y[some])).mean()
-
-        def weights(chunk: slice) -> np.ndarray:
-            bend = rows.problem.family.curvature(eta := predict(chunk), rows.problem.y[chunk])
-            bend = bend.reshape(len(chosen), rows.predictors, rows.predictors, -1)
-            if self.damping.any():
-                # A row that is far out may move in proportion.
-                by_row = extra[:, None] / (1 + (np.abs(eta).max(axis=1) / _FAR) ** 2)
-                bend += by_row[:, None, None] * np.eye(rows.predictors)[:, :, None]
-            return rows.weigh(chunk, bend, chosen)
-
-        return weights
 
 
 class FactoredHessian(Hessian):
@@ -87,18 +65,20 @@ class FactoredHessian(Hessian):
 
     cheap = True
 
-    def __init__(self, rows: Rows) -> None:
-        super().__init__(rows)
-        (columns, sizes), transform = rows.single, rows.problem.transform.unchained()
+    def __init__(self, loss: Loss) -> None:
+        wide = WideLoss(loss.rows)
+        super().__init__(wide)
+        columns, sizes, transform = wide.single, wide.sizes, loss.problem.transform.unchained()
+        self._sizes = sizes
         values = transform.values * sizes[transform.rows % len(sizes)]
         self.factor = HessianFactor(
             columns[: len(sizes)], transform.starts, transform.rows, values, _NO_FACTOR.roots
         )
-        self.state_size = columns.shape[1] * rows.predictors
+        self.state_size = columns.shape[1] * loss.rows.predictors
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         rows = self.rows
-        weights = self._weigher(theta)(slice(0, len(rows.problem.y)))
+        weights = self._curvature(theta)(slice(0, len(rows.problem.y)))
         if rows.predictors == 1:
             roots = np.sqrt(weights)
         else:
@@ -110,6 +90,6 @@ class FactoredHessian(Hessian):
         """Some columns of the lane's F, as rows."""
         z, t = self.factor.z, self.rows.problem.transform.as_sparse(lane)[:, which].T.tocsr()
         used = np.unique(t.indices % len(z))
-        plain = z[used] * self.rows.single[1][used, None]
+        plain = z[used] * self._sizes[used, None]
         coded = np.array([t[:, used + k * len(z)] @ plain for k in range(self.rows.predictors)])
         return np.einsum("ajn,abn->jbn", coded, self.factor.roots[lane]).reshape(len(which), -1)

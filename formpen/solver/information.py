@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from formpen.families.base import Family
 from formpen.matrices.linear_map import LinearMap
 from formpen.solver.forms import choose_hessian
+from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.stored_hessian import StoredHessian
@@ -18,16 +18,20 @@ _PANEL = 64
 
 
 def information(
-    problem: Problem, theta: np.ndarray, columns: np.ndarray, family: Family, workers: Workers
+    problem: Problem,
+    theta: np.ndarray,
+    columns: np.ndarray,
+    workers: Workers,
+    expected: bool = False,
 ) -> np.ndarray:
-    """The curvature of `family`'s loss at θ, among some columns, over all rows."""
+    """The loss's Hessian at θ, or its `expected` value, among some columns, over all rows."""
     others = np.ones(len(theta), bool)
     others[columns] = False
-    problem = replace(problem.first_lane(), family=family)
+    problem = problem.first_lane()
     if others.sum() > 200 and not theta[others].any():
         problem, theta = _restricted(problem, columns), theta[columns]
         columns = np.arange(len(columns))
-    gram = choose_hessian(Rows(problem, workers), stored=True)
+    gram = choose_hessian(Loss(Rows(problem, workers), expected), stored=True)
     assert isinstance(gram, StoredHessian)
     gram.refresh(theta[None])
     return gram.matrix(0, columns)

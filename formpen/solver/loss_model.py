@@ -8,20 +8,20 @@ import numpy as np
 
 from formpen.solver import screening
 from formpen.solver.forms import choose_hessian
+from formpen.solver.loss import Loss
 from formpen.solver.moments import Moments
 from formpen.solver.rows import Rows
 from formpen.solver.sparse_hessian import SparseHessian
 from formpen.solver.steps import Goal, Point
 from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.tolerances import TRUSTED_MOVE
 
-# How far coefficients may move, in units of the linear predictor, and the model still hold.
-TRUSTED_MOVE = 0.5
 _SCREENED_SIZE = 2000
 
 
 class LossModel:
     def __init__(self, rows: Rows, known: Moments | None) -> None:
-        self.rows, self.hessian, problem = rows, choose_hessian(rows), rows.problem
+        self.rows, self.hessian, problem = rows, choose_hessian(Loss(rows)), rows.problem
         # The squared relative error of the curvature along the last step.
         self.misfit = np.ones(problem.lanes)
         self.moments: Moments | None = None
@@ -69,9 +69,9 @@ class LossModel:
     def read(self, theta: np.ndarray, rough: bool = False, folds: Point | None = None) -> Point:
         """Given `folds` to stand for the other lanes, only lane 0, which needs more, is read."""
         read, last = slice(1 if folds else None), self._reading
-        # One view for both, since `Rows.predictor_at` knows a θ by its identity.
+        # One view for both, since `WideLoss` knows a θ by its identity.
         own = theta[read]
-        fresh = Point(own, *self.rows.loss_and_gradient(own, rough))
+        fresh = Point(own, *self.hessian.loss.evaluate(own, rough))
         point = folds._replace(theta=theta).with_first(fresh) if folds else fresh
         if self.moments or not self._is_measured or not np.isfinite(point.loss).all():
             return point

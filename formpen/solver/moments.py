@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from formpen.matrices.lanes import training_sums
+from formpen.solver.rows import Sums
 from formpen.solver.steps import Point
 from formpen.solver.stored_hessian import StoredHessian
 
@@ -22,17 +23,20 @@ class Moments:
     def of(cls, gram: StoredHessian) -> Moments:
         rows, problem = gram.rows, gram.rows.problem
 
-        def sums(part: slice) -> tuple[Any, np.ndarray, float]:
-            products, squares = np.zeros((1, problem.rows.width)), 0.0
-            for chunk in rows.chunks(part, 2):
-                weighted = problem.y[chunk] * problem.weights[chunk]
-                rows.add_products(chunk, weighted[None], products)
-                squares += weighted @ problem.y[chunk]
+        def add(chunk: slice, sums: Sums) -> None:
+            weighted = problem.y[chunk] * problem.weights[chunk]
+            rows.add_products(chunk, weighted[None], sums[0])
+            sums[1] += weighted @ problem.y[chunk]
+
+        def of_part(part: slice) -> tuple[Any, np.ndarray, float]:
+            products, squares = rows.reduce(
+                add, lambda: [np.zeros((1, problem.rows.width)), 0.0], rows.chunks(part, 2)
+            )
             grams = gram.cross(lambda chunk: problem.weights[None, None, None, chunk], 1, part)
             return grams[0], products.T, squares
 
         parts = problem.parts if problem.lanes > 1 else gram.pieces()
-        by_part = rows.workers.map(sums, parts, gram.large)
+        by_part = rows.workers.map(of_part, parts, gram.large)
         return cls(*map(list, zip(*by_part, strict=True)))
 
     def first_lane(self) -> Moments:

@@ -4,12 +4,14 @@ import numpy as np
 
 from formpen.solver.conditioning import Conditioned, conditioned
 from formpen.solver.damping import Damper
-from formpen.solver.loss_model import TRUSTED_MOVE, LossModel
+from formpen.solver.loss_model import LossModel
 from formpen.solver.moments import Moments
+from formpen.solver.optimality import is_optimal
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.steps import Goal, Point, Step, Stepper
 from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.tolerances import TRUSTED_MOVE
 from formpen.solver.workers import Workers
 
 _STEPS = 200
@@ -85,6 +87,11 @@ class Newton:
         # Callers read the curvature, for degrees of freedom.
         self._model.refresh(solved)
         return solved
+
+    def verify(self, theta: np.ndarray, goal: Goal) -> None:
+        """Withdraws `converged` unless the rows bear out that lane 0's θ is the optimum."""
+        floor = self._floor(goal)[0]
+        self.converged = self.converged and is_optimal(self.hessian, theta[0], goal.lam, floor)
 
     def _dismiss_last_deputy(self) -> None:
         if self._deputy and self._deputy[1]._deputy:
@@ -170,10 +177,13 @@ class Newton:
     def _scale(self, point: Point, goal: Goal) -> np.ndarray:
         """The loss, with a floor: where classes are separated, it falls towards 0 without end."""
         if not self._floors:
-            least = 1e-6 * np.abs(self.rows.saturated) + 1e-300
+            least = 1e-6 * np.abs(self.hessian.loss.saturated) + 1e-300
             self._floors = [share * np.abs(point.loss) + least for share in (1e-6, 1e-2)]
+        return np.maximum(point.loss, 0) + self._floor(goal)
+
+    def _floor(self, goal: Goal) -> np.ndarray:
         may_separate = not (goal.lam or self.problem.family.quadratic)
-        return np.maximum(point.loss, 0) + self._floors[may_separate]
+        return self._floors[may_separate]
 
     def _accept(self, start: Point, step: Step) -> np.ndarray:
         self.loss = start.loss - step.gain - (step.penalty_after - step.penalty_before)
@@ -183,7 +193,7 @@ class Newton:
         self, start: Point, step: Step, scale: np.ndarray, rough: bool, folds_done: bool
     ) -> tuple[Point, np.ndarray]:
         """Shortens each lane's step until its objective falls; also returns the lengths."""
-        rounding = 1e-13 * (scale + step.penalty_before + np.abs(self.rows.saturated))
+        rounding = 1e-13 * (scale + step.penalty_before + np.abs(self.hessian.loss.saturated))
         promised = np.minimum(step.gain, scale + step.penalty_before)
         length, trial = np.ones(len(scale)), step.theta
         for attempt in range(30):

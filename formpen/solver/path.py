@@ -161,9 +161,11 @@ class Path:
             near = newton.solve(
                 near, Goal(lam, self.penalty, ones * (1e-13 if ties else _NEAR), True)
             )
-        # Only the last solve decides whether this fit has converged.
+        # Only the last solve and its check decide whether this fit has converged.
         newton.converged = True
-        self.theta = newton.solve(near, Goal(lam, self.problem.penalty, ones * _FINAL, True))
+        goal = Goal(lam, self.problem.penalty, ones * _FINAL, True)
+        self.theta = newton.solve(near, goal)
+        newton.verify(self.theta, goal)
         return self.theta[0] + 0.0, np.abs(self.theta[0] - near[0]) * self.problem.units
 
 

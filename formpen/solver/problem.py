@@ -29,7 +29,8 @@ class Problem:
     family: Family
     transform: LinearMap
     penalty: PenaltyWeights
-    # How far a unit of each coefficient typically moves a linear predictor.
+    # How far a unit of each coefficient typically moves a linear predictor; for squared error,
+    # as a share of the response's spread.
     units: np.ndarray
     start: np.ndarray
     # How many of the first coefficients are intercepts.
@@ -52,14 +53,17 @@ class Problem:
         """Each lane's share of the weight, and so of λ."""
         return self.lane_weights / self.lane_weights[0]
 
+    def typical_loss(self) -> float:
+        """The order of size of the loss with no terms, and of its curvature along one unit."""
+        return float(self.y**2 @ self.weights if self.family.quadratic else self.lane_weights[0])
+
     def telling_lambda(self) -> float:
         """The λ at which a typical coefficient's penalty is about the whole loss; 0 if none."""
         penalty, units = self.penalty, self.units
         norms = np.repeat(penalty.norm[0], np.diff(penalty.edges))
         costs = np.sort((penalty.absolute[0] + norms + penalty.square[0] / units) / units)
         costs = costs[costs > 0]
-        loss = self.y**2 @ self.weights if self.family.quadratic else self.lane_weights[0]
-        return float(loss / costs[len(costs) // 2]) if costs.size else 0.0
+        return float(self.typical_loss() / costs[len(costs) // 2]) if costs.size else 0.0
 
     def first_lane(self) -> Problem:
         """The fit to all rows alone."""

@@ -1,12 +1,9 @@
 """The sandwich estimate of the covariance, which holds whatever the rows' true variances."""
 
-import functools
-from collections.abc import Iterator
-
 import numpy as np
 
 from formpen.solver.problem import Problem
-from formpen.solver.rows import Rows
+from formpen.solver.rows import Rows, Sums
 from formpen.solver.workers import Workers
 
 # A row this close to leverage 1 is fitted exactly, so its residual says nothing of its variance.
@@ -25,14 +22,14 @@ def hc3_root(
     Each of a row's `cases` is an observation of its own.
     """
     rows, family, count = Rows(problem, workers), problem.family, problem.family.predictors
-    predict, expected = rows.predictor(rows.to_raw(theta[None])), family.expecting()
+    predict = rows.predictor_at(theta[None])
     raw_root = problem.transform.apply(root).reshape(len(root) * count, -1)
 
-    def add_up(chunk: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def add(chunk: slice, sums: Sums) -> None:
         times = np.ones(chunk.stop - chunk.start) if cases is None else cases[chunk]
         eta, y, weights = predict(chunk), problem.y[chunk], problem.weights[chunk] / times
         slope = family.evaluate(eta, y)[1].reshape(count, -1)
-        bend = expected.curvature(eta, y).reshape(count, count, -1)
+        bend = family.expected_curvature(eta, y).reshape(count, count, -1)
         whitened = problem.rows.sliced(chunk).times(raw_root).reshape(len(root), count, -1)
         hat = np.einsum(
             "abn,bcn->nac", bend * weights, np.einsum("jan,jbn->abn", whitened, whitened)
@@ -50,17 +47,13 @@ def hc3_root(
         typical = np.sqrt(np.einsum("aan->an", bend[..., exact]) * times[exact]) * weights[exact]
         stand_in = (whitened[..., exact] * typical).reshape(len(root), -1)
         totals = [(residuals**2).sum(axis=0) @ times, np.einsum("aan->n", bend) @ (times * ~exact)]
-        return scores @ scores.T, stand_in @ stand_in.T, np.array(totals)
+        sums[0] += scores @ scores.T
+        sums[1] += stand_in @ stand_in.T
+        sums[2] += np.array(totals)
 
     # Wide enough that the products of scores run at the speed of BLAS.
     chunks = rows.chunks(slice(0, len(problem.y)), min(len(raw_root), 32))
-    meat, stand_ins, totals = np.zeros((len(root), len(root))), 0.0, np.zeros(2)
-    for share in workers.share(lambda mine, _: _summed(map(add_up, mine)), chunks):
-        meat, stand_ins, totals = meat + share[0], stand_ins + share[1], totals + share[2]
+    meat, stand_ins, totals = rows.reduce(add, lambda: [0.0] * 3, chunks, in_threads=True)
     meat += stand_ins * (totals[0] / totals[1] if totals[1] else 0.0)
     values, vectors = np.linalg.eigh(np.nan_to_num(meat))
     return (vectors * np.sqrt(values.clip(0))).T @ root
-
-
-def _summed(pieces: Iterator[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
-    return functools.reduce(lambda a, b: tuple(map(np.add, a, b, strict=True)), pieces)

@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from formpen.solver.hessian import Weigher
-from formpen.solver.rows import Rows, even_slices
+from formpen.solver.loss import Curvature, Loss
+from formpen.solver.rows import Sums, even_slices
 from formpen.solver.stored_hessian import StoredHessian
+
+# Each chunk costs a sum of sparse matrices, so chunks are far larger than the cache.
+_CHUNK_CELLS = 1 << 18
 
 
 class SparseHessian(StoredHessian):
-    def __init__(self, rows: Rows) -> None:
-        super().__init__(rows)
-        self._matrices: list[Any] = [None] * rows.problem.lanes
+    def __init__(self, loss: Loss) -> None:
+        super().__init__(loss)
+        self._matrices: list[Any] = [None] * loss.problem.lanes
         self.cover(np.ones(self.state_size, bool))
 
     def cover(self, columns: np.ndarray) -> None:
@@ -26,24 +29,27 @@ class SparseHessian(StoredHessian):
         self._maps = [(t.T, t.tocsr()) for t in map(part.as_sparse, range(problem.lanes))]
         self._used = np.bincount(part.rows // count, minlength=problem.rows.width) > 0
 
-    def cross(self, weigher: Weigher, lanes: int, part: slice) -> list[Any]:
+    def cross(self, curvature: Curvature, lanes: int, part: slice) -> list[Any]:
         from scipy import sparse
 
         count, size = self.rows.predictors, self.rows.problem.transform.height
         a, b = np.tril_indices(count)
-        sums: list[Any] = [None] * lanes
-        for chunk in even_slices(part, ((part.stop - part.start) * len(a) >> 18) + 1):
+
+        def add(chunk: slice, sums: Sums) -> None:
             z = self.rows.problem.rows.sliced(chunk).as_sparse()
             if not self.covered.all():
                 z.data *= self._used[z.indices]
                 z.eliminate_zeros()
             transposed, shape = z.T.tocsr().tobsr((1, 1)), (z.shape[0], z.shape[1] * len(a))
-            for lane, weights in enumerate(weigher(chunk)):
+            for lane, weights in enumerate(curvature(chunk)):
                 # A cell of W·Z is a block, with a number for each pair of predictors.
                 cells = np.repeat(weights[a, b].T, np.diff(z.indptr), axis=0) * z.data[:, None]
                 blocks = (cells[:, None], z.indices, z.indptr)
                 product = transposed @ sparse.bsr_array(blocks, shape)
-                sums[lane] = product if chunk.start == part.start else sums[lane] + product
+                sums[lane] = product if sums[lane] is None else sums[lane] + product
+
+        chunks = even_slices(part, (part.stop - part.start) * len(a) // _CHUNK_CELLS + 1)
+        sums = self.rows.reduce(add, lambda: [None] * lanes, chunks)
         pair = np.empty((count, count), int)
         pair[a, b] = pair[b, a] = np.arange(len(a))
         return [

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from formpen.matrices.lanes import training_sums
-from formpen.solver.hessian import Hessian, Weigher
-from formpen.solver.rows import Rows, even_slices
+from formpen.solver.hessian import Hessian
+from formpen.solver.loss import Curvature, Loss
+from formpen.solver.rows import even_slices
 
 _SMALL_COST = 3e6
 
@@ -14,9 +15,9 @@ _SMALL_COST = 3e6
 class StoredHessian(Hessian):
     """H = Tᵀ(ZᵀWZ)T. While the lanes' fits are alike, they share lane 0's W and one pass."""
 
-    def __init__(self, rows: Rows) -> None:
-        super().__init__(rows)
-        z, problem = rows.problem.rows, rows.problem
+    def __init__(self, loss: Loss) -> None:
+        super().__init__(loss)
+        rows, z, problem = loss.rows, loss.problem.rows, loss.problem
         per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
         cost = len(problem.y) * per_row * rows.predictors**2
         self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
@@ -29,7 +30,7 @@ class StoredHessian(Hessian):
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         problem, workers, every = self.rows.problem, self.rows.workers, np.arange(len(theta))
         if lanes is None and self.is_shared:
-            first = self._weigher(theta[:1])
+            first = self._curvature(theta[:1])
             sums = workers.map(
                 lambda part: self.cross(first, 1, part)[0], problem.parts, self.large
             )
@@ -39,12 +40,12 @@ class StoredHessian(Hessian):
         if self.is_piecemeal and (len(chosen) > 1 or not self.is_shared):
             whole = slice(0, len(problem.y))
             grams = workers.map(
-                lambda lane: self.cross(self._weigher(theta, lane), 1, whole)[0],
+                lambda lane: self.cross(self._curvature(theta, lane), 1, whole)[0],
                 list(chosen[:, None]),
             )
         else:
-            weigher = self._weigher(theta, chosen)
-            sums = workers.map(lambda part: self.cross(weigher, len(chosen), part), self.pieces())
+            curvature = self._curvature(theta, chosen)
+            sums = workers.map(lambda part: self.cross(curvature, len(chosen), part), self.pieces())
             grams = (
                 sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)]
             )
@@ -55,7 +56,7 @@ class StoredHessian(Hessian):
         count = len(self.rows.problem.y)
         return even_slices(slice(0, count), self.rows.workers.count if self.large else 1)
 
-    def cross(self, weigher: Weigher, lanes: int, part: slice) -> Any:
+    def cross(self, curvature: Curvature, lanes: int, part: slice) -> Any:
         """ZᵀWZ over some rows, for each lane."""
         raise NotImplementedError
 
