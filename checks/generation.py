@@ -51,7 +51,7 @@ class Case:
     intercept: bool
     has_offset: bool
     objective: str
-    mix: float
+    alpha: float
     arguments: dict[str, str] = field(default_factory=dict)
 
     def formula(self, lam: float | str, label: str = "L") -> str:
