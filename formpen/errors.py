@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from formpen.text.display import display_width, printable
 
-_EXCERPT_WIDTH = 76
+_EXCERPT_WIDTH = 76  # With its indent, it fits a terminal of 80 columns.
 
 
 class Span(NamedTuple):

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 import formpen
 from formpen.coding.design import INTERCEPT
-from formpen.data.frame import Frame
+from formpen.data.frame import Frame, enum_labels, is_table
 from formpen.data.levels import label_of
 from formpen.errors import DataError, FormulaError
 from formpen.families import FAMILIES
@@ -80,8 +80,7 @@ class _FormulaEstimator(BaseEstimator):
                 "with its count as sample_weight.",
             )
         family = self._family(spec.family, response)
-        table, named = _as_table(X)
-        frame = Frame(table)
+        frame, named = _as_frame(X)
         if len(frame) != len(target):
             raise DataError(f"y has {len(target):,} values for {counted(len(frame), 'row')} of X.")
         # scikit-learn matches rows by position, never by index.
@@ -101,7 +100,7 @@ class _FormulaEstimator(BaseEstimator):
             name = spec.response.name
         # Not `formpen.fit`, which would hide a feature that happens to equal the weights.
         request = Request(
-            Frame(_with_response(table, hidden, name, response, family)),
+            frame.with_column(name, response, without=hidden),
             family=family,
             weights=weights,
             n_jobs=self.n_jobs,
@@ -135,17 +134,16 @@ class _FormulaEstimator(BaseEstimator):
 
     def _predict(self, X: Any, scale: str = "response") -> Any:
         check_is_fitted(self, "fit_")
-        table, named = _as_table(X)
+        frame, named = _as_frame(X)
         if not (named and hasattr(self, "feature_names_in_")):
-            frame, width = Frame(table), self.n_features_in_
+            width = self.n_features_in_
             if len(frame.names) != width:
                 raise DataError(
                     f"X has {len(frame.names)} features, but {type(self).__name__} is expecting "
                     f"{width} features as input."
                 )
-            table = table.clone() if _is_polars(table) else table.copy(deep=False)
-            table.columns = self._columns()
-        return self.fit_.predict(table, type=scale, unseen=self.unseen)
+            frame = frame.renamed(self._columns())
+        return self.fit_.predict(frame, type=scale, unseen=self.unseen)
 
 
 class FormulaRegressor(RegressorMixin, _FormulaEstimator):
@@ -201,12 +199,10 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         dtype = getattr(y, "dtype", None)
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
             response = response.set_categories(_labels(dtype.categories), ordered=True)
-        elif _is_polars(y) and type(dtype).__name__ == "Enum":
+        elif listed := enum_labels(y):
             # As in formpen.fit, an Enum gives ordinal() its order but does not ask for it.
             stated = read(self.formula).filled(self.params).specify(self.family).family
-            response = response.set_categories(
-                _labels(y.dtype.categories), ordered=stated == "ordinal"
-            )
+            response = response.set_categories(_labels(listed), ordered=stated == "ordinal")
         self._fit(X, y, target, target if target.dtype == bool else response, sample_weight)
         self.classes_ = classes
         return self
@@ -273,7 +269,6 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
     def _family(self, stated: str | None, response: Any) -> str | None:
         if stated and not FAMILIES[stated]().has_classes:
             raise FormulaError(f"a {stated} response has no classes.", hint="Use FormulaRegressor.")
-        # Stated here, since a Polars table has no way to say that classes are ordered.
         is_ordinal = getattr(response, "ordered", False) and len(set(response.codes)) > 2
         return stated or ("ordinal" if is_ordinal else None)
 
@@ -286,23 +281,15 @@ def _numbered(width: int) -> list[str]:
     return [f"x{position}" for position in range(width)]
 
 
-def _is_polars(table: Any) -> bool:
-    return type(table).__module__.partition(".")[0] == "polars"
-
-
-def _as_table(X: Any) -> tuple[Any, bool]:
-    """A pandas or Polars table, and whether its columns came with names."""
-    if _is_polars(X):
-        return X, True
+def _as_frame(X: Any) -> tuple[Frame, bool]:
+    """X as a frame, and whether its columns came with names."""
     if isinstance(X, Mapping) and not issparse(X):
         X = pd.DataFrame(dict(X))
-    elif hasattr(X, "column_names"):
-        X = X.to_pandas()
-    elif not isinstance(X, pd.DataFrame):
+    elif not is_table(X):
         X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)).infer_objects()
-    if any(isinstance(name, str) for name in X.columns):
-        return X, True
-    return X.set_axis(_numbered(X.shape[1]), axis=1), False
+    if isinstance(X, pd.DataFrame) and not any(isinstance(name, str) for name in X.columns):
+        return Frame(X).renamed(_numbered(X.shape[1])), False
+    return Frame(X), True
 
 
 def _names_in(formula: Formula) -> set[str]:
@@ -330,18 +317,3 @@ def _same_values(column: pd.Series, values: pd.Series) -> bool:
         column.iloc[rows].astype(object).reset_index(drop=True).equals(values.iloc[rows])
         for rows in (slice(100), slice(None))
     )
-
-
-def _with_response(
-    table: Any, hidden: set[str], name: str, response: Any, family: str | None
-) -> Any:
-    if _is_polars(table):
-        import polars
-
-        # ordinal() would take an Enum's order for a declared one, even if it is only sorted.
-        listed = isinstance(response, pd.Categorical) and (response.ordered or family != "ordinal")
-        kind = polars.Enum(list(response.categories)) if listed else None
-        return table.drop(hidden).with_columns(polars.Series(name, response.tolist(), kind))
-    table = table.loc[:, [str(column) not in hidden for column in table.columns]].copy(deep=False)
-    table[name] = response
-    return table

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from formpen.errors import FormpenError
-from formpen.text.phrases import listing
 
+_DOTS_PER_INCH = 150  # Sharp on a slide, and still a small file.
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
 
@@ -21,7 +21,7 @@ def check_outputs(
     plot: Path | None = None,
 ) -> None:
     if plot and plot.suffix.lower() not in _PICTURES:
-        raise FormpenError(f"a plot's name must end in one of {listing(_PICTURES, 9)}: '{plot}'.")
+        raise FormpenError(f"a plot's name must end in one of {', '.join(_PICTURES)}: '{plot}'.")
     if table and table.suffix.lower() in _WORKBOOKS:
         raise FormpenError(f"cannot write '{table}'.", hint="Write .csv, .tsv or .parquet.")
     if model and str(model) == "-":
@@ -42,7 +42,7 @@ def save_figure(figure: Any, path: Path) -> None:
     from formpen.model.saving.atomic import replacing
 
     with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=150)
+        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=_DOTS_PER_INCH)
 
 
 def _is_same_file(source: Path, output: Path) -> bool:

@@ -11,6 +11,9 @@ from formpen.errors import DataError
 from formpen.syntax import tree
 from formpen.text.phrases import counted
 
+# Sums of weighted squares must stay well within the range of a float.
+_LARGEST = 1e100
+
 
 def read_amounts(frame: Frame, given: Any, role: str) -> np.ndarray | None:
     """Weights or counts, from a column's name or an array."""
@@ -27,7 +30,7 @@ def read_amounts(frame: Frame, given: Any, role: str) -> np.ndarray | None:
             raise DataError(f"{role} must be a column's name or one number for each row.") from None
         if len(values) != len(frame):
             raise DataError(f"{role} has {len(values):,} values for {counted(len(frame), 'row')}.")
-    faults = {"negative": values < 0, "infinite or beyond 1e100": values > 1e100}
+    faults = {"negative": values < 0, "infinite or beyond 1e100": values > _LARGEST}
     if role == "counts":
         faults["not whole numbers"] = values > np.floor(values)
     for fault, rows in faults.items():

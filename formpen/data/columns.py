@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formpen.data import levels
-from formpen.data.enums import is_enum
+from formpen.data.conversion import is_enum
 from formpen.data.frame import Frame
 from formpen.data.precision import as_typed, narrow_type
 from formpen.data.spellings import tidied
@@ -17,6 +17,7 @@ from formpen.errors import DataError
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import FUNCTIONS
 from formpen.syntax.options import Numeral
+from formpen.text.phrases import LONGEST_QUOTE
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -36,6 +37,8 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _TIME_OBJECTS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+# Without a hint, pandas sizes its hash table for as many levels as rows, which misses the cache.
+_USUAL_LEVELS = 500
 
 
 @dataclass
@@ -146,7 +149,7 @@ def _column_numbers(frame: Frame, node: tree.Name) -> np.ndarray:
     if stray.size:
         raise DataError(
             f"{node} is used as a number, but {frame.name_rows(stray[:1])} holds "
-            f"{found.labels[found.codes[stray[0]]][:60]!r}.",
+            f"{found.labels[found.codes[stray[0]]][:LONGEST_QUOTE]!r}.",
             node.span,
             f"Correct such cells or make them missing; for categories, write dummy({node}).",
         )
@@ -158,8 +161,13 @@ def _column_labels(column: pd.Series, node: tree.Node) -> Labelled:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, values, ordered = column.array.codes, column.dtype.categories, column.dtype.ordered
     else:
+        # pandas takes twice as long over Python's strings in a Series as in a bare array.
+        in_numpy = (
+            isinstance(column.array, pd.arrays.NumpyExtensionArray) and column.dtype.kind == "O"
+        )
         try:
-            codes, values = _factorize(column)
+            cells = np.asarray(column) if in_numpy else column
+            codes, values = pd.factorize(cells, size_hint=_USUAL_LEVELS)
         except TypeError, NotImplementedError:
             problem = f"{node} holds lists or other objects, not numbers or labels."
             raise DataError(problem, node.span, f"Remove it with - {node}.") from None
@@ -173,19 +181,6 @@ def _column_labels(column: pd.Series, node: tree.Node) -> Labelled:
     declared = bool(ordered or is_enum(column))
     listed = isinstance(column.dtype, pd.CategoricalDtype)
     return Labelled(codes, distinct, bool(ordered), declared, listed)
-
-
-def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
-    """A file's text comes as a few objects many times over, whose addresses are quicker to hash."""
-    if len(column) > 5000 and isinstance(column.array, pd.arrays.NumpyExtensionArray):
-        objects = np.asarray(column.array)
-        if objects.dtype == object and len(set(map(id, objects[:500]))) < 250:
-            same, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp), size_hint=500)
-            examples = np.empty(len(addresses), np.intp)
-            examples[same] = np.arange(len(same))
-            codes, values = pd.factorize(objects[examples])
-            return codes.take(same), values
-    return pd.factorize(column, size_hint=500)
 
 
 def _computed(frame: Frame, node: tree.Node, exact: bool) -> np.ndarray:

@@ -1,4 +1,9 @@
-"""One read-only view of pandas, Polars and Arrow tables and of dicts of columns."""
+"""One read-only view of pandas, Polars and Arrow tables and of dicts of columns.
+
+narwhals tells the libraries apart, but its own frame is not used. That refuses a table for two
+unused columns of one name, takes no RecordBatch, and needs 80 times as long as pandas to list the
+types of 10,000 columns. It is imported late, so that those who use pandas do not wait for it.
+"""
 
 import functools
 import re
@@ -8,46 +13,65 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from formpen.data.enums import as_enum
+from formpen.data.conversion import plain_column, polars_column, table_column
 from formpen.errors import DataError, FormulaError, Span
 from formpen.text.phrases import listing, nearest
 
 # What pandas calls an unnamed index when it writes Arrow or Parquet.
 PANDAS_ROW_LABELS = re.compile(r"__index_level_\d+__")
+_ROWS_NAMED = 5  # Enough to see a pattern, and few enough for one line.
 
 
 class Frame:
     def __init__(self, data: Any) -> None:
-        self._library = type(data).__module__.partition(".")[0]
         if isinstance(data, Frame):
             self.__dict__.update(data.__dict__)
             return
-        if self._library == "polars" and hasattr(data, "collect"):
-            data = data.collect()
-        # A fit keeps its frame, and must not see later edits. These copies share their values.
-        if self._library == "polars" and hasattr(data, "schema"):
-            data = data.clone()
         if isinstance(data, Mapping):
             data = _from_mapping(data)
-        if isinstance(data, pd.DataFrame):
-            data = data.copy(deep=False)
-            self._library, names, self.index = "pandas", data.columns.tolist(), data.index
-        elif self._library in ("polars", "pyarrow") and hasattr(data, "schema"):
-            names = data.columns if self._library == "polars" else data.column_names
-            self.index = pd.RangeIndex(len(data))
+        self._library = _library_of(data)
+        # A fit keeps its frame, and must not see later edits. These copies share their values.
+        if self._library == "pandas":
+            self._data, names = data.copy(deep=False), data.columns.tolist()
+        elif self._library == "polars":
+            self._data = data.collect() if hasattr(data, "collect") else data.clone()
+            names = self._data.columns
+        elif self._library == "arrow":
+            self._data, names = data, data.column_names
         else:
             raise DataError(
                 "data must be a pandas, Polars or Arrow table or a dict of columns, "
                 f"not {type(data).__name__}."
             )
-        self._data = data
-        self.names: list[str] = list(map(str, names))
-        self._positions = dict(zip(self.names, range(len(names)), strict=True))
-        repeated = len(self._positions) < len(self.names)
-        self._repeated = {n for n, k in Counter(self.names).items() if k > 1} if repeated else set()
+        self.index = data.index if self._library == "pandas" else pd.RangeIndex(len(self._data))
+        self._added: dict[int, pd.Series] = {}
+        self._name_columns(list(map(str, names)))
+
+    def _name_columns(self, names: list[str]) -> None:
+        self.names, self._width = names, len(names)
+        self._positions = dict(zip(names, range(len(names)), strict=True))
+        repeated = len(self._positions) < len(names)
+        self._repeated = {n for n, k in Counter(names).items() if k > 1} if repeated else set()
         if "__index_level_0__" in self._positions or "__index_level_1__" in self._positions:
-            self.names = [name for name in self.names if not PANDAS_ROW_LABELS.fullmatch(name)]
+            self.names = [name for name in names if not PANDAS_ROW_LABELS.fullmatch(name)]
+
+    def renamed(self, names: list[str]) -> Frame:
+        frame = Frame(self)
+        frame._name_columns(names)
+        return frame
+
+    def with_column(self, name: str, values: Any, without: set[str]) -> Frame:
+        frame = Frame(self)
+        frame.names = [other for other in self.names if other not in without]
+        frame._positions = {other: self._positions[other] for other in frame.names}
+        if name not in frame._positions:
+            frame.names.append(name)
+        frame._positions[name], frame._width = self._width, self._width + 1
+        frame._added = self._added | {self._width: pd.Series(values, self.index, copy=True)}
+        frame.plain_numbers = [*self.plain_numbers, False]
+        return frame
 
     def __len__(self) -> int:
         return len(self.index)
@@ -64,18 +88,15 @@ class Frame:
 
     def column(self, name: str, span: Span | None = None) -> pd.Series:
         position = self.position(name, span)
+        if position in self._added:
+            return self._added[position]
         if self._library == "polars":
-            return _from_polars(self._data.to_series(position))
-        if self._library == "pandas":
-            column = self._data.iloc[:, position]
-            if not isinstance(column.dtype, pd.ArrowDtype):
-                return column
-        # Imported late: most data have no need of pyarrow.
-        from formpen.data import arrow
-
-        if self._library == "pandas":
-            return arrow.plain_column(column.array.__arrow_array__())
-        return arrow.table_column(self._data, position)
+            return polars_column(self._data.to_series(position))
+        if self._library == "arrow":
+            return table_column(self._data, position)
+        column = self._data.iloc[:, position]
+        is_arrow = isinstance(column.dtype, pd.ArrowDtype)
+        return plain_column(column.array.__arrow_array__()) if is_arrow else column
 
     @functools.cached_property
     def plain_numbers(self) -> list[bool]:
@@ -97,15 +118,40 @@ class Frame:
 
     def name_rows(self, positions: np.ndarray) -> str:
         """'row 3' or 'rows 3, 8 and 2 more', by the labels of the index."""
-        shown = listing(self.index[positions[:5]])
-        rest = f" and {len(positions) - 5:,} more" if len(positions) > 5 else ""
+        shown, unnamed = listing(self.index[positions[:_ROWS_NAMED]]), len(positions) - _ROWS_NAMED
+        rest = f" and {unnamed:,} more" if unnamed > 0 else ""
         return f"{self.index.name or ('row' if len(positions) == 1 else 'rows')} {shown}{rest}"
 
 
+def is_table(data: Any) -> bool:
+    return _library_of(data) is not None
+
+
+def enum_labels(column: Any) -> list[str] | None:
+    """The labels of a Polars Enum, in their order; None for any other column."""
+    import narwhals as nw
+
+    if not nw.dependencies.is_polars_series(column):
+        return None
+    dtype = nw.from_native(column, series_only=True).dtype
+    return list(dtype.categories) if isinstance(dtype, nw.Enum) else None
+
+
+def _library_of(data: Any) -> str | None:
+    if isinstance(data, pd.DataFrame):
+        return "pandas"
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return "arrow"
+    from narwhals.dependencies import is_polars_dataframe, is_polars_lazyframe
+
+    return "polars" if is_polars_dataframe(data) or is_polars_lazyframe(data) else None
+
+
 def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    from narwhals.dependencies import is_polars_series
+
     columns = {
-        name: _from_polars(v).array if type(v).__module__.startswith("polars.series") else v
-        for name, v in columns.items()
+        name: polars_column(v).array if is_polars_series(v) else v for name, v in columns.items()
     }
     lengths = {name: len(v) for name, v in columns.items() if pd.api.types.is_list_like(v)}
     if len(set(lengths.values())) > 1:
@@ -115,16 +161,3 @@ def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
         return pd.DataFrame(dict(columns), index=None if lengths else [0])
     except (TypeError, ValueError) as error:
         raise DataError(f"the dict does not make a table: {error}") from None
-
-
-def _from_polars(column: Any) -> pd.Series:
-    # Polars' own conversion would make an Enum ordinal, and a Categorical's order seem chosen.
-    kind = type(column.dtype).__name__
-    if kind == "Enum":
-        codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
-        return as_enum(codes, column.dtype.categories.to_list())
-    if column.dtype.is_integer() and column.null_count():
-        values, missing = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
-        return pd.Series(pd.arrays.IntegerArray(values, missing))
-    values = column.to_numpy()
-    return pd.Series(values if values.ndim == 1 else list(values), copy=False)

@@ -11,6 +11,8 @@ from formpen.syntax.options import Numeral
 
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?\s*")
 _AROUND_NUMBER = re.compile(r"(\D*)([0-9]+(?:\.[0-9]+)?)(\D*)")
+_WRITTEN_WITH_EXPONENT = 1e16  # From here on Python writes 1e+16, and so does a label.
+_MOST_DIGITS = 100  # No version is longer, and int() refuses a text of thousands.
 _TRUTH = {"false": Decimal(0), "true": Decimal(1)}
 _ROMAN = [
     tens + ones
@@ -23,7 +25,8 @@ def label_of(value: object) -> str:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, float | np.floating):
-        return Numeral(int(value) if float(value).is_integer() and -1e16 < value < 1e16 else value)
+        is_whole = float(value).is_integer() and abs(float(value)) < _WRITTEN_WITH_EXPONENT
+        return Numeral(int(value) if is_whole else value)
     if isinstance(value, int | np.integer | np.bool_ | Decimal):
         return Numeral(value)
     return str(value).removesuffix(" 00:00:00")
@@ -108,7 +111,7 @@ def _around_numbers(labels: Sequence[str]) -> list[Decimal] | None:
     # "week-2" has a hyphen, but "-2 mm" has a sign; and is "v1.10" before "v1.9"?
     sign = -1 if prefix == "-" or prefix.endswith(" -") else 1
     values = [sign * Decimal(part[2]) for part in parts]
-    dotted = [tuple(map(int, part[2].split("."))) for part in parts if len(part[2]) < 100]
+    dotted = [tuple(map(int, part[2].split("."))) for part in parts if len(part[2]) < _MOST_DIGITS]
     as_versions = [value for _, value in sorted(zip(dotted, values, strict=False))]
     return None if prefix and sign > 0 and as_versions != sorted(values) else values
 

@@ -10,6 +10,7 @@ from formpen.syntax import tree
 
 # Below this many columns, reading each alone is as quick, and never copies a tall frame.
 _BULK_COLUMNS = 40
+# 2 MB of floats: what is computed from a slab stays in the cache.
 _SLAB_CELLS = 1 << 18
 
 

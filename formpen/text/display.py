@@ -21,9 +21,7 @@ def display_width(text: str) -> int:
     """How many terminal cells the text takes."""
     if text.isascii():
         return len(text)
-    return sum(
-        0
-        if unicodedata.category(char) in ("Mn", "Me", "Cf")
-        else 1 + (unicodedata.east_asian_width(char) in "WF")
-        for char in text
-    )
+    from wcwidth import wcswidth  # Late, since a fit that is never printed has no need of it.
+
+    # A control character would make the width -1. It is shown spelled out.
+    return wcswidth(printable(text))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_PATIENCE = 1.0
+_PATIENCE = 1.0  # Seconds. On a shorter job, a bar would only flicker.
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from formpen.cli.files.columns import Kind, read_labels
 from formpen.cli.files.numbers import without_stated_missing
 from formpen.cli.files.options import FileOptions
 from formpen.cli.files.table import Table
-from formpen.data.arrow import table_column
+from formpen.data.conversion import table_column
 from formpen.data.frame import PANDAS_ROW_LABELS
 from formpen.data.spellings import tidy
 from formpen.errors import DataError

@@ -13,6 +13,7 @@ from formpen.text.display import display_width
 from formpen.text.phrases import counted, listing
 
 _MOST_UNASKED = 60
+_LEVELS_SHOWN = 6  # They share a line with the name and the kind.
 
 
 def describe_columns(table: Table, pattern: str) -> str:
@@ -48,5 +49,7 @@ def _describe(read: Callable[[], pd.Series | None]) -> str:
     if values.dtype.kind == "M":
         return f"date      {values.min():%Y-%m-%d} to {values.max():%Y-%m-%d}{missing}"
     if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
-        return f"ordered   {listing(values.dtype.categories, 6)}{missing}"
-    return f"label     {listing(sort(values.astype(str).unique().tolist()), 6)}{missing}"
+        return f"ordered   {listing(values.dtype.categories, _LEVELS_SHOWN)}{missing}"
+    return (
+        f"label     {listing(sort(values.astype(str).unique().tolist()), _LEVELS_SHOWN)}{missing}"
+    )

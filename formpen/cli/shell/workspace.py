@@ -19,7 +19,7 @@ from formpen.errors import FormpenError
 from formpen.formula.formula import alternatives, read
 from formpen.formula.updating import updated
 from formpen.results.report.plots import PLOT_KINDS
-from formpen.text.phrases import counted, listing, nearest
+from formpen.text.phrases import LONGEST_QUOTE, counted, listing, nearest
 
 HELP = """\
 y ~ x + bdiff(grade) | coop   fit a formula; @FILE reads one, and {a, b} compares choices
@@ -73,7 +73,7 @@ class Workspace:
         else:
             guess = nearest(word, [*self.commands, "quit"])
             raise FormpenError(
-                f"{word[:60]!r} is not a command, and a formula needs a ~.",
+                f"{word[:LONGEST_QUOTE]!r} is not a command, and a formula needs a ~.",
                 hint=guess or "Type help for the commands.",
             )
         show(reply, sys.stdout)
@@ -159,7 +159,9 @@ class Workspace:
     def _number(self, word: str) -> int:
         if not (word.isdecimal() and 1 <= int(word) <= len(self.fits)):
             so_far = counted(len(self.fits), "fit")
-            raise FormpenError(f"there is no fit {word[:60]!r} among the {so_far} so far.")
+            raise FormpenError(
+                f"there is no fit {word[:LONGEST_QUOTE]!r} among the {so_far} so far."
+            )
         return int(word)
 
 
