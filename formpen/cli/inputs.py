@@ -7,14 +7,14 @@ import pandas as pd
 
 import formpen
 from formpen.cli.files.columns import Kind
-from formpen.cli.files.table import Table
+from formpen.cli.files.table import DataFile
 from formpen.model.model import Model
 from formpen.syntax import tree
 from formpen.syntax.options import Numeral
 
 
 def training_data(
-    table: Table, formulas: Iterable[formpen.Formula], keywords: Mapping[str, Any]
+    table: DataFile, formulas: Iterable[formpen.Formula], keywords: Mapping[str, Any]
 ) -> pd.DataFrame:
     used = [keywords[role] for role in ("weights", "counts", "by") if keywords.get(role)]
     for formula in formulas:

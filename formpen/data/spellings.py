@@ -1,5 +1,6 @@
 """Labels as people type them: what cannot be seen is passed over, and what can is asked about."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -9,6 +10,9 @@ import numpy as np
 MISSING_MARKERS = frozenset(
     ["?", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"]
 )
+
+# The accountant's (12) and 12-.
+ACCOUNTING_NEGATIVE = re.compile(r"[$€£¥₹]? ?(\([$€£¥₹]?\d[\d.,]*\)|\d[\d.,]*-)")
 
 # No-break and thin spaces become spaces; zero-width spaces and byte-order marks go.
 _INVISIBLE = str.maketrans("\u00a0\u2009\u202f", "   ", "\u200b\ufeff")

@@ -258,3 +258,14 @@ def test_late_rows_can_put_whole_numbers_in_doubt(read_cells):
         read_cells([*early, "1.000"], ";")
     with pytest.warns(FormpenWarning, match="leading zero"):
         assert read_cells([*early, "007"])[-1] == "007"
+
+
+def test_a_quoted_na_is_a_label_after_a_space_too(read):
+    data = read('"y","site"\n1, "NA"\n2,"EU"\n3,NA\n')
+    assert data["site"].fillna("missing").tolist() == ["NA", "EU", "missing"]
+
+
+@pytest.mark.parametrize("cell", ["(5.5)", "5.5-"])
+def test_an_accounting_negative_is_not_offered_as_missing(read_cells, cell):
+    with pytest.warns(FormpenWarning, match="If it is negative"):
+        read_cells([1, 2, cell])

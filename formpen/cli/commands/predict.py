@@ -17,6 +17,8 @@ from formpen.text.phrases import counted, listing
 
 SUMMARY = "apply a saved model to a file"
 
+_GAPS_LISTED = 5  # Enough to see a pattern, and few enough for one line.
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help="written by formpen fit --save")
@@ -63,7 +65,8 @@ def run(arguments: argparse.Namespace) -> None:
         result.columns = [f"{label}: {term}" for label, term in result.columns]
     if table.gaps and not keep:
         _warn(
-            f"lines that hold no data have no row in the output: {listing(table.gaps, 5)}. "
+            "lines that hold no data have no row in the output: "
+            f"{listing(table.gaps, _GAPS_LISTED)}. "
             "Pass --keep COL to tell the rows apart."
         )
     if len(blank := result.index[result.isna().all(axis=1)]):

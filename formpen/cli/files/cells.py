@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextColumn:
     """Row `i` holds `texts[codes[i]]`, or nothing if its code is -1."""
 
     name: str
     texts: list[str]
-    codes: NDArray[np.intp]
+    codes: NDArray[np.integer]
     line_numbers: Sequence[int]
     unit: str = "line"
 

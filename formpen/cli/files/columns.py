@@ -9,8 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from formpen.cli.files.cells import Cells
-from formpen.cli.files.labels import settle_spellings, spelled_as
+from formpen.cli.files.cells import TextColumn
 from formpen.cli.files.numbers import (
     NumberDialect,
     choose_mark,
@@ -20,7 +19,14 @@ from formpen.cli.files.numbers import (
     to_floats,
 )
 from formpen.cli.files.options import FileOptions
-from formpen.data.spellings import MISSING_MARKERS, tidy
+from formpen.data.levels import sort
+from formpen.data.spellings import (
+    ACCOUNTING_NEGATIVE,
+    MISSING_MARKERS,
+    spelling_key,
+    tidy,
+    usual_spellings,
+)
 from formpen.errors import DataError, FormpenWarning
 
 _ZERO_PADDED = re.compile(r"0\d+")
@@ -28,21 +34,19 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
 _OTHER_DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}( .*)?")
 # $12, 12%, 12 kg, and the accountant's (12) and 12-.
 _AMOUNT = re.compile(r"[-(]?[$€£¥₹]? ?-?\d[\d.,]*(?: \d[\d.,]*)* ?(?:[-)%$€£¥₹]|°?[^\W\d]{1,3})?")
-EXACT_INTEGERS = 2**53
-_PLAIN_INTEGERS = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\0)++")
+EXACT_INTEGERS = 2**53  # Beyond this, floats skip some whole numbers.
+_MAJORITY = 0.5  # Where most cells are numbers, the words are likelier slips than labels.
+_ASK = "Pass --spellings merge if they are one level, or --spellings keep if they are two."
 
 # What a model takes a column for: numbers, these labels, or (None) whatever the file holds.
 Kind = Literal["number"] | list[str] | None
 
 
 def read_column(
-    cells: Cells, dialect: NumberDialect, options: FileOptions, kind: Kind = None
+    cells: TextColumn, dialect: NumberDialect, options: FileOptions, kind: Kind = None
 ) -> pd.Series:
     if isinstance(kind, list):
         return read_labels(cells, options, kind)
-    # Amounts in whole units have many distinct cells, which one search clears together.
-    if not options.na and _PLAIN_INTEGERS.fullmatch("\0".join(cells.texts) + "\0"):
-        return cells.expand(np.array(cells.texts, dtype=object).astype(np.int64))
     cells = _tidied(cells, options)
     values = cells.without(MISSING_MARKERS)
     if marks := possible_marks(values.texts):
@@ -63,28 +67,28 @@ def read_column(
     if kind == "number":
         cause = _not_a_number(values, values.texts[numeric.argmin()])
         raise DataError(f"the model takes column {cells.name!r} for numbers, but {cause}")
-    if np.average(numeric, weights=values.counts()) > 0.5 and not _has_codes(values):
+    if np.average(numeric, weights=values.counts()) > _MAJORITY and not _has_codes(values):
         _report_stray_word(values, values.texts[numeric.argmin()])
         cells = values
     else:
         _warn_of_doubtful_labels(values)
-    return settle_spellings(cells, options.spellings)
+    return _settle_spellings(cells, options.spellings)
 
 
-def read_labels(cells: Cells, options: FileOptions, levels: Sequence[str] | None) -> pd.Series:
+def read_labels(cells: TextColumn, options: FileOptions, levels: Sequence[str] | None) -> pd.Series:
     """A column that is known to be text, however much it may look like numbers."""
     cells = _tidied(cells, options)
     if levels is None:
-        return settle_spellings(cells, options.spellings)
-    return spelled_as(cells, levels, options.spellings).as_labels()
+        return _settle_spellings(cells, options.spellings)
+    return _spelled_as(cells, levels, options.spellings).as_labels()
 
 
-def _tidied(cells: Cells, options: FileOptions) -> Cells:
+def _tidied(cells: TextColumn, options: FileOptions) -> TextColumn:
     cells = cells.respelled([tidy(text) for text in cells.texts])
     return cells.without({"", *map(tidy, options.na)})
 
 
-def _read_numbers(cells: Cells, decimal: str) -> pd.Series:
+def _read_numbers(cells: TextColumn, decimal: str) -> pd.Series:
     numbers = to_floats(cells.texts, decimal)
     if all(map(str.isdecimal, cells.texts)):
         if _has_codes(cells):
@@ -98,18 +102,20 @@ def _read_numbers(cells: Cells, decimal: str) -> pd.Series:
     return cells.expand(numbers.astype(np.int64) if whole else numbers)
 
 
-def _has_codes(cells: Cells) -> bool:
+def _has_codes(cells: TextColumn) -> bool:
     return any(map(_ZERO_PADDED.fullmatch, cells.texts))
 
 
-def _not_a_number(cells: Cells, word: str) -> str:
+def _not_a_number(cells: TextColumn, word: str) -> str:
+    if ACCOUNTING_NEGATIVE.fullmatch(word):
+        return f"{cells.locate(word)} is not a number.\nIf it is negative, write it as in -5."
     return (
         f"{cells.locate(word)} is not a number.\n"
         f"Correct it, or pass --na={shlex.quote(word)} if it means that the value is missing."
     )
 
 
-def _report_stray_word(cells: Cells, word: str) -> None:
+def _report_stray_word(cells: TextColumn, word: str) -> None:
     """Leave it to the formula, since `dummy(children)` may well mean 0, 1, 2 and 3+."""
     cause = _not_a_number(cells, word)
     # Written with commas, the other cells would not be recognized later as numbers gone wrong.
@@ -118,7 +124,7 @@ def _report_stray_word(cells: Cells, word: str) -> None:
     _warn(cells, cause)
 
 
-def _warn_of_doubtful_labels(values: Cells) -> None:
+def _warn_of_doubtful_labels(values: TextColumn) -> None:
     """These are labels to `bdiff(dose)`, but may be a surprise in a bare column."""
     if all(map(_OTHER_DATE.fullmatch, values.texts)):
         _warn(values, f"{values.locate(values.texts[0])} is not a date in the form 2024-01-31.")
@@ -127,5 +133,40 @@ def _warn_of_doubtful_labels(values: Cells) -> None:
         _warn(values, f"{values.locate(amount)} is not a plain number, such as 12 or -3.5.")
 
 
-def _warn(cells: Cells, cause: str) -> None:
+def _warn(cells: TextColumn, cause: str) -> None:
     warnings.warn(f"column {cells.name!r} is read as labels: {cause}", FormpenWarning, stacklevel=2)
+
+
+def _settle_spellings(cells: TextColumn, spellings: str | None) -> pd.Series:
+    """Merge labels such as North and north, or keep them apart: AA and Aa are two genotypes."""
+    usual = usual_spellings(cells.texts, cells.counts())
+    if not usual:
+        return cells.as_labels()
+    if spellings == "keep":
+        # A fit takes the levels of a categorical as they are declared.
+        return cells.expand(pd.Categorical(cells.texts, sort(cells.texts)))
+    if spellings == "merge":
+        return cells.respelled([usual.get(text, text) for text in cells.texts]).as_labels()
+    odd = next(iter(usual))
+    raise DataError(
+        f"column {cells.name!r} has labels that differ only in case, spacing or punctuation: "
+        f"{cells.locate(usual[odd])} and {cells.locate(odd)}.\n{_ASK}"
+    )
+
+
+def _spelled_as(cells: TextColumn, levels: Sequence[str], spellings: str | None) -> TextColumn:
+    """Spell labels as a model's levels are. Those that match none stay, and count as unseen."""
+    if not levels:
+        return cells
+    exact = {tidy(level): level for level in levels}
+    similar = {} if spellings == "keep" else {spelling_key(level): level for level in levels}
+    spelled = []
+    for text in cells.texts:
+        level = exact.get(text) or similar.get(spelling_key(text), text)
+        if not spellings and tidy(level) != text:
+            raise DataError(
+                f"column {cells.name!r} has {cells.locate(text)}, where the model has {level!r}.\n"
+                + _ASK
+            )
+        spelled.append(level)
+    return cells.respelled(spelled)

@@ -1,26 +1,34 @@
 """A table of text cells, from CSV, TSV or a worksheet."""
 
 import functools
-import io
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from formpen.cli.files.cells import Cells
+from formpen.cli.files.cells import TextColumn
 from formpen.cli.files.columns import EXACT_INTEGERS, Kind, read_column
-from formpen.cli.files.layout import Layout, find_layout
+from formpen.cli.files.layout import FileLayout, find_layout
 from formpen.cli.files.numbers import NumberDialect, possible_marks, without_stated_missing
 from formpen.cli.files.options import FileOptions
-from formpen.cli.files.table import Table
-from formpen.cli.files.totals import refuse_totals
+from formpen.cli.files.table import DataFile
 from formpen.data.spellings import MISSING_MARKERS
 from formpen.errors import DataError
 
-_QUOTED_NA = re.compile(rb'"NA"(?<!""NA")(?!")')
+_TOTAL_OR_BLANK = re.compile(r"\s*$|.*\b(total|sum)", re.IGNORECASE)
+# Among fewer rows, the last may be the sum of the others by chance: 1, 2, 3, 6.
+_ROWS_TO_RULE_OUT_CHANCE = 10
+# A spreadsheet sums the values before it rounds them for display.
+_ROUNDING_OF_TOTALS = 1e-3
+_BLOCK_BYTES = 1 << 24  # Arrow needs a whole row in one block, and this holds a million numbers.
+_MISSING = pa.array(["", *MISSING_MARKERS])
 
 
-class DelimitedTable(Table):
+class DelimitedFile(DataFile):
     def __init__(self, text: bytes, options: FileOptions) -> None:
         self._layout = layout = find_layout(text, options)
         self._options = options
@@ -41,95 +49,94 @@ class DelimitedTable(Table):
         seen = {mark for marks in sampled.values() if len(marks) == 1 for mark in marks}
         dialect = NumberDialect(options.decimal, layout.separator, seen)
         decimal = dialect.likely_mark
-        # A column that opens with fractions is neither codes nor in doubt: pandas may convert it.
-        fractional = {index for index, marks in sampled.items() if marks == {decimal}}
-        whole = _uncoded_integers(layout, sampled)
-        parsed = _split_cells(layout, indices, fractional, whole, decimal)
-        # Further down, such a column may hold 1.000 or a long code, which must be judged as text.
-        if doubtful := [index for index in whole if not _is_exact(parsed[index])]:
-            parsed[doubtful] = _split_cells(layout, doubtful, set(), set(), decimal)[doubtful]
+        texts = _split_cells(layout, indices)
 
         def read(index: int) -> pd.Series | None:
-            name, column = self.header[index], parsed[index]
+            name, text = self.header[index], texts[str(index)]
             if not layout.names[index] and kinds is None:
-                _refuse_unnamed_variable(name, index, column)
+                _refuse_unnamed_variable(name, index, text)
                 return None
-            if column.dtype.kind not in "if":
-                codes, texts = pd.factorize(column)
-                cells = Cells(name, list(map(str, texts.tolist())), codes, layout.line_numbers)
+            column = _plain_numbers(text, sampled.get(index, set()), decimal)
+            if column is None:
+                encoded = text.dictionary_encode().combine_chunks()
+                codes = encoded.indices.fill_null(-1).to_numpy()
+                cells = TextColumn(name, encoded.dictionary.to_pylist(), codes, layout.line_numbers)
                 column = read_column(cells, dialect, options, kind_at[index])
             if column.dtype.kind in "if":
                 column = without_stated_missing(column, options.na, decimal)
                 if kinds is None:  # A total harms a fit, but not the predictions for other rows.
-                    refuse_totals(name, column, layout)
+                    _refuse_totals(name, column, layout)
             return column
 
         return [functools.partial(read, index) for index in indices]
 
 
-def _marks_in_first_rows(layout: Layout, index: int) -> set[str]:
+def _marks_in_first_rows(layout: FileLayout, index: int) -> set[str]:
     texts = {cells[index].strip() for cells in layout.first_rows}
     return possible_marks(texts - MISSING_MARKERS - {""})
 
 
-def _uncoded_integers(layout: Layout, indices: Iterable[int]) -> set[int]:
-    """The columns that open with whole numbers, unless a cell anywhere starts like 007."""
-    whole = {i for i in indices if all(cells[i].isdecimal() for cells in layout.first_rows)}
-    if not whole:
-        return whole
-    edges = layout.separator.encode() + b'\n\t "'
-    shapes = layout.body.translate(bytes.maketrans(edges + b"23456789", b" " * 5 + b"1" * 8))
-    return set() if re.search(rb" 0[01]", b" " + shapes) else whole
+def _split_cells(layout: FileLayout, indices: list[int]) -> pa.Table:
+    """The columns as text, named by their positions."""
+    names, wanted = list(map(str, range(len(layout.names)))), list(map(str, indices))
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(layout.body),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            include_columns=wanted,
+            column_types=dict.fromkeys(wanted, pa.string()),
+            null_values=["NA"],
+            strings_can_be_null=layout.quotes_labels,
+        ),
+    )
 
 
-def _is_exact(column: pd.Series) -> bool:
-    """Whether pandas left the column as text, or made integers that a float can hold."""
-    if column.dtype.kind == "i":
-        return bool(column.max() <= EXACT_INTEGERS)
-    return column.dtype.kind not in "uf"
-
-
-def _split_cells(
-    layout: Layout, indices: list[int], fractional: set[int], whole: set[int], decimal: str
-) -> pd.DataFrame:
-    """Columns by position: text, but for `fractional` and `whole` ones of plain numbers."""
-    converted = fractional | whole
-    body, missing = layout.body, {index: ["", *MISSING_MARKERS] for index in fractional}
-    if layout.quotes_labels:
-        # pandas cannot tell "NA" from NA. A space keeps them apart, and is tidied away later.
-        body = _QUOTED_NA.sub(b'"NA "', body)
-        missing |= {index: ["NA"] for index in indices if index not in converted}
+def _plain_numbers(text: pa.ChunkedArray, marks: set[str], decimal: str) -> pd.Series | None:
+    """A short cut for most columns of a large file. `marks` are those that its first rows allow."""
+    if decimal not in marks:
+        return None
+    text = pc.ascii_trim_whitespace(text)
+    text = pc.if_else(pc.is_in(text, _MISSING), None, text)
     try:
-        return pd.read_csv(
-            io.BytesIO(body),
-            sep=layout.separator,
-            decimal=decimal,
-            skipinitialspace=True,
-            header=None,
-            usecols=indices,
-            dtype={index: _text_type(layout, index) for index in indices if index not in converted},
-            keep_default_na=False,
-            na_values=missing,
-            low_memory=False,  # Read in pieces, a column could come out part numbers, part text.
-        )
-    except pd.errors.ParserError as error:
-        # The rows have been checked, so all that can be left is the end of the last one.
-        raise DataError(
-            f"a quote on line {layout.line_numbers[-1]} is never closed.\nClose it or remove it."
-        ) from error
+        if marks != {decimal}:
+            whole = text.cast(pa.int64())
+            # Codes such as 007 would not be written back as they came.
+            exact = whole.cast(pa.string()).equals(text)
+            numbers = pd.Series(whole.to_numpy())
+            return numbers if exact and numbers.abs().max() < EXACT_INTEGERS else None
+        # A column that opens with fractions is neither codes nor in doubt.
+        if decimal == ",":
+            text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+        numbers = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return None if pc.any(pc.is_nan(numbers)).as_py() else pd.Series(numbers.to_numpy())
 
 
-def _text_type(layout: Layout, index: int) -> str:
-    """Categories spare a string for each row, but sorting them is slow where few cells repeat."""
-    distinct = {cells[index] for cells in layout.first_rows}
-    return "category" if len(distinct) < 0.9 * len(layout.first_rows) else "object"
-
-
-def _refuse_unnamed_variable(name: str, index: int, column: pd.Series) -> None:
+def _refuse_unnamed_variable(name: str, index: int, text: pa.ChunkedArray) -> None:
     """Let pass only the row labels that R and pandas write, and what a spare separator leaves."""
-    is_row_labels = index == 0 and column.is_unique
-    if not is_row_labels and any(str(cell).strip() for cell in column.unique()):
+    distinct = text.unique().to_pylist()
+    is_row_labels = index == 0 and len(distinct) == len(text)
+    if not is_row_labels and any(str(cell).strip() for cell in distinct):
         raise DataError(
             f"{name} has values but no name.\nName it in the header, leave it out with "
             f"- `{name}`, or pass --skip if the names are on a later line."
+        )
+
+
+def _refuse_totals(name: str, column: pd.Series, layout: FileLayout) -> None:
+    """A spreadsheet's row of totals, taken as a case, would outweigh all the others."""
+    values = column.to_numpy(dtype=float)
+    last, above = values[-1], values[:-1][np.isfinite(values[:-1])]
+    # This also passes a column of zeros, and one whose signs cancel.
+    if len(above) < 2 or not abs(last) > np.abs(above).max():
+        return
+    labelled = any(map(_TOTAL_OR_BLANK.match, layout.last_row))
+    if not labelled and np.count_nonzero(above) < _ROWS_TO_RULE_OUT_CHANCE:
+        return
+    if np.isclose(last, above.sum(), rtol=_ROUNDING_OF_TOTALS, atol=0):
+        raise DataError(
+            f"line {layout.line_numbers[-1]} looks like a row of totals: its {name!r} is the sum "
+            "of the rows above.\nRemove the line or, if it is a case like the others, move it up."
         )

@@ -1,7 +1,6 @@
 """Where the table is in a file's lines: its separator, its header and its rows.
 
-pandas pads short rows and, when it reads only some columns, cuts long ones. Either would move
-values into the wrong column without a word, so the rows are checked here first.
+Arrow splits the cells, but cannot pass over empty rows or say on which line of the file a row is.
 """
 
 import csv
@@ -16,10 +15,11 @@ from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
 from formpen.data.spellings import tidy
 from formpen.errors import DataError
-from formpen.text.phrases import counted
+from formpen.text.phrases import LONGEST_QUOTE, counted
 
 _SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
-_SAMPLE_ROWS = 50
+_SAMPLE_ROWS = 50  # More than any title has lines, and read in no time.
+_QUOTED_NA = re.compile(rb'"NA"(?<!""NA")(?!")')
 _QUOTED = re.compile(rb'"[^"]*(?:"|$)')
 _BARE_WORD = re.compile(rb"\b[A-Za-z]+")
 _R_CONSTANTS = {b"NA", b"NaN", b"Inf", b"TRUE", b"FALSE"}
@@ -29,7 +29,7 @@ _Row = tuple[int, int, list[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """A table whose rows all have a cell for each name. An unnamed column's name is empty."""
 
     separator: str
@@ -42,7 +42,7 @@ class Layout:
     quotes_labels: bool = False  # as R does, which leaves bare only the NA that is missing
 
 
-def find_layout(text: bytes, options: FileOptions) -> Layout:
+def find_layout(text: bytes, options: FileOptions) -> FileLayout:
     """`text` is UTF-8, and its lines end in a line feed."""
     skip = options.skip or 0
     separator = options.sep or _choose_separator(text, skip)
@@ -60,35 +60,39 @@ def find_layout(text: bytes, options: FileOptions) -> Layout:
 
     *_, header_line, body = text.split(b"\n", header_end)
     quoted = _quotes_labels(header_line, body, separator)
+    if quoted:
+        # A space keeps "NA" apart from NA, and is tidied away later.
+        text = text[: len(text) - len(body)] + (body := _QUOTED_NA.sub(b'"NA "', body))
     if count := _count_regular_rows(body, header_line, separator, width):
         last_line = body[body.rfind(b"\n", 0, -1) + 1 :]
         for _, _, last_row in _rows(last_line, 0, separator):
             numbers = range(header_end + 1, header_end + 1 + count)
-            return Layout(separator, names, body, numbers, first_rows, last_row, (), quoted)
+            return FileLayout(separator, names, body, numbers, first_rows, last_row, (), quoted)
 
     lines = io.BytesIO(text).readlines()
-    kept: list[bytes] = []
+    kept = io.StringIO()
+    writer = csv.writer(kept, delimiter=separator)
     line_numbers: list[int] = []
     gaps: list[int] = []
     last_row, end = header, header_end
-    for first, last, cells in _rows(text, header_end, separator):
+    for first, last, cells in _rows(text + b"\n", header_end, separator):
         if cells == header:  # Files that were joined end to end repeat it.
             continue
-        if first == last:
-            kept.append(lines[first - 1])
-        else:
+        if first < min(last, len(lines)):
             _refuse_swallowed_rows(lines[first - 1 : last], first, separator, width)
-            kept.extend(lines[first - 1 : last])
         if len(cells) != width:
             raise _uneven_row(first, lines[first - 1].decode(), len(cells), width)
         if first > end + 1:
             gaps.extend(range(end + 1, first))
+        if last > len(lines):  # Only an open quote takes in the line that was added.
+            raise DataError(f"a quote on line {first} is never closed.\nClose it or remove it.")
+        writer.writerow(cells)
         line_numbers.append(first)
         last_row, end = cells, last
-    if not kept:
+    if not line_numbers:
         raise DataError("the file has no rows of data.")
-    body = b"".join(kept)
-    return Layout(separator, names, body, line_numbers, first_rows, last_row, gaps, quoted)
+    body = kept.getvalue().encode()
+    return FileLayout(separator, names, body, line_numbers, first_rows, last_row, gaps, quoted)
 
 
 def _quotes_labels(header_line: bytes, body: bytes, separator: str) -> bool:
@@ -105,7 +109,8 @@ def _count_regular_rows(body: bytes, header_line: bytes, separator: str, width: 
 
     Most large files pass, and this is ten times as quick as splitting them row by row.
     """
-    if separator == " ":  # A run of spaces is one separator.
+    # Arrow takes neither a run of spaces for one separator, nor a quote after a space for a quote.
+    if separator == " " or b' "' in body.replace(b'"NA "', b'"'):
         return 0
     mark = separator.encode()
     content = bytes(set(range(256)) - set(mark + b'"\n'))
@@ -192,6 +197,6 @@ def _uneven_row(number: int, line: str, found: int, width: int) -> DataError:
     )
     return DataError(
         f"line {number} has {counted(found, 'cell')}, but the header has {width}.\n"
-        f"    {line.rstrip()[:80]}\n"
+        f"    {line.rstrip()[:LONGEST_QUOTE]}\n"
         f"{advice}\nIf the separator or the header is not the right one, pass --sep or --skip."
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from formpen.cli.files.cells import Cells
+from formpen.cli.files.cells import TextColumn
 from formpen.data.precision import narrow_type
 from formpen.errors import DataError
 
@@ -56,7 +56,7 @@ def to_floats(texts: list[str], decimal: str) -> NDArray[np.float64]:
     return np.array([float(text if text.isdecimal() else text.translate(table)) for text in texts])
 
 
-def choose_mark(cells: Cells, possible: set[str], dialect: NumberDialect) -> str:
+def choose_mark(cells: TextColumn, possible: set[str], dialect: NumberDialect) -> str:
     """The decimal mark of a column of numbers, given the marks that `possible_marks` left."""
     stated = dialect.stated
     if stated and stated in possible:
@@ -99,7 +99,7 @@ def without_stated_missing(column: pd.Series, na: Iterable[str], decimal: str) -
     return column.mask(column.isin(missing)) if len(missing) else column
 
 
-def mixed_marks(cells: Cells) -> DataError:
+def mixed_marks(cells: TextColumn) -> DataError:
     point, comma = (cells.locate(_first_misfit(cells, mark)) for mark in ",.")
     return DataError(
         f"column {cells.name!r} mixes two ways to write numbers: {point} and {comma}.\n"
@@ -107,5 +107,5 @@ def mixed_marks(cells: Cells) -> DataError:
     )
 
 
-def _first_misfit(cells: Cells, decimal: str) -> str:
+def _first_misfit(cells: TextColumn, decimal: str) -> str:
     return next(text for text in cells.texts if not _NUMBER[decimal].fullmatch(text))

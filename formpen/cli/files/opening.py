@@ -6,30 +6,30 @@ import sys
 import zlib
 from pathlib import Path
 
-from formpen.cli.files.delimited import DelimitedTable
+from formpen.cli.files.delimited import DelimitedFile
 from formpen.cli.files.options import FileOptions
-from formpen.cli.files.table import Table
+from formpen.cli.files.table import DataFile
 from formpen.errors import DataError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 
 
-def open_table(path: Path, options: FileOptions) -> Table:
+def open_table(path: Path, options: FileOptions) -> DataFile:
     suffix = path.suffix.lower()
     try:
         if suffix in _PARQUET:
-            from formpen.cli.files.parquet import ParquetTable
+            from formpen.cli.files.parquet import ParquetFile
 
             _refuse_flags(path, options, "sep", "decimal", "encoding", "skip", "sheet")
-            return ParquetTable(path, options)
+            return ParquetFile(path, options)
         if suffix in _WORKBOOKS:
             from formpen.cli.files.workbook import open_sheet
 
             _refuse_flags(path, options, "sep", "encoding")
             return open_sheet(path, options)
         _refuse_flags(path, options, "sheet")
-        return DelimitedTable(_read_text(path, options.encoding), options)
+        return DelimitedFile(_read_text(path, options.encoding), options)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read '{path}': {cause}.") from error

@@ -8,18 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from formpen.cli.files.cells import Cells
+from formpen.cli.files.cells import TextColumn
 from formpen.cli.files.columns import Kind, read_labels
 from formpen.cli.files.numbers import without_stated_missing
 from formpen.cli.files.options import FileOptions
-from formpen.cli.files.table import Table
+from formpen.cli.files.table import DataFile
 from formpen.data.conversion import table_column
 from formpen.data.frame import PANDAS_ROW_LABELS
 from formpen.data.spellings import tidy
 from formpen.errors import DataError
 
 
-class ParquetTable(Table):
+class ParquetFile(DataFile):
     def __init__(self, path: Path, options: FileOptions) -> None:
         self._path, self._options = path, options
         try:
@@ -53,7 +53,7 @@ class ParquetTable(Table):
             if pd.api.types.infer_dtype(column) != "string":
                 return column
             codes, texts = pd.factorize(column)
-            cells = Cells(name, texts.tolist(), codes, range(1, len(codes) + 1), "row")
+            cells = TextColumn(name, texts.tolist(), codes, range(1, len(codes) + 1), "row")
             kind = (kinds or {}).get(name)
             return read_labels(cells, self._options, kind if isinstance(kind, list) else None)
 

@@ -11,7 +11,7 @@ from formpen.errors import DataError
 from formpen.text.phrases import listing, nearest
 
 
-class Table(ABC):
+class DataFile(ABC):
     header: list[str]  # may hold a name twice
     index: pd.Index  # each row's place in the file, for messages
     gaps: Sequence[int] = ()  # lines among the rows that were passed over

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from formpen.cli.files.delimited import DelimitedTable
+from formpen.cli.files.delimited import DelimitedFile
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
 from formpen.data.spellings import tidy
@@ -17,7 +17,7 @@ from formpen.errors import DataError
 from formpen.text.phrases import listing
 
 
-def open_sheet(path: Path, options: FileOptions) -> DelimitedTable:
+def open_sheet(path: Path, options: FileOptions) -> DelimitedFile:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         sheet = _choose_sheet(workbook, options.sheet)
@@ -35,7 +35,7 @@ def open_sheet(path: Path, options: FileOptions) -> DelimitedTable:
     writer.writerows(
         [_as_text(cell, decimal, index in commas) for index, cell in enumerate(row)] for row in rows
     )
-    return DelimitedTable(text.getvalue().encode(), replace(options, sep="\t"))
+    return DelimitedFile(text.getvalue().encode(), replace(options, sep="\t"))
 
 
 def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
@@ -45,7 +45,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> CalamineShe
         sheets = list(map(load, names))
         filled = [sheet for sheet in sheets if sheet.height]
         if len(filled) > 1:
-            choices = listing((repr(sheet.name) for sheet in filled), 20)
+            choices = listing((repr(sheet.name) for sheet in filled), len(filled))
             raise DataError(f"the workbook has several sheets: {choices}.\nPass --sheet NAME.")
         return (filled or sheets)[0]
     if wanted in names:

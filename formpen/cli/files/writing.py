@@ -3,6 +3,7 @@
 import gzip
 import re
 import sys
+import zlib
 from pathlib import Path
 
 import pandas as pd
@@ -31,7 +32,9 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> None:
             frame.rename(columns=str).to_parquet(temporary, index=False)
         else:
             content = _delimited(frame, "\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
-            temporary.write_bytes(gzip.compress(content, 1) if name.endswith(".gz") else content)
+            temporary.write_bytes(
+                gzip.compress(content, zlib.Z_BEST_SPEED) if name.endswith(".gz") else content
+            )
 
 
 def _delimited(frame: pd.DataFrame, separator: str) -> bytes:

@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from formpen.cli.files.table import Table
+from formpen.cli.files.table import DataFile
 from formpen.data.levels import sort
 from formpen.errors import DataError, FormpenError, FormpenWarning
 from formpen.text.display import display_width
 from formpen.text.phrases import counted, listing
 
-_MOST_UNASKED = 60
+_MOST_UNASKED = 60  # A tall screen of columns; more are listed by a pattern.
 _LEVELS_SHOWN = 6  # They share a line with the name and the kind.
 
 
-def describe_columns(table: Table, pattern: str) -> str:
+def describe_columns(table: DataFile, pattern: str) -> str:
     header = table.header
     indices = [i for i, name in enumerate(header) if fnmatch.fnmatchcase(name, pattern or "*")]
     if not indices:

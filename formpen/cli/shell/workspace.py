@@ -9,7 +9,7 @@ from typing import Any
 
 import formpen
 from formpen.cli.arguments import formula_text, nfc
-from formpen.cli.files.table import Table
+from formpen.cli.files.table import DataFile
 from formpen.cli.inputs import training_data
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.shell.overview import describe_columns
@@ -40,7 +40,7 @@ _AFTER_RESPONSE = re.compile(r"~(?!/)")
 
 class Workspace:
     def __init__(
-        self, path: Path, table: Table, keywords: dict[str, Any], se: str | None = None
+        self, path: Path, table: DataFile, keywords: dict[str, Any], se: str | None = None
     ) -> None:
         self.path, self.table, self._keywords, self._se = path, table, keywords, se
         self.fits: list[formpen.Fit] = []
