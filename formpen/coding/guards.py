@@ -11,7 +11,13 @@ from formpen.coding.variables import Factor
 from formpen.data import levels
 from formpen.data.columns import Labelled
 from formpen.data.frame import Frame
-from formpen.data.spellings import MISSING_MARKERS, tidied, tidy, usual_spellings
+from formpen.data.spellings import (
+    ACCOUNTING_NEGATIVE,
+    MISSING_MARKERS,
+    tidied,
+    tidy,
+    usual_spellings,
+)
 from formpen.errors import DataError, FormpenWarning
 from formpen.syntax import tree
 
@@ -117,6 +123,11 @@ def bare_factor(frame: Frame, factor: Factor, found: Labelled) -> list[Suspect]:
     node, present, rows = factor.node, np.count_nonzero(factor.rows), factor.rows.sum()
     if present < _FEW_ROWS or present <= 0.8 * rows:
         return []
+    words = [level for level in _present(factor) if not _AMOUNT.fullmatch(level)]
+    if words and all(map(ACCOUNTING_NEGATIVE.fullmatch, words)):
+        problem = f"{node} holds numbers as text, such as {words[0]!r}."
+        hint = f"Write negative numbers as in -5; for categories, write dummy({node})."
+        return [Suspect(node, problem, hint, False)]
     problem = f"{node} has {present:,} levels in {rows:,.0f} rows, like an identifier."
     hint = f"Remove it with - {node}, or write dummy({node}) to use it all the same."
     return [Suspect(node, problem, hint, True)]

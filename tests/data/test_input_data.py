@@ -166,3 +166,10 @@ def test_a_dot_refuses_row_counters_and_identifiers(data, name, values):
 def test_a_dot_takes_distinct_integers_with_an_ordinary_name(data):
     data = data[["y"]].assign(income=1000 + 7 * np.random.default_rng(0).permutation(120))
     assert "income" in formpen.fit("y ~ .", data).coef.index
+
+
+@pytest.mark.parametrize("negative", ["({})", "{}-"])
+def test_accounting_negatives_are_named_and_not_taken_for_an_identifier(negative):
+    profit = [negative.format(i + 0.5) if i % 2 else f"{i}.5" for i in range(30)]
+    with pytest.raises(formpen.DataError, match="Write negative numbers as in -5"):
+        formpen.fit("y ~ profit", {"y": range(30), "profit": profit})

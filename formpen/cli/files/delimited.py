@@ -96,22 +96,28 @@ def _plain_numbers(text: pa.ChunkedArray, marks: set[str], decimal: str) -> pd.S
     """A short cut for most columns of a large file. `marks` are those that its first rows allow."""
     if decimal not in marks:
         return None
-    text = pc.ascii_trim_whitespace(text)
-    text = pc.if_else(pc.is_in(text, _MISSING), None, text)
+    # A column that opens with fractions is neither codes nor in doubt.
+    fractional = marks == {decimal}
+    if fractional and decimal == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+    numbers = _converted(text, fractional)
+    if numbers is None:
+        text = pc.ascii_trim_whitespace(text)
+        numbers = _converted(pc.if_else(pc.is_in(text, _MISSING), None, text), fractional)
+    return numbers
+
+
+def _converted(text: pa.ChunkedArray, fractional: bool) -> pd.Series | None:
     try:
-        if marks != {decimal}:
-            whole = text.cast(pa.int64())
-            # Codes such as 007 would not be written back as they came.
-            exact = whole.cast(pa.string()).equals(text)
-            numbers = pd.Series(whole.to_numpy())
-            return numbers if exact and numbers.abs().max() < EXACT_INTEGERS else None
-        # A column that opens with fractions is neither codes nor in doubt.
-        if decimal == ",":
-            text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
-        numbers = text.cast(pa.float64())
+        numbers = text.cast(pa.float64() if fractional else pa.int64())
     except pa.ArrowInvalid:
         return None
-    return None if pc.any(pc.is_nan(numbers)).as_py() else pd.Series(numbers.to_numpy())
+    values = numbers.to_numpy()
+    if fractional:
+        exact = np.isnan(values).sum() == text.null_count
+    else:  # Codes such as 007 would not be written back as they came.
+        exact = numbers.cast(pa.string()).equals(text) and not (abs(values) >= EXACT_INTEGERS).any()
+    return pd.Series(values, copy=False) if exact else None
 
 
 def _refuse_unnamed_variable(name: str, index: int, text: pa.ChunkedArray) -> None:

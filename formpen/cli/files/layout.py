@@ -70,7 +70,7 @@ def find_layout(text: bytes, options: FileOptions) -> FileLayout:
             return FileLayout(separator, names, body, numbers, first_rows, last_row, (), quoted)
 
     lines = io.BytesIO(text).readlines()
-    kept = io.StringIO()
+    kept, padded = io.StringIO(), _has_padding(body, separator)
     writer = csv.writer(kept, delimiter=separator)
     line_numbers: list[int] = []
     gaps: list[int] = []
@@ -86,7 +86,10 @@ def find_layout(text: bytes, options: FileOptions) -> FileLayout:
             gaps.extend(range(end + 1, first))
         if last > len(lines):  # Only an open quote takes in the line that was added.
             raise DataError(f"a quote on line {first} is never closed.\nClose it or remove it.")
-        writer.writerow(cells)
+        if padded or first < last:
+            writer.writerow(cells)
+        else:
+            kept.write(lines[first - 1].decode())
         line_numbers.append(first)
         last_row, end = cells, last
     if not line_numbers:
@@ -104,13 +107,17 @@ def _quotes_labels(header_line: bytes, body: bytes, separator: str) -> bool:
     return set(_BARE_WORD.findall(_QUOTED.sub(b"", first_lines))) <= _R_CONSTANTS
 
 
+def _has_padding(lines: bytes, separator: str) -> bool:
+    """Arrow takes neither a run of spaces for one separator, nor a quote after a space for one."""
+    return separator == " " or (b" " in lines and b' "' in lines.replace(b'"NA "', b'"'))
+
+
 def _count_regular_rows(body: bytes, header_line: bytes, separator: str, width: int) -> int:
     """The number of lines if each is plainly one whole row, else 0.
 
     Most large files pass, and this is ten times as quick as splitting them row by row.
     """
-    # Arrow takes neither a run of spaces for one separator, nor a quote after a space for a quote.
-    if separator == " " or b' "' in body.replace(b'"NA "', b'"'):
+    if _has_padding(body, separator):
         return 0
     mark = separator.encode()
     content = bytes(set(range(256)) - set(mark + b'"\n'))
