@@ -1,5 +1,6 @@
 """The classes of a categorical response, in the order that its family gives a meaning to."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,7 @@ def choose_classes(
     """A class with no rows is left out: its probability would be 0."""
     declared = family.settings.get("levels")
     factor = learn_factor(frame, node, found, keep, None, None, declared, family.has_thresholds)
-    present = [level for level, rows in zip(factor.levels, factor.rows, strict=True) if rows]
+    present = list(itertools.compress(factor.levels, factor.rows))
     if len(present) < 2:
         others = np.append(levels.match(found.labels, present) < 0, False)[found.codes]
         lost = bool(others.any())

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -161,9 +161,7 @@ class Dummy(FactorCoding):
 
     def contrast(self, factor: Factor, penalized: bool) -> Contrast:
         base = self._reference(factor, penalized)
-        levels = (
-            np.arange(factor.width) if base is None else np.delete(np.arange(factor.width), base)
-        )
+        levels = np.delete(np.arange(factor.width), [] if base is None else base)
         scale = self.settings.get("scale", False)
         return Contrast(
             levels,
@@ -267,9 +265,7 @@ def read_coding(call: tree.Call) -> Coding:
 
 def with_option(coding: Coding, name: str, word: str) -> Coding:
     call, option = coding.call, tree.Option(name, tree.Name(word))
-    return read_coding(
-        tree.Call(call.name, call.arguments, (option, *call.options), span=call.span)
-    )
+    return read_coding(replace(call, options=(option, *call.options)))
 
 
 @functools.lru_cache(maxsize=16)

@@ -65,27 +65,25 @@ class DesignSpec:
             self.terms, self.intercept
         )
 
-    def rows(self, column_values: Values, order: np.ndarray | None) -> RawRows:
+    def rows(self, values: Values, order: np.ndarray | None) -> RawRows:
         """Z for rows of the frame that the variables were learned from."""
-        return self.layout.rows(column_values, self._recodings(column_values), order)
+        return self.layout.rows(values, self._recodings(values), order)
 
-    def level_codes(
-        self, column_values: Values, index: int, order: np.ndarray | None
-    ) -> np.ndarray:
+    def level_codes(self, values: Values, index: int, order: np.ndarray | None) -> np.ndarray:
         """The level of the factor at `index` among the variables, in those rows."""
         at = index - len(self.layout.numerics)
-        codes = column_values.labelled[at].codes
-        return self._recodings(column_values)[at][codes if order is None else codes[order]]
+        codes = values.labelled[at].codes
+        return self._recodings(values)[at][codes if order is None else codes[order]]
 
-    def _recodings(self, column_values: Values) -> list[np.ndarray]:
+    def _recodings(self, values: Values) -> list[np.ndarray]:
         if self._recoded is None:
-            pairs = zip(self.layout.factors, column_values.labelled, strict=True)
+            pairs = zip(self.layout.factors, values.labelled, strict=True)
             self._recoded = [factor.recoding(found) for factor, found in pairs]
         return self._recoded
 
     def training_rows(
         self,
-        column_values: Values,
+        values: Values,
         order: np.ndarray | None,
         weights: np.ndarray,
         cases: np.ndarray | None,
@@ -93,9 +91,9 @@ class DesignSpec:
         held_out: int,
     ) -> tuple[RawRows, ColumnStatistics]:
         """Z for the frame's rows at `order`, and the column statistics of each lane."""
-        layout, rows = self.layout, self.rows(column_values, order)
+        layout, rows = self.layout, self.rows(values, order)
         scaled = {p.index for term in self.terms for p in term.parts if p.contrast and p.scaled}
-        levels = {index: self.level_codes(column_values, index, order) for index in scaled}
+        levels = {index: self.level_codes(values, index, order) for index in scaled}
         return rows, measure(layout, rows, weights, cases, edges, held_out, levels)
 
 

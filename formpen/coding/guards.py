@@ -1,5 +1,6 @@
 """Refuses columns that are almost surely not what their bare use would make them."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Sequence
@@ -29,7 +30,11 @@ _IDENTIFIER = re.compile(
 _AMOUNT = re.compile(r"-?[$€£¥₹]? ?-?\d+([.,]\d{3})*([.,]\d+)? ?[%$€£¥₹]?")
 # A leading zero, or more digits than a float holds, shows that digits are no quantity.
 _CODE = re.compile(r"0\d+|\d{16,}")
+# With fewer values than this, a pattern among them may be chance.
 _FEW_ROWS = 10
+# Identifiers are nearly all distinct. Numbers must be more so, as measurements often are too.
+_DISTINCT_LABELS, _DISTINCT_NUMBERS = 0.8, 0.9
+# As many columns as fit on a screen.
 _MOST_NAMED = 20
 
 
@@ -74,6 +79,7 @@ def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str)
     present = _present(factor)
     words = [level for level in present if not levels.is_number(level)]
     numbers = len(present) - len(words)
+    # A few words among at least twice as many numbers are strays, not categories.
     if words and numbers >= max(3, 2 * len(words)):
         problem = f"{node} holds numbers, but {_located(frame, found, words[0])}."
         remedy = "Correct such cells or make them missing"
@@ -121,7 +127,7 @@ def bare_factor(frame: Frame, factor: Factor, found: Labelled) -> list[Suspect]:
     if suspects := numbers_as_text(frame, factor, found, "dummy"):
         return suspects
     node, present, rows = factor.node, np.count_nonzero(factor.rows), factor.rows.sum()
-    if present < _FEW_ROWS or present <= 0.8 * rows:
+    if present < _FEW_ROWS or present <= _DISTINCT_LABELS * rows:
         return []
     words = [level for level in _present(factor) if not _AMOUNT.fullmatch(level)]
     if words and all(map(ACCOUNTING_NEGATIVE.fullmatch, words)):
@@ -146,9 +152,7 @@ def dotted_integers(node: tree.Name, values: np.ndarray) -> list[Suspect]:
 
 
 def _present(factor: Factor) -> list[str]:
-    return [
-        level for level, rows in zip(factor.answers, factor.rows.tolist(), strict=False) if rows
-    ]
+    return list(itertools.compress(factor.answers, factor.rows.tolist()))
 
 
 def _located(frame: Frame, found: Labelled, label: str) -> str:
@@ -175,4 +179,6 @@ def _marker_doubt(frame: Frame, factor: Factor, found: Labelled) -> tuple[str, s
 def _distinct_integers(values: np.ndarray) -> bool:
     known = values[~np.isnan(values)]
     distinct = len(np.unique(known))
-    return distinct > max(2, 0.9 * len(known)) and bool((known == np.floor(known)).all())
+    return distinct > max(2, _DISTINCT_NUMBERS * len(known)) and bool(
+        (known == np.floor(known)).all()
+    )

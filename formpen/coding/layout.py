@@ -75,10 +75,10 @@ class Layout:
         return block[:count], block[count:]
 
     def rows(
-        self, column_values: Values, levels: Sequence[np.ndarray], order: np.ndarray | None
+        self, values: Values, levels: Sequence[np.ndarray], order: np.ndarray | None
     ) -> RawRows:
         """Z for the frame's rows at `order`; `levels` recodes each factor among the values."""
-        count = len(column_values.frame) if order is None else len(order)
+        count = len(values.frame) if order is None else len(order)
         if count * (self.dense_width + len(self._cells) / 2) > limits.CELLS:
             raise DataError(
                 f"{count:,} rows of {self.dense_width + len(self._cells):,} numeric columns and "
@@ -89,7 +89,7 @@ class Layout:
         for out, block in zip(codes, self._cells, strict=True):
             for i, stride in self.strides(block).items():
                 at = i - len(self.numerics)
-                found = column_values.labelled[at].codes
+                found = values.labelled[at].codes
                 table = (levels[at] * stride).astype(np.int32)
                 part = table.take(found if order is None else found.take(order))
                 out[:] = part if i == block[0] else out + part
@@ -100,18 +100,16 @@ class Layout:
             start, step = self.starts[block], self.size(factors)
             for k in range(self.size(numeric)):
                 strips.append((cells[factors], self.starts[numeric] + k, start + k * step))
-        dense = self._dense_rows(column_values, order, count)
+        dense = self._dense_rows(values, order, count)
         return RawRows(dense, codes, np.array(strips, np.int64).reshape(-1, 3), self.width)
 
-    def _dense_rows(
-        self, column_values: Values, order: np.ndarray | None, count: int
-    ) -> np.ndarray:
+    def _dense_rows(self, values: Values, order: np.ndarray | None, count: int) -> np.ndarray:
         dense = np.empty((self.dense_width, count))
         dense[0] = 1
         shifts = np.array([variable.shift for variable in self.numerics])
         firsts = np.cumsum([1, *self.widths[: len(self.numerics)]])
-        for which, values in column_values.slabs():
-            chosen = values if order is None else values.take(order, axis=1)
+        for which, slab in values.slabs():
+            chosen = slab if order is None else slab.take(order, axis=1)
             dense[firsts[which]] = chosen - shifts[which, None]
         for first, variable in zip(firsts.tolist(), self.numerics, strict=False):
             if isinstance(variable, Smooth):

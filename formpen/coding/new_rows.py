@@ -1,5 +1,6 @@
 """Z for rows that the design was not learned from."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -21,6 +22,8 @@ CHOICES_HINT = (
     'The choices are unseen="error", unseen="nan" (no prediction) and '
     'unseen="average" (the mean effect).'
 )
+# Among more levels than this, the nearest spelling is slow to find and likely to be chance.
+_MOST_COMPARED = 1000
 
 
 @dataclass
@@ -97,15 +100,13 @@ def read_new_rows(
     """Unless `strict`, an undefined value makes its row unusable rather than an error."""
     support = support or Support()
     layout, positions, columns = _narrowed(whole, support.needed)
-    column_values = Values(
-        frame, [v.node for v in layout.numerics], [f.node for f in layout.factors]
-    )
+    values = Values(frame, [v.node for v in layout.numerics], [f.node for f in layout.factors])
     unusable, strange = np.zeros((2, len(frame)), bool)
-    for _, missing in column_values.missing_numbers():
+    for _, missing in values.missing_numbers():
         unusable |= missing
     recodings: dict[int, np.ndarray] = {}
     factors = zip(list(positions)[len(layout.numerics) :], layout.factors, strict=True)
-    for (index, factor), found in zip(factors, column_values.labelled, strict=True):
+    for (index, factor), found in zip(factors, values.labelled, strict=True):
         table = factor.recoding(found)
         if index in support.need_rows:
             table[np.append(factor.rows == 0, [False, False])[table]] = factor.width
@@ -118,7 +119,7 @@ def read_new_rows(
         if not factor.has_missing:
             unusable |= found.codes < 0
         recodings[index] = np.maximum(table, 0)
-    found_by_index, fillers = dict(zip(recodings, column_values.labelled, strict=True)), {}
+    found_by_index, fillers = dict(zip(recodings, values.labelled, strict=True)), {}
     for block, weights in support.cells.items():
         if not positions.keys() >= set(block):
             continue
@@ -130,17 +131,17 @@ def read_new_rows(
             fillers[tuple(positions[i] for i in block)] = unseen.cell_filler(weights)
     if choice == "nan":
         unusable |= strange
-    for undefined in () if strict else column_values.undefined_numbers():
+    for undefined in () if strict else values.undefined_numbers():
         unusable |= undefined
-    column_values.require_finite(~unusable)
+    values.require_finite(~unusable)
     widened = Layout(layout.variables, layout.products, spare_level=True) if strange.any() else None
     tables = list(recodings.values())
     with np.errstate(invalid="ignore"):
-        rows = (widened or layout).rows(column_values, tables, None)
+        rows = (widened or layout).rows(values, tables, None)
     if unusable.any():
         rows.dense[1:, unusable] = 0
     return NewRows(
-        rows, layout, positions, columns, column_values, tables, unusable, strange, fillers, widened
+        rows, layout, positions, columns, values, tables, unusable, strange, fillers, widened
     )
 
 
@@ -163,11 +164,8 @@ def _narrowed(
 def _place_in_order(table: np.ndarray, factor: Factor, found: Labelled) -> None:
     """Recodes an unseen label whose place among the levels is known as the level below it."""
     has_rows = factor.rows[: len(factor.answers)] > 0
-    below, listed, seen = (
-        unseen.level_below(has_rows),
-        factor.recoding(found),
-        has_rows.nonzero()[0],
-    )
+    below, listed = unseen.level_below(has_rows), factor.recoding(found)
+    seen = np.flatnonzero(has_rows)
     are_numbers = seen.size and all(levels.is_number(factor.levels[k]) for k in seen)
     values = np.array([float(factor.levels[k]) if are_numbers else 0.0 for k in seen])
     rising = np.argsort(values)
@@ -182,8 +180,10 @@ def _place_in_order(table: np.ndarray, factor: Factor, found: Labelled) -> None:
 def _unseen_error(factor: Factor, found: Labelled, strange: np.ndarray) -> DataError:
     codes = np.unique(found.codes[strange]).tolist()
     labels = [found.labels[code] if code >= 0 else factor.levels[-1] for code in codes]
-    seen = [level for level, rows in zip(factor.levels, factor.rows, strict=True) if rows]
-    guess = nearest(labels[0], seen) if len(seen) < 1000 and not labels[0].isdigit() else ""
+    seen = list(itertools.compress(factor.levels, factor.rows))
+    guess = (
+        nearest(labels[0], seen) if len(seen) < _MOST_COMPARED and not labels[0].isdigit() else ""
+    )
     return DataError(
         f"{factor.label} has {'a level' if len(labels) == 1 else 'levels'} not seen in training: "
         f"{listing(map(repr, labels))}, in {counted(strange.sum(), 'row')}.",

@@ -12,6 +12,9 @@ from formpen.coding.layout import Block
 from formpen.coding.transform import View
 from formpen.coding.variables import Factor, Smooth, Variable
 
+# Enough for a curve to look smooth, and for its extremes to be found.
+_GRID_POINTS = 101
+
 
 class Effect(NamedTuple):
     """The coefficients of one product of variables: a stretch of `OriginalUnits.names`."""
@@ -46,7 +49,7 @@ class Effect(NamedTuple):
     def grid(self) -> np.ndarray:
         """For a curve, points across the training range."""
         assert isinstance(self.variables[0], Smooth)
-        return np.linspace(*self.variables[0].extent, 101)
+        return np.linspace(*self.variables[0].extent, _GRID_POINTS)
 
     def listed_columns(self, x: np.ndarray) -> np.ndarray:
         """For a curve, what its coefficients multiply at each point, up to a constant."""

@@ -10,6 +10,8 @@ from formpen.coding.layout import Block, Layout
 
 # Takes and gives (..., cells) effects.
 Filler = Callable[[np.ndarray], np.ndarray]
+# Margins are collinear by construction, and their null directions come out below this share.
+_RANK_TOLERANCE = 1e-12
 
 
 def has_an_effect_per_level(part: Part) -> bool:
@@ -65,7 +67,7 @@ def cell_filler(weights: np.ndarray) -> Filler:
         sides.append(sparse.eye_array(weights.size // count, format="csr")[margin[1].ravel()])
     margins = sparse.hstack(sides, format="csr")
     weighted = margins.multiply(weights.reshape(-1, 1) / weights.sum()).tocsr()
-    inverse = np.linalg.pinv((margins.T @ weighted).toarray(), hermitian=True, rtol=1e-12)
+    inverse = np.linalg.pinv((margins.T @ weighted).toarray(), hermitian=True, rtol=_RANK_TOLERANCE)
 
     def fill(effects: np.ndarray) -> np.ndarray:
         filled = effects.reshape(-1, weights.size).copy()

@@ -20,11 +20,9 @@ class Formula:
 
     def __str__(self) -> str:
         # Brackets keep an operator that binds loosely from reading as the bar.
-        response, terms, penalty = (
-            "" if node is None else f"({node})" if node.binding < loosest else str(node)
-            for node, loosest in ((self.response, 4), (self.terms, 5), (self.penalty, 5))
-        )
-        return f"{response} ~ {terms}{penalty and ' | '}{penalty}".strip()
+        left = tree.bracketed(self.response, tree.NOT) if self.response else ""
+        right = (tree.bracketed(n, tree.COMPARISON) for n in (self.terms, self.penalty) if n)
+        return f"{left} ~ {' | '.join(right)}".strip()
 
     def __repr__(self) -> str:
         return f"Formula({str(self)!r})"

@@ -6,6 +6,7 @@ from typing import Any
 
 from formpen import limits
 from formpen.coding.codings import CODINGS, read_coding
+from formpen.coding.statistics import TINY
 from formpen.errors import FormulaError, Span
 from formpen.families import FAMILIES, Family
 from formpen.formula.rules import CrossValidation, Rule, read_rule, splitting_columns
@@ -19,11 +20,12 @@ SHARED_OPTIONS = {
     "λ": read_rule,
     "objective": options.word("sum", "mean"),
     "grid": options.integer(2, limits.GRID),
-    "min_ratio": options.number("a number between 0 and 1", lambda value: 1e-300 < value < 1),
+    "min_ratio": options.number("a number between 0 and 1", lambda value: TINY < value < 1),
 }
 COMMON_OPTIONS = {
     "weight": options.number(
-        "0 or a number from 1e-100 to 1e100", lambda value: value == 0 or 1e-100 <= value <= 1e100
+        "0 or a number from 1e-100 to 1e100",
+        lambda value: value == 0 or 1 / options.LARGEST <= value <= options.LARGEST,
     ),
     "adaptive": options.flag,
 }
@@ -154,16 +156,16 @@ def _penalty_calls(node: tree.Node | None) -> list[tree.Call]:
 
 def _refuse_foreign_options(call: tree.Call) -> None:
     """scikit-learn's alpha is λ here and its l1_ratio is α; glmnet's alpha is α."""
-    mixes = "α" in PENALTIES[call.name].readers
+    has_alpha = "α" in PENALTIES[call.name].readers
     for option in call.options:
         value = str(option.value)[:20]
-        if option.name == "α" and not mixes:
+        if option.name == "α" and not has_alpha:
             hint = (
                 f"For the penalty's strength, write {call.name}(λ={value}); "
                 "for a mix of lasso and ridge, enet(α=0.5)."
             )
         elif option.name == "l1_ratio":
-            name = call.name if mixes else "enet"
+            name = call.name if has_alpha else "enet"
             hint = f"The lasso's share is α, or alpha: {name}(α={value}). The strength is λ=."
         else:
             continue

@@ -103,10 +103,9 @@ def _narrowed(call: tree.Call, gone: set[str]) -> tree.Call:
 
 
 def _written(atom: terms.Atom) -> tree.Node:
-    coding = atom.coding
-    return (
-        replace(coding, arguments=(atom.variable, *coding.arguments)) if coding else atom.variable
-    )
+    if atom.coding is None:
+        return atom.variable
+    return replace(atom.coding, arguments=(atom.variable, *atom.coding.arguments))
 
 
 def _response(node: tree.Node, old: tree.Node) -> tree.Node:

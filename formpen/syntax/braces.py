@@ -9,6 +9,8 @@ from formpen.errors import FormulaError, Span
 from formpen.syntax.comments import PASSED_OVER, refuse_stata_interaction
 
 _MARKS = re.compile(PASSED_OVER + r"|[][(){},]", re.DOTALL)
+# All the alternatives are parsed before any is fitted, which should take seconds at most.
+_ALL_CHARACTERS = 10 * limits.FORMULA_CHARACTERS
 
 
 def expand(text: str) -> list[tuple[tuple[str, ...], str]]:
@@ -16,7 +18,7 @@ def expand(text: str) -> list[tuple[tuple[str, ...], str]]:
     refuse_stata_interaction(text)
     fixed, choices = _split(text)
     count = math.prod(map(len, choices))
-    if count > limits.ALTERNATIVES or count * len(text) > 10 * limits.FORMULA_CHARACTERS:
+    if count > limits.ALTERNATIVES or count * len(text) > _ALL_CHARACTERS:
         raise FormulaError(
             f"the braces give {min(count, 10**12):,} formulas of {len(text):,} characters, and "
             f"the limit is {limits.ALTERNATIVES:,}, or fewer if they are very long."

@@ -10,6 +10,8 @@ from formpen.syntax import tree
 from formpen.text.phrases import listing, nearest
 
 Reader = Callable[[tree.Node], Any]
+# Numbers in a formula stay within this, so that products of a few cannot overflow.
+LARGEST = 1e100
 
 
 class Numeral(str):
@@ -139,7 +141,7 @@ def numbers(node: tree.Node) -> tuple[float, ...]:
     items = labels(node)
     if not all(isinstance(item, Numeral) and math.isfinite(float(item)) for item in items):
         raise Expected("a list of numbers")
-    if any(abs(float(item)) > 1e100 for item in items):
+    if any(abs(float(item)) > LARGEST for item in items):
         raise Expected("numbers between -1e100 and 1e100")
     return tuple(map(float, items))
 

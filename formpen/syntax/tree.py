@@ -8,7 +8,7 @@ from formpen.errors import Span
 
 _PLAIN_NAME = re.compile(r"\.*[^\W\d][\w.]*")
 _BINDING = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 7, "^": 9}
-_COMPARISON, _NOT, _SIGN, _ATOM = 4, 3, 8, 10
+COMPARISON, NOT, _SIGN, _ATOM = 4, 3, 8, 10
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -154,7 +154,7 @@ class Unary(Node):
 
     @property
     def binding(self) -> int:
-        return _NOT if self.operator == "!" else _SIGN
+        return NOT if self.operator == "!" else _SIGN
 
     def children(self) -> tuple[Node, ...]:
         return (self.operand,)
@@ -163,7 +163,7 @@ class Unary(Node):
         return replace(self, operand=change(self.operand))
 
     def __str__(self) -> str:
-        return self.operator + _bracketed(self.operand, self.binding - 1)
+        return self.operator + bracketed(self.operand, self.binding - 1)
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -175,7 +175,7 @@ class Operation(Node):
 
     @property
     def binding(self) -> int:
-        return _BINDING.get(self.operators[0], _COMPARISON)
+        return _BINDING.get(self.operators[0], COMPARISON)
 
     def children(self) -> tuple[Node, ...]:
         return self.operands
@@ -188,10 +188,10 @@ class Operation(Node):
         return zip(self.operators, self.operands[1:], strict=True)
 
     def __str__(self) -> str:
-        words = [_bracketed(self.operands[0], self.binding)]
+        words = [bracketed(self.operands[0], self.binding)]
         for operator, operand in self.steps():
             words.append(operator if operator in ":^" else f" {operator} ")
-            words.append(_bracketed(operand, self.binding))
+            words.append(bracketed(operand, self.binding))
         return "".join(words)
 
 
@@ -212,5 +212,5 @@ def spell_label(label: str) -> str:
     return label if plain else quote(label, '"')
 
 
-def _bracketed(node: Node, binding: int) -> str:
+def bracketed(node: Node, binding: int) -> str:
     return str(node) if node.binding > binding else f"({node})"

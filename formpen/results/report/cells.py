@@ -5,11 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from formpen.model.model import Model
-from formpen.results.report.figures import number, p_value, shorten, stars
+from formpen.results.report.figures import MOST_DIGITS, number, p_value, shorten, stars
 from formpen.results.report.table import tests, wald
 
+# Equally common classes have intercepts of 0, which centring leaves as rounding below this.
+_ROUNDING = 1e-12
+# Beyond these, a statistic would widen its column, and exp() would overflow.
+_WIDEST_STATISTIC, _LARGEST_EXPONENT = 1e4, 700
+# Three digits would show the ratio of a smaller effect as 1.00, so it gets more.
+_RATIO_NEAR_ONE = 0.01
 
-class Cells:
+
+class CoefficientCells:
     """For some sets of coefficients: one in full, or several classes side by side."""
 
     def __init__(self, model: Model, sets: Sequence[int]) -> None:
@@ -19,6 +26,7 @@ class Cells:
         self._statistic = "t" if model.uses_t else "z"
         self._estimates = ["Estimate"]
         if len(model.beta) > 1:
+            # The more classes share the page, the less room each title has.
             room = 9 if len(sets) > 4 else 13 if len(sets) == 4 else 16
             titles = [f"[{shorten(str(family.classes[k]), room)}]" for k in sets]
             self._estimates = [
@@ -29,22 +37,13 @@ class Cells:
         tail = (1 - model.resampled.level) / 2 if model.resampled else 0
         self._range = [f"{100 * share:.4g}%" for share in (tail, 1 - tail)]
         self.columns = [*self._estimates, *filter(None, [self._ratio]), *self._range, "Kept"]
-        self.columns += [
-            "Std. error",
-            self._statistic,
-            "p",
-            "",
-            "Per SD",
-            "Step",
-            "Step kept",
-            "Rows",
-        ]
+        self.columns += ["Std. error", self._statistic, "p", ""]
+        self.columns += ["Per SD", "Step", "Step kept", "Rows"]
 
     def of(self, at: int, is_effect: bool = True) -> dict[str, str]:
         values, first = self._model.beta[self._sets, at], self._sets[0]
         if not is_effect and len(self._model.beta) > 1:
-            # Equally common classes have intercepts of 0, which centring leaves as rounding.
-            values = np.where(np.abs(values) < 1e-12, 0.0, values)
+            values = np.where(np.abs(values) < _ROUNDING, 0.0, values)
         cells = dict(zip(self._estimates, map(number, values), strict=True))
         if self._ratio and is_effect:
             cells[self._ratio] = _ratio(values[0])
@@ -52,16 +51,16 @@ class Cells:
             cells |= self._tested(*(column[first, at] for column in self._tests.values()))
         if self._model.implied[self._sets, at].any():
             cells[""] = "implied"
-        if spread := self._model.resampled:
+        if resampled := self._model.resampled:
             cells |= {
                 name: number(ends[first, at], 3)
-                for name, ends in zip(self._range, (spread.lower, spread.upper), strict=True)
+                for name, ends in zip(self._range, (resampled.lower, resampled.upper), strict=True)
             }
-            step = spread.step_selected[first, at]
+            step = resampled.step_selected[first, at]
             if not np.isnan(step):
                 cells["Step kept"] = f"{step:.0%}"
-            elif is_effect and self._model.lam and spread.selected[first, at] > 0:
-                cells["Kept"] = f"{spread.selected[first, at]:.0%}"
+            elif is_effect and self._model.lam and resampled.selected[first, at] > 0:
+                cells["Kept"] = f"{resampled.selected[first, at]:.0%}"
         return cells
 
     def of_threshold(self, at: int) -> dict[str, str]:
@@ -77,7 +76,7 @@ class Cells:
         return cells
 
     def _tested(self, error: float, statistic: float, p: float) -> dict[str, str]:
-        written = f"{statistic:.2f}" if abs(statistic) < 1e4 else number(statistic, 2)
+        written = f"{statistic:.2f}" if abs(statistic) < _WIDEST_STATISTIC else number(statistic, 2)
         return {
             "Std. error": number(error),
             self._statistic: written,
@@ -87,12 +86,11 @@ class Cells:
 
 
 def _ratio(effect: float) -> str:
-    """With more digits, where three would show a real effect as 1.00."""
-    if effect >= 700:
+    if effect >= _LARGEST_EXPONENT:
         return "inf"
-    if not 0 < abs(effect) < 0.01:
+    if not 0 < abs(effect) < _RATIO_NEAR_ONE:
         return number(np.exp(effect), 3)
     decimals = max(4, -int(np.floor(np.log10(abs(effect)))))
-    if decimals > 7:
+    if decimals > MOST_DIGITS:
         return f"1{effect:+.0e}"
     return f"{np.exp(effect):.{decimals}f}"

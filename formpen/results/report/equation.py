@@ -20,6 +20,8 @@ _LATEX = {char: f"\\{char}" for char in "#$%&_{} "} | {
 
 # A coefficient, and the names that it multiplies.
 _Summand = tuple[float, tuple[str, ...]]
+# These many digits give back any float exactly.
+_FLOAT_DIGITS = 17
 
 
 class Equation(str):
@@ -65,16 +67,16 @@ def _class_probabilities(model: Model, digits: int) -> list[str]:
 
 
 def _enough_digits(model: Model) -> int:
-    """Five, and those that cancel when a variable lies far from 0 for its spread."""
-    layout, spread, lost = model.design.design_spec.layout, model.design.statistics, 0.0
+    """Five, and those that cancel when a variable lies far from 0 for its variance."""
+    layout, statistics, lost = model.design.design_spec.layout, model.design.statistics, 0.0
     for effect in model.units.effects:
         distances = [
-            _distance(variable, spread.variance[0, layout.starts[index,]])
+            _distance(variable, statistics.variance[0, layout.starts[index,]])
             for index, variable in zip(effect.indices, effect.variables, strict=True)
             if isinstance(variable, Numeric)
         ]
         lost = max(lost, sum(math.log10(max(distance, 1)) for distance in distances))
-    return min(5 + int(lost), 17)
+    return min(5 + int(lost), _FLOAT_DIGITS)
 
 
 def _distance(variable: Numeric, variance: float) -> float:

@@ -9,13 +9,15 @@ import numpy as np
 from formpen.coding.units import Effect
 from formpen.coding.variables import Factor
 from formpen.model.model import Model
-from formpen.results.report.cells import Cells
+from formpen.results.report.cells import CoefficientCells
 from formpen.results.report.figures import number, shorten
 from formpen.results.report.table import threshold_names
 from formpen.text.display import display_width
 from formpen.text.phrases import counted
 
 _SET_WIDTH = 44
+# A term that is 0, and in fewer resamples than this share is not, counts as dropped.
+_RARELY_KEPT = 0.1
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Lines:
             list(sets),
             full,
         )
-        self._cells = Cells(model, sets)
+        self._cells = CoefficientCells(model, sets)
         self.columns = self._cells.columns
         self._fused = {id(model.design.design_spec.terms[i]) for i in model.fused}
         self._kept = {}
@@ -47,7 +49,7 @@ class Lines:
     def is_dropped(self, effect: Effect) -> bool:
         """Also, after a bootstrap, in nearly every resample."""
         is_zero = bool(effect.variables) and not self.beta[:, effect.start : effect.stop].any()
-        return is_zero and not self._kept.get(effect.start, 0) >= 0.1
+        return is_zero and not self._kept.get(effect.start, 0) >= _RARELY_KEPT
 
     def length(self, effect: Effect) -> int:
         """How many lines `whole` gives, at most."""
@@ -62,7 +64,7 @@ class Lines:
         )
 
     def importance(self, effect: Effect) -> float:
-        """The effect's size over the variables' ordinary spread; the intercept comes first."""
+        """The effect's size per standard deviation of its variables; the intercept comes first."""
         if not effect.variables:
             return np.inf
         values = self.beta[:, effect.start : effect.stop]

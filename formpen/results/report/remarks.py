@@ -8,12 +8,16 @@ from formpen.coding.codings import Dummy, FactorCoding
 from formpen.coding.records import centres_and_scales
 from formpen.coding.variables import Factor, Numeric
 from formpen.model.model import Model
-from formpen.results.report.figures import number, shorten
+from formpen.results.report.figures import STARS, number, shorten
 from formpen.text.phrases import counted, listing
 
 _LONGEST_FORMULA = 340
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d")
 _FEW_DATES = 10
+# A few items are read at a glance, and a dozen fill a line or two; longer lists are cut.
+_FEW, _MOST_LISTED = 3, 12
+# Folds that agree exactly differ by less than this share of the error, which is no standard error.
+_ROUNDING = 1e-9
 
 
 def heading(model: Model, full: bool) -> list[str]:
@@ -43,8 +47,8 @@ def written_out(model: Model, full: bool = True) -> str:
     for block, members in itertools.groupby(design_spec.terms, lambda term: term.block):
         terms = _written_terms(list(members), full)
         pieces += [f"block({', '.join(terms)})"] if block else terms
-    if not full and len(pieces) > 12:
-        pieces[10:] = [f"… {len(pieces) - 10:,} more"]
+    if not full and len(pieces) > _MOST_LISTED:
+        pieces[_MOST_LISTED - 2 :] = [f"… {len(pieces) - _MOST_LISTED + 2:,} more"]
     pieces += [f"offset({node})" for node in design_spec.offsets]
     right = " + ".join(pieces or ["1"])
     penalty = "" if formula.penalty is None else f" | {formula.penalty}"
@@ -60,10 +64,10 @@ def _written_terms(terms: list[CodedTerm], full: bool) -> list[str]:
     pieces: list[str] = []
     for _, run in itertools.groupby(terms, coding):
         alike = list(run)
-        if len(alike) <= 3:
+        if len(alike) <= _FEW:
             pieces += map(str, alike)
             continue
-        shown = alike if full or len(alike) <= 12 else alike[:4]
+        shown = alike if full or len(alike) <= _MOST_LISTED else alike[: _FEW + 1]
         names = [str(term.parts[0].variable.node) for term in shown]
         names += [f"… {len(alike) - len(shown):,} more"] * (shown is not alike)
         pieces.append(alike[0].parts[0].coding.written(", ".join(names)))
@@ -96,8 +100,7 @@ def _choice(model: Model) -> list[str]:
         return [f"{line} as given · {curve.method} had its {lowest}"]
     at = best if model.lam == curve.lam[best] else simple
     error = f"{curve.measure} {number(curve.mean[at], 3 if curve.edf is None else 5)}"
-    # Folds that agree exactly differ by rounding, which is no standard error.
-    if curve.se[at] > 1e-9 * abs(curve.mean[at]):
+    if curve.se[at] > _ROUNDING * abs(curve.mean[at]):
         error += f" ± {number(curve.se[at], 2)}"
     if curve.edf is not None:
         error += f" with {number(curve.edf[at], 3)} effective degrees of freedom"
@@ -169,21 +172,17 @@ def footer(model: Model, full: bool) -> list[str]:
     inferred = [factor for factor in design_spec.layout.factors if factor.order_inferred]
     orders = [f"{f.label}: {_order(f)}" for f in inferred]
     if orders:
-        lines.append(f"Order read from the labels: {'; '.join(orders if full else orders[:3])}")
-        lines[-1] += "." if full or len(orders) <= 3 else f"; and {len(orders) - 3:,} more."
+        lines.append(f"Order read from the labels: {'; '.join(orders if full else orders[:_FEW])}")
+        lines[-1] += "." if full or len(orders) <= _FEW else f"; and {len(orders) - _FEW:,} more."
     if model.thresholds is not None:
         lines.append(f"logit P({model.response} ≤ class) is its cut-point minus the effects.")
-    if spread := model.resampled:
-        what = (
-            "the penalized estimate at this λ, not a confidence interval"
-            if model.lam
-            else "the estimate"
+    if resampled := model.resampled:
+        penalized = (
+            "penalized estimate at this λ, not a confidence interval. "
+            "Kept: how often an effect, or a step from the level before, was not 0"
         )
-        lines.append(
-            f"Percentiles over {spread.description}: the spread of {what}."
-            + " Kept: how often an effect, or a step from the level before, was not 0."
-            * bool(model.lam)
-        )
+        what = penalized if model.lam else "estimate"
+        lines.append(f"Percentiles over {resampled.description}: the spread of the {what}.")
     if model.implied.any():
         lines.append("Implied: no effect of its own, only what an interaction's centring leaves.")
     if model.inference and model.inference.kind == "HC3":
@@ -197,13 +196,13 @@ def footer(model: Model, full: bool) -> list[str]:
             f"so the errors are scaled by {number(dispersion**0.5, 3)}."
         )
     if model.inference:
-        lines.append("Stars: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1.")
+        lines.append(f"Stars: {', '.join(f'{mark} p < {limit}' for limit, mark in STARS)}.")
     return [line for line in lines if line] + notes(model, with_dropped=False)
 
 
 def _order(factor: Factor) -> str:
     levels = [shorten(level, 20) for level in factor.answers]
-    return " < ".join(levels if len(levels) <= 6 else [*levels[:3], "…", levels[-1]])
+    return " < ".join(levels if len(levels) <= 2 * _FEW else [*levels[:_FEW], "…", levels[-1]])
 
 
 def _scaling(model: Model) -> str:

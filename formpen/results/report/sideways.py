@@ -11,7 +11,10 @@ from formpen.results.report.text import WIDTH, pad, table
 from formpen.text.display import display_width
 
 _ARROWS = {"increasing": " ↑", "decreasing": " ↓", "": ""}
+# More levels would wrap over so many rows that an abridged list is clearer.
 _MOST_LEVELS = 30
+# With others, a cell would be mostly zeros.
+_FIXED_DECIMALS = range(-3, 6)
 
 
 def sideways(lines: Lines, effects: Sequence[Effect], most: float) -> list[str] | None:
@@ -58,8 +61,10 @@ def _grid(levels: Sequence[str], titles: list[str], values: np.ndarray, room: in
 
 
 def _fixed(value: float, decimals: int) -> str:
-    if abs(value) < 10.0**-decimals / 2 or not -4 < decimals < 6:
-        return number(value, 1 if -4 < decimals < 6 else 3)
+    if decimals not in _FIXED_DECIMALS:
+        return number(value, 3)
+    if abs(value) < 10.0**-decimals / 2:
+        return number(value, 1)
     return f"{value:,.{max(decimals, 0)}f}"
 
 

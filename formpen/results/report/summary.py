@@ -9,12 +9,18 @@ from formpen.results.report.lines import Line, Lines
 from formpen.results.report.sideways import sideways
 from formpen.text.phrases import counted, listing
 
+# With the heading and the footer, these fill one screen.
 _TABLE_LINES = 36
 _DROPPED_LINES = 5
 # What a model is about is usually written first, so these many terms always show.
 _LEADING_TERMS = 3
 _CLASSES_ACROSS = 6
 _MOST_TABLES = 3
+# An abridged term takes three lines, which is worth it only if it saves more than half.
+_BRIEF_LINES = 3
+# Where terms are left out, the rest take this share, leaving room for pinned terms and remarks.
+_SHARE_FILLED = 0.8
+_SEE_ALL = "summary(full=True) shows all."
 
 
 class Summary:
@@ -39,14 +45,13 @@ class Summary:
 
     __repr__ = __str__
 
-    def _repr_html_(self) -> str:
+    def to_html(self) -> str:
         tables, omitted = self._tables(3 * _TABLE_LINES, may_turn=False)
         return html.page(
             *self._around(omitted), [(lines.columns, shown) for lines, shown in tables if lines]
         )
 
-    def to_html(self) -> str:
-        return self._repr_html_()
+    _repr_html_ = to_html
 
     def _around(self, omitted: list[str]) -> tuple[list[str], list[str], list[str]]:
         model, full = self._model, self._full
@@ -67,14 +72,10 @@ class Summary:
                 table.upright() if turned is None else (turned, table.dropped_sentence())
             )
             tables.append((table.lines if turned is None else None, shown))
-            omitted = (
-                sentences
-                if len(pages) == 1
-                else ["summary(full=True) shows all."] * bool(omitted or sentences)
-            )
+            omitted = sentences if len(pages) == 1 else [_SEE_ALL] * bool(omitted or sentences)
         if hidden := sum(map(len, self._pages[len(pages) :])):
             classes = "class" if hidden == 1 else "classes"
-            omitted = [f"{hidden:,} more {classes} not shown; summary(full=True) shows all."]
+            omitted = [f"{hidden:,} more {classes} not shown; {_SEE_ALL}"]
         return tables, omitted
 
 
@@ -102,24 +103,21 @@ class _Table:
 
     def upright(self) -> tuple[list[Line], list[str]]:
         """The lines to show, and sentences on the terms that are not among them."""
-        lines, listed = (
-            self.lines,
-            len(self._dropped) <= min(_DROPPED_LINES, self._room // 7) or self._room == np.inf,
-        )
+        lines, most = self.lines, self._room // (_TABLE_LINES // _DROPPED_LINES)
+        listed = len(self._dropped) <= min(_DROPPED_LINES, most) or self._room == np.inf
         brief, kept = self._shortened()
         omitted = [] if listed else self.dropped_sentence()
         if self._excess > 0:
             left_out = f"{counted(len(self._kept) - len(kept), 'smaller term')} not shown; "
-            omitted.insert(
-                0, left_out * (len(kept) < len(self._kept)) + "summary(full=True) shows all."
-            )
+            omitted.insert(0, left_out * (len(kept) < len(self._kept)) + _SEE_ALL)
         shown = sorted(kept + self._dropped * listed, key=lambda effect: effect.start)
         rows = [(lines.brief if effect.start in brief else lines.whole)(effect) for effect in shown]
         return [line for group in rows for line in group], omitted
 
     def dropped_sentence(self) -> list[str]:
-        names = listing(effect.label for effect in self._dropped[:6])
-        more = f" and {len(self._dropped) - 6:,} more" * (len(self._dropped) > 6)
+        named = [effect.label for effect in self._dropped[: _DROPPED_LINES + 1]]
+        rest = len(self._dropped) - len(named)
+        names, more = listing(named), f" and {rest:,} more" * (rest > 0)
         sentence = f"{counted(len(self._dropped), 'term')} dropped: {names}{more}."
         return [sentence] if self._dropped else []
 
@@ -127,17 +125,17 @@ class _Table:
         """Abridges the longest terms, and then leaves out the least important."""
         lines, brief, excess = self.lines, set[int](), self._excess
         for effect in sorted(self._kept, key=lines.length, reverse=True) if excess > 0 else ():
-            if excess > 0 and lines.length(effect) > 6:
+            if excess > 0 and lines.length(effect) > 2 * _BRIEF_LINES:
                 brief.add(effect.start)
-                excess -= lines.length(effect) - 3
+                excess -= lines.length(effect) - _BRIEF_LINES
         if excess <= 0:
             return brief, self._kept
-        kept, room = [], self._room * 0.8
+        kept, room = [], self._room * _SHARE_FILLED
         ranked = sorted(self._kept, key=lines.importance, reverse=True)
         for effect in sorted(
             ranked, key=lambda e: bool(e.variables) and e.start not in self._pinned
         ):
-            room -= 3 if effect.start in brief else lines.length(effect)
+            room -= _BRIEF_LINES if effect.start in brief else lines.length(effect)
             if room < 0 and effect.start not in self._pinned:
                 break
             kept.append(effect)

@@ -25,39 +25,37 @@ def coefficient_table(model: Model) -> pd.DataFrame:
             )
         is_main = len(factors) == len(effect.variables) == 1
         rows += factors[0].rows.tolist() if is_main else [np.nan] * count
-    columns = {"estimate": model.beta, **tests(model)}
+    sets, columns = len(model.beta), {"estimate": model.beta, **tests(model)}
     if model.implied.any():
         columns["implied"] = model.implied
-    if spread := model.resampled:
+    if resampled := model.resampled:
         sizes = [effect.stop - effect.start for effect in model.units.effects]
-        columns |= {"lower": spread.lower, "upper": spread.upper, "selected": spread.selected}
-        columns["step_selected"] = spread.step_selected
-        columns["term_selected"] = np.tile(
-            np.repeat(spread.effect_selected, sizes), (len(model.beta), 1)
-        )
-    sets = len(model.beta)
-    table: dict[str, Any] = (
-        {"class": np.repeat(np.array(model.family.classes, object), len(terms))} if sets > 1 else {}
-    )
+        columns |= {
+            "lower": resampled.lower,
+            "upper": resampled.upper,
+            "selected": resampled.selected,
+        }
+        columns["step_selected"] = resampled.step_selected
+        columns["term_selected"] = np.tile(np.repeat(resampled.effect_selected, sizes), (sets, 1))
+    table: dict[str, Any] = {}
+    if sets > 1:
+        table["class"] = np.repeat(np.array(model.family.classes, object), len(terms))
     table |= {"term": terms * sets, "level": levels * sets}
     table |= {name: values.ravel() for name, values in columns.items()}
     frame = pd.DataFrame(table | {"rows": rows * sets}, index=model.units.names * sets, copy=True)
-    return (
-        frame if model.thresholds is None else pd.concat([frame.iloc[1:], _threshold_table(model)])
-    )
+    if model.thresholds is None:
+        return frame
+    return pd.concat([frame.iloc[1:], _threshold_table(model, model.thresholds)])
 
 
 def threshold_names(model: Model) -> list[str]:
     return [f"{below}|{above}" for below, above in itertools.pairwise(model.family.classes)]
 
 
-def _threshold_table(model: Model) -> pd.DataFrame:
-    assert model.thresholds is not None
+def _threshold_table(model: Model, thresholds: np.ndarray) -> pd.DataFrame:
     names = threshold_names(model)
-    table = {"term": "Cut-point", "level": names, "estimate": model.thresholds}
-    tested = (
-        wald(model, model.thresholds, model.inference.threshold_errors) if model.inference else {}
-    )
+    table = {"term": "Cut-point", "level": names, "estimate": thresholds}
+    tested = wald(model, thresholds, model.inference.threshold_errors) if model.inference else {}
     if model.resampled:
         tested = dict(zip(("lower", "upper"), model.resampled.threshold_range, strict=True))
     return pd.DataFrame(table | tested, index=names)

@@ -17,6 +17,10 @@ from formpen.results.report.table import tests
 
 # The share of a panel's height that the tallest bar of row counts takes.
 _BAR_HEIGHT = 0.13
+# What can be read along an axis in the small type used here.
+_CHARACTERS_PER_INCH, _LABELS_PER_INCH, _COUNTS_PER_INCH = 13, 8, 5
+# Between more bars than this, gaps would show as stripes.
+_MOST_GAPS = 60
 
 
 def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
@@ -31,8 +35,8 @@ def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
         remark = _draw_indicator(ax, lines.model, effect)
     else:
         remark = _draw_cells(ax, lines, effect)
-    if (spread := lines.model.resampled) and lines.model.lam and effect.terms:
-        kept = spread.effect_selected[lines.model.units.effects.index(effect)]
+    if (resampled := lines.model.resampled) and lines.model.lam and effect.terms:
+        kept = resampled.effect_selected[lines.model.units.effects.index(effect)]
         remark = f"kept in {kept:.0%} of resamples"
     add_title(ax, literal(effect.label, 28), remark)
 
@@ -57,10 +61,11 @@ def draw_ranking(ax: Axes, model: Model, effects: list[Effect], label: str, room
 
 
 def _draw_line(ax: Axes, model: Model, effect: Effect, variable: Numeric) -> str:
-    spread, at = model.design.statistics, model.design.design_spec.layout.starts[effect.indices]
+    statistics = model.design.statistics
+    at = model.design.design_spec.layout.starts[effect.indices]
     # A model keeps no range, and further out a skewed variable would take impossible values.
-    reach = np.array([-1, 1]) * (spread.deviation(spread.variance, 1)[0, at] or 1.0)
-    x = variable.shift + spread.mean[0, at] + reach
+    reach = np.array([-1, 1]) * (statistics.deviation(statistics.variance, 1)[0, at] or 1.0)
+    x = variable.shift + statistics.mean[0, at] + reach
     slopes, ranges = model.beta[:, effect.start], _ranges(model, effect)
     for k, slope in enumerate(slopes):
         colour = COLOURS[k % len(COLOURS)]
@@ -78,8 +83,8 @@ def _draw_curve(ax: Axes, model: Model, effect: Effect) -> str:
     if model.resampled:
         band = model.resampled.bands[effect.start]
     elif model.inference and len(model.inference.root):
-        spread = np.linalg.norm(model.curve_of(effect, x, model.inference.root[:, None]), axis=0)
-        band = curves + np.array([[[-2]], [[2]]]) * spread * np.sqrt(model.inference.dispersion)
+        errors = np.linalg.norm(model.curve_of(effect, x, model.inference.root[:, None]), axis=0)
+        band = curves + np.array([[[-2]], [[2]]]) * errors * np.sqrt(model.inference.dispersion)
     for k, curve in enumerate(curves):
         colour = COLOURS[k % len(COLOURS)]
         ax.plot(x, curve, color=colour, linewidth=2, label=str(k))
@@ -105,7 +110,7 @@ def _draw_cells(ax: Axes, lines: Lines, effect: Effect) -> str:
     factor, ordered = effect.factor, has_order(effect)
     labels, count = lines.cell_labels(effect), values.shape[1]
     inches = ax.get_position().width * ax.figure.figure.get_figwidth()
-    is_crowded = count > 8 * max(inches, 2)
+    is_crowded = count > _LABELS_PER_INCH * max(inches, 2)
     is_sorted = is_crowded and not ordered
     order = np.argsort(values[0], kind="stable") if is_sorted else np.arange(count)
     # The level of missing answers stands outside any order.
@@ -120,7 +125,7 @@ def _draw_cells(ax: Axes, lines: Lines, effect: Effect) -> str:
             ax.vlines(x, *ranges[:, k][:, order], color=colour, alpha=0.15 if is_crowded else 0.6)
     ax.set_xlim(-0.5 - 0.02 * count, count - 0.5 + 0.02 * count)
     if factor:
-        _draw_rows(ax, factor.rows[order], numbered=count <= 5 * inches)
+        _draw_rows(ax, factor.rows[order], numbered=count <= _COUNTS_PER_INCH * inches)
     ticks = x[:: math.ceil(count / 8)] if is_crowded else x
     ticks = x[[0, -1]] if is_sorted else ticks
     _name_ticks(ax, ticks, [labels[i] for i in order[ticks]], inches)
@@ -134,7 +139,7 @@ def _draw_cells(ax: Axes, lines: Lines, effect: Effect) -> str:
 def _draw_rows(ax: Axes, rows: np.ndarray, numbered: bool) -> None:
     heights, along = _BAR_HEIGHT * rows / max(rows.max(), 1), ax.get_xaxis_transform()
     # One outline for all bars, since thousands of rectangles take seconds to draw.
-    half = 0.38 if len(rows) <= 60 else 0.5
+    half = 0.38 if len(rows) <= _MOST_GAPS else 0.5
     edges = (np.arange(len(rows))[:, None] + [-half, -half, half, half]).ravel()
     tops = (heights[:, None] * [0, 1, 1, 0]).ravel()
     limits = ax.dataLim.frozen()
@@ -154,9 +159,9 @@ def _compact(count: float) -> str:
 
 def _name_ticks(ax: Axes, ticks: np.ndarray, labels: list[str], inches: float) -> None:
     names = [literal(label, 16) for label in labels]
-    if max(map(len, names)) * len(names) <= 13 * inches:
+    if max(map(len, names)) * len(names) <= _CHARACTERS_PER_INCH * inches:
         ax.set_xticks(ticks, names)
-    elif (room := int(13 * inches / len(names))) >= 9:
+    elif (room := int(_CHARACTERS_PER_INCH * inches / len(names))) >= 9:
         # Slanted labels take height from every panel in the row.
         ax.set_xticks(ticks, [literal(label, room) for label in labels])
     else:

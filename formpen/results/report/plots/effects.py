@@ -85,10 +85,10 @@ def _caption(lines: Lines, effects: list[Effect], shown: list[Effect], hidden: i
         sentences.append("Grey bars: rows at each level.")
     if lines.model.inference and shown:
         sentences.append("Ranges: ±2 standard errors.")
-    if (spread := lines.model.resampled) and shown:
+    if (resampled := lines.model.resampled) and shown:
         what = "the estimate's spread" + ", not confidence intervals" * bool(lines.model.lam)
         sentences.append(
-            f"Ranges: the middle {100 * spread.level:g}% of {spread.description}; {what}."
+            f"Ranges: the middle {100 * resampled.level:g}% of {resampled.description}; {what}."
         )
     if hidden:
         sentences.append(f"Not shown: {counted(hidden, 'smaller term')}; name one with term=.")

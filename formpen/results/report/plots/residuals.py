@@ -19,6 +19,8 @@ from formpen.text.phrases import counted
 
 # More points than this hide each other, so their density is drawn.
 _MOST_POINTS = 5000
+# From these many points on, a trend is more than noise; and points begin to hide one another.
+_TREND_FROM, _CROWDED = 40, 300
 
 
 def plot_residuals(
@@ -30,13 +32,15 @@ def plot_residuals(
     ax = one_axes(ax)
     remark = counted(len(x) / (len(model.family.classes) if model.family.by_class else 1), "row")
     if len(x) <= _MOST_POINTS:
-        ax.scatter(x, y, s=14, color=COLOURS[0], alpha=0.7 if len(x) < 300 else 0.35, linewidths=0)
+        ax.scatter(
+            x, y, s=14, color=COLOURS[0], alpha=0.7 if len(x) < _CROWDED else 0.35, linewidths=0
+        )
     else:
         shades = LinearSegmentedColormap.from_list("rows", ["#BBDDEE", COLOURS[0], "#002244"])
         ax.hexbin(x, y, gridsize=70, bins="log", mincnt=1, cmap=shades, linewidths=0.2)
         remark += ", darker where denser"
     ax.axhline(0, color=GREY, linewidth=0.8)
-    if len(x) >= 40:
+    if len(x) >= _TREND_FROM:
         ax.plot(*_binned_means(x, y), "o-", color=COLOURS[1], markersize=3.5, linewidth=1.5)
         remark += "; orange: means in bins"
     add_title(ax, f"Residuals of {literal(model.response, 40)}", remark)
