@@ -26,7 +26,7 @@ def absorb_shifts(
 ) -> tuple[set[Part], LinearMap | None]:
     """The parts that can be shifted, and the map from the solver's θ to the true θ."""
     absorbed: set[Part] = set()
-    candidates = dict.fromkeys(term for term in terms for part in term.parts if _shift(part))
+    candidates = {t: None for t in terms for part in t.parts if not part.scaled and _shift(part)}
     if not candidates:
         return absorbed, None
     free = [term for term in terms if not term.penalized and term.width]

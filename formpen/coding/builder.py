@@ -43,8 +43,8 @@ class DesignBuilder:
         found: list[int | None] = []
         numbers: dict[str, int] = {}
         for atom, coding in zip(atoms, self._codings, strict=True):
-            is_number = not isinstance(coding, FactorCoding)
-            if not (is_number if coding else holds_numbers(frame, atom.variable)):
+            is_bare_factor = coding is None and not holds_numbers(frame, atom.variable)
+            if is_bare_factor or isinstance(coding, FactorCoding):
                 self._factors.setdefault(atom.key, []).append((atom, coding))
                 found.append(None)
                 continue
@@ -88,15 +88,16 @@ class DesignBuilder:
         learned: list[Variable] = [*self._numerics(keep, cases)]
         learned += self._learn_factors(keep, cases, weights)
         guards.refuse(self._suspects)
-        edges = [0, *itertools.accumulate(len(term.atoms) for term in self._terms)]
+        edges = [0, *itertools.accumulate([len(term.atoms) for term in self._terms])]
         products = (self._indices[a:b] for a, b in itertools.pairwise(edges) if b - a > 1)
         variables = with_distinct_names(learned, products)
-        coder, start = Coder(variables, self._terms, intercept), int(intercept)
+        coder = Coder(variables, self._terms, self._indices, self._codings, intercept)
+        start, may_repeat = int(intercept), len(variables) < len(self._terms)
         coded: list[CodedTerm] = []
         distinct: dict[frozenset[str], CodedTerm] = {}
-        for i, (a, b) in enumerate(itertools.pairwise(edges)):
-            term = coder.code(i, self._indices[a:b], self._codings[a:b], penalized[i], start)
-            if len(variables) < len(self._terms):
+        for i, first in enumerate(edges[:-1]):
+            term = coder.code(i, first, penalized[i], start)
+            if may_repeat:
                 term = distinct.setdefault(frozenset(map(str, term.parts)), term)
             coded.append(term)
             start = max(start, term.stop)

@@ -76,6 +76,8 @@ class CodedTerm:
     block: str | None
     start: int
     stop: int
+    # Whether it is a single numeric column, as all terms of wide data are.
+    is_number: bool = False
 
     @property
     def label(self) -> str:
@@ -92,12 +94,6 @@ class CodedTerm:
     @property
     def size(self) -> float:
         return 1.0 if self.is_number else math.prod([part.size for part in self.parts])
-
-    @property
-    def is_number(self) -> bool:
-        """Whether it is a single numeric column, as all terms of wide data are."""
-        part = self.parts[0]
-        return len(self.parts) == 1 and not (part.contrast or part.variable.is_smooth)
 
     @property
     def own_block(self) -> Block:

@@ -32,23 +32,32 @@ class Coder:
     """Settles the coding of each term in turn, in the order of the model."""
 
     def __init__(
-        self, variables: Sequence[Variable], terms: Sequence[Term], intercept: bool
+        self,
+        variables: Sequence[Variable],
+        terms: Sequence[Term],
+        indices: Sequence[int],
+        written: Sequence[Coding | None],
+        intercept: bool,
     ) -> None:
+        """Each atom of each term has its variable's index, and the coding written for it."""
+        self._indices, self._written = indices, written
         self._variables, self._terms, self._intercept = variables, terms, intercept
         self._constant_spanned = intercept
         self._with_option = functools.cache(with_option)
 
-    def code(
-        self,
-        position: int,
-        indices: list[int],
-        written: list[Coding | None],
-        penalized: bool,
-        start: int,
-    ) -> CodedTerm:
-        """For each of the term's atoms, its variable's index and the coding written for it."""
-        term, slots = self._terms[position], list[Slot]()
-        for atom, index, coding in zip(term.atoms, indices, written, strict=True):
+    def code(self, position: int, first: int, penalized: bool, start: int) -> CodedTerm:
+        """The term at `position`, whose atoms are counted from `first`."""
+        term, index = self._terms[position], self._indices[first]
+        variable = self._variables[index]
+        if len(term.atoms) == 1 and not self._written[first] and isinstance(variable, Numeric):
+            # Wide data has little else, so this case takes the shortest way.
+            scaled = penalized and not variable.indicator
+            centred = scaled and self._intercept
+            part = Part(index, variable, _STD if scaled else _RAW, centred, scaled, None, None)
+            return CodedTerm((part,), penalized, term.block, start, start + 1, True)
+        slots: list[Slot] = []
+        for at, atom in enumerate(term.atoms, first):
+            index, coding = self._indices[at], self._written[at]
             variable, rotation = self._variables[index], None
             if isinstance(variable, Factor):
                 coding = self._factor_coding(position, atom, variable, coding, penalized)
@@ -88,7 +97,7 @@ class Coder:
         if variable.indicator or not penalized:
             return _RAW
         # Centring adds the term without this variable, so that must be in the model already.
-        return _STD if len(term.atoms) == 1 or self._closed(term, atom) else _UNCENTRED
+        return _STD if self._closed(term, atom) else _UNCENTRED
 
     def _closed(self, term: Term, atom: Atom) -> bool:
         """Centring two variables of a term also adds the term without both."""
@@ -177,4 +186,5 @@ def make_term(
         centred = coding.settings.get("center", centred)
         parts.append(Part(index, variable, coding, centred, scaled, contrast, rotation))
         width *= parts[-1].width
-    return CodedTerm(tuple(parts), penalized, block, start, start + width)
+    is_number = len(slots) == 1 and isinstance(coding, NumericCoding)
+    return CodedTerm(tuple(parts), penalized, block, start, start + width, is_number)

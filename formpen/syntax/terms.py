@@ -105,8 +105,6 @@ class _Algebra:
 
     def summand(self, node: tree.Node) -> _Terms:
         """Terms at a place where 0, 1 and offsets may stand too."""
-        if isinstance(node, tree.Name):
-            return _variable_term(node)
         if isinstance(node, tree.Number) and node.text in ("0", "1"):
             self.result.intercept = (node.text == "1") != self.removing
             return {}
@@ -126,7 +124,7 @@ class _Algebra:
         if isinstance(node, tree.Unary) and node.operator != "!":
             return self.sum([(node.operator, node.operand)])
         if is_wildcard(node):
-            return _main_effects(self.matches(node, None))
+            return {atom.key: Term((atom,)) for atom in self.matches(node, None)}
         if isinstance(node, tree.Call) and node.name not in FUNCTIONS:
             return self.call(node)
         if isinstance(node, tree.Param):
@@ -166,11 +164,15 @@ class _Algebra:
 
     def add(self, total: _Terms, nodes: Sequence[tree.Node]) -> None:
         for node in nodes:
-            for key, term in self.summand(node).items():
+            # Most summands of a long formula are plain names.
+            found = _variable_term(node) if type(node) is tree.Name else self.summand(node)
+            for key, term in found.items():
                 known = total.setdefault(key, term)
+                if known is term:
+                    continue
                 if known.block and term.block and known.block != term.block:
                     raise FormulaError("a term cannot be in two blocks.", node.span)
-                if known is not term and (term.block or known.atoms[0].from_wildcard):
+                if term.block or known.atoms[0].from_wildcard:
                     total[key] = Term(term.atoms, term.block or known.block)
             _check_count(len(total), node)
 
@@ -213,7 +215,8 @@ class _Algebra:
         if node.name == "block":
             if node.options:
                 raise FormulaError("block() has no options.", node.options[0].span)
-            members, label = self.sum([("+", part) for part in node.arguments]), str(node)
+            members, label = _Terms(), str(node)
+            self.add(members, node.arguments)
             for term in members.values():
                 term.block = label
             return members

@@ -35,7 +35,8 @@ class Node:
         while pending:
             node = pending.pop()
             yield node
-            pending.extend(reversed(node.children()))
+            if children := node.children():
+                pending += reversed(children)
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -1,6 +1,5 @@
 """Fits that share a process, or are sent to others. checks/faults.py covers compiling."""
 
-import gc
 import multiprocessing
 import os
 import subprocess
@@ -17,7 +16,6 @@ import threadpoolctl
 import formpen
 from checks.fuzz import SOUND, frame
 from formpen.solver.workers import working
-from formpen.text.collector import collector_paused
 
 FORMULAS = SOUND[:4]
 forks = pytest.mark.skipif(
@@ -32,7 +30,7 @@ def coefficients(formula):
 
 def process_settings():
     pools = threadpoolctl.threadpool_info()
-    return gc.isenabled(), {pool["filepath"]: pool["num_threads"] for pool in pools}
+    return {pool["filepath"]: pool["num_threads"] for pool in pools}
 
 
 def refusal():
@@ -68,7 +66,7 @@ def test_a_fork_during_another_threads_fit_starts_afresh(expected):
     inside, forked = threading.Event(), threading.Event()
 
     def fitting():
-        with working(1), collector_paused():
+        with working(1):
             inside.set()
             forked.wait(100)
 

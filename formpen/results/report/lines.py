@@ -15,6 +15,7 @@ from formpen.results.report.table import threshold_names
 from formpen.text.display import display_width
 from formpen.text.phrases import counted
 
+# Half the page, which leaves the other half for the numbers.
 _SET_WIDTH = 44
 # A term that is 0, and in fewer resamples than this share is not, counts as dropped.
 _RARELY_KEPT = 0.1

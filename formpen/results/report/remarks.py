@@ -11,6 +11,7 @@ from formpen.model.model import Model
 from formpen.results.report.figures import STARS, number, shorten
 from formpen.text.phrases import counted, listing
 
+# Four lines of the summary.
 _LONGEST_FORMULA = 340
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d")
 _FEW_DATES = 10

@@ -12,6 +12,7 @@ from formpen.results.report.plots import canvas
 from formpen.results.report.plots.canvas import COLOURS, GREY
 
 _MEASURES = {"deviance": "Test deviance", "error": "Test error rate", "rmse": "Test RMSE"}
+# As many rows as stay legible in one figure.
 _MOST_MODELS = 40
 # Quartiles of fewer splits than this say less than the splits themselves.
 _BOXED_FROM = 20

@@ -20,6 +20,7 @@ from formpen.results.report.plots.terms import (
 )
 from formpen.text.phrases import counted, listing
 
+# As many panels, and rows of the ranking, as stay legible in one figure.
 _MOST_PANELS = 12
 _MOST_RANKED = 25
 

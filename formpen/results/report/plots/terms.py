@@ -11,6 +11,9 @@ from formpen.errors import FormpenError
 from formpen.model.model import Model
 from formpen.text.phrases import listing, nearest
 
+# More numbered levels than this, with no stated order, are identifiers.
+_LONGEST_SCALE = 12
+
 
 def effects_of(model: Model) -> list[Effect]:
     effects = [effect for effect in model.units.effects if effect.variables]
@@ -37,8 +40,7 @@ def has_order(effect: Effect) -> bool:
     if factor is None:
         return False
     declared = any(term.parts[0].coding.settings.get("levels") for term in effect.terms)
-    # Many numbered levels with no stated order are identifiers.
-    is_evident = factor.width <= 12 and evident_order(factor.answers) == factor.answers
+    is_evident = factor.width <= _LONGEST_SCALE and evident_order(factor.answers) == factor.answers
     return factor.ordered or declared or is_evident
 
 

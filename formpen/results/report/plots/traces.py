@@ -16,6 +16,8 @@ from formpen.results.report.plots.terms import class_names
 # More lines than this in a bundle only lie on top of each other.
 _MOST_LINES = 1000
 _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
+# The eye tells no more shades of one scale apart; and more lines of one colour merge unless thin.
+_MOST_SHADES, _BUNDLE = 16, 20
 
 
 def draw_traces(
@@ -42,7 +44,8 @@ def draw_traces(
             lines = np.flatnonzero(members)
             lines = _thinned(lines[np.argsort(-sizes[lines])])
             points = np.stack(np.broadcast_arrays(axis.places, values[:, k, lines].T), axis=-1)
-            width = 0.7 if colour == FAINT or len(lines) > 20 else 1.1 if len(lines) > 1 else 1.6
+            is_thin = colour == FAINT or len(lines) > _BUNDLE
+            width = 0.7 if is_thin else 1.1 if len(lines) > 1 else 1.6
             ax.add_collection(LineCollection(list(points), color=colour, lw=width, ls=dashes))
         if name:
             handles.append(Line2D([], [], color="black", linestyle=dashes))
@@ -64,7 +67,7 @@ def _thinned(largest_first: np.ndarray) -> np.ndarray:
 
 def _colours(sizes: np.ndarray, owners: np.ndarray, count: int, ordered: bool) -> dict[int, Any]:
     """Up to ten names keep their colours by position, so that plots of two fits agree."""
-    if ordered and count <= 16:
+    if ordered and count <= _MOST_SHADES:
         return dict(enumerate(map(tuple, colormaps["viridis"](np.linspace(0, 0.92, count)))))
     largest = np.zeros(count)
     np.maximum.at(largest, owners, sizes)
