@@ -10,7 +10,6 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
 
 # numba's cache notices edits to a kernel's own file only, but also keys on closures. A kernel
 # that calls into another file closes over this digest of them all.
@@ -26,14 +25,14 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
     return {"error_model": "numpy", "fastmath": fastmath}
 
 
-def inner(function: Callable[..., Any], forceinline: bool = False) -> Any:
+def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
-    return register_jitable(forceinline=forceinline, **_options(function))(function)
+    return numba.njit(**_options(function))(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """An inner function so small that passing its arguments would cost more than its work."""
-    return inner(function, forceinline=True)
+    return numba.njit(inline="always")(function)
 
 
 def long_loops(function: Callable[..., Any]) -> Callable[..., Any]:
