@@ -4,13 +4,17 @@ PYTHON ?= $(firstword $(foreach name,python$(shell cat .python-version) python3 
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test indices lint bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/python examples/wisconsin.py
 
-test: lint
+test: lint indices
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+
+# Compiled kernels check no index. As plain Python they do, but slowly, so only a few tests run.
+indices: $(VENV)/.installed-dev
+	NUMBA_DISABLE_JIT=1 $(BIN)/python -m pytest tests/solver/test_kernels.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
