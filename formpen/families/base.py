@@ -8,10 +8,15 @@ import numpy as np
 
 from formpen.syntax.options import Reader
 
+# exp() of the first is finite, and that of the second can still be squared.
+MAX_EXPONENT, SAFE_EXPONENT = 700.0, 300.0
+# A row that is fitted with certainty keeps this much curvature, so that a step stays finite.
+LEAST_CURVATURE = 1e-15
+
 
 @dataclass
 class Family:
-    """η is (fits, predictors, rows) and y is (rows,). Losses and slopes are new arrays."""
+    """η is (fits, predictors, rows) and y is (rows,). Losses and gradients are new arrays."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     # The response's labels, for which y holds positions; none if it is a number.
@@ -121,4 +126,5 @@ class Family:
 
 
 def x_log_x(values: np.ndarray) -> np.ndarray:
+    """SciPy has this, `logsumexp` and `softmax`, but takes longer to import than most fits."""
     return values * np.log(np.where(values > 0, values, 1))

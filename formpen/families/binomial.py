@@ -7,6 +7,9 @@ from formpen.families.links import LINKS, Link
 from formpen.syntax import options, tree
 from formpen.syntax.arithmetic import as_variable
 
+# Keeps the first intercept finite where one outcome has next to no weight.
+_RAREST = 1e-9
+
 
 class Binomial(Family):
     """y is 1 for the event and 0 otherwise; with `trials`, the share of them that succeeded."""
@@ -65,5 +68,5 @@ class Binomial(Family):
         return mean * (1 - mean)
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
-        share = np.clip(y @ weights / weights.sum(), 1e-9, 1 - 1e-9)
+        share = np.clip(y @ weights / weights.sum(), _RAREST, 1 - _RAREST)
         return np.array([self.link.of_mean(share) - (0 if offset is None else offset.mean())])

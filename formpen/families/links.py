@@ -4,6 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from formpen.families.base import LEAST_CURVATURE, MAX_EXPONENT, SAFE_EXPONENT
+
+# Logits at which a probability rounds to 1, and at which the curvature is about the least allowed.
+_CERTAIN, _FLAT = 40.0, 35.0
+
 
 class Link:
     ratio_name: ClassVar[str | None] = None
@@ -26,21 +31,21 @@ class Logit(Link):
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Tall fits spend most of their time here, so the arrays are reused.
-        slope = np.minimum(eta, 40.0)
-        np.exp(slope, out=slope)
-        loss = slope + 1
-        slope /= loss
-        slope -= y
+        gradient = np.minimum(eta, _CERTAIN)
+        np.exp(gradient, out=gradient)
+        loss = gradient + 1
+        gradient /= loss
+        gradient -= y
         np.maximum(np.log(loss, out=loss), eta, out=loss)
         loss -= eta * y
-        return loss, slope
+        return loss, gradient
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        odds = np.exp(-np.minimum(np.abs(eta), 35.0))
+        odds = np.exp(-np.minimum(np.abs(eta), _FLAT))
         return odds / (1 + odds) ** 2
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
-        return 1 / (1 + np.exp(-np.maximum(eta, -700.0)))
+        return 1 / (1 + np.exp(-np.maximum(eta, -MAX_EXPONENT)))
 
     def of_mean(self, share: float) -> float:
         return float(np.log(share / (1 - share)))
@@ -60,7 +65,7 @@ class Probit(Link):
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         _, _, up, down = self._sides(eta)
-        return np.clip(y * up * (up + eta) + (1 - y) * down * (down - eta), 1e-15, 1)
+        return np.clip(y * up * (up + eta) + (1 - y) * down * (down - eta), LEAST_CURVATURE, 1)
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         from scipy.special import ndtr
@@ -78,8 +83,8 @@ class ComplementaryLogLog(Link):
 
     def _hazard(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The hazard, and the derivative of the log of the event's probability."""
-        hazard = np.exp(np.clip(eta, -600.0, 300.0))
-        return hazard, hazard / np.expm1(np.minimum(hazard, 700.0)) * (hazard < 700)
+        hazard = np.exp(np.clip(eta, -2 * SAFE_EXPONENT, SAFE_EXPONENT))
+        return hazard, hazard / np.expm1(np.minimum(hazard, MAX_EXPONENT)) * (hazard < MAX_EXPONENT)
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         hazard, pull = self._hazard(eta)
@@ -88,7 +93,7 @@ class ComplementaryLogLog(Link):
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         hazard, pull = self._hazard(eta)
-        return np.maximum((1 - y) * hazard + y * pull * (hazard + pull - 1), 1e-15)
+        return np.maximum((1 - y) * hazard + y * pull * (hazard + pull - 1), LEAST_CURVATURE)
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return -np.expm1(-self._hazard(eta)[0])

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import Family
+from formpen.families.base import LEAST_CURVATURE, MAX_EXPONENT, Family
 from formpen.families.links import LINKS
 from formpen.syntax import options
 
@@ -51,12 +51,12 @@ class Multinomial(Multiclass):
         return np.log(totals) - own, shares
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        shares, each = np.maximum(self.mean(eta), 1e-15), np.arange(self.predictors)
-        bend = -shares[:, :, None] * shares[:, None]
+        shares, each = np.maximum(self.mean(eta), LEAST_CURVATURE), np.arange(self.predictors)
+        hessian = -shares[:, :, None] * shares[:, None]
         # As the sum of the others, which keeps its digits when one class is all but certain.
-        bend[:, each, each] = 0
-        bend[:, each, each] = -bend.sum(axis=2)
-        return bend
+        hessian[:, each, each] = 0
+        hessian[:, each, each] = -hessian.sum(axis=2)
+        return hessian
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         shares = np.exp(eta - eta.max(axis=1, keepdims=True))
@@ -98,11 +98,11 @@ class Ordinal(Multiclass):
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         upper, lower, apart = self._around(eta, y)
         # The class's probability is σ(upper)·σ(-lower)/(1 + apart).
-        sides = np.maximum([-upper, lower], -700.0)
+        sides = np.maximum([-upper, lower], -MAX_EXPONENT)
         losses, (up, down) = LINKS["logit"].evaluate(sides, np.zeros(1))
         observed = self.observed(y)
-        slope = observed[1:] * (down + apart)[:, None] - observed[:-1] * (up + apart)[:, None]
-        return losses.sum(axis=0) + np.log1p(apart), slope
+        gradient = observed[1:] * (down + apart)[:, None] - observed[:-1] * (up + apart)[:, None]
+        return losses.sum(axis=0) + np.log1p(apart), gradient
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         apart, observed, each = (
@@ -111,12 +111,14 @@ class Ordinal(Multiclass):
             np.arange(self.predictors),
         )
         between = (apart * (1 + apart))[:, None]
-        bend = np.zeros((len(eta), self.predictors, *eta.shape[1:]))
-        bend[:, each, each] = (observed[1:] | observed[:-1]) * (
+        hessian = np.zeros((len(eta), self.predictors, *eta.shape[1:]))
+        hessian[:, each, each] = (observed[1:] | observed[:-1]) * (
             LINKS["logit"].curvature(eta, y) + between
         )
-        bend[:, each[1:], each[:-1]] = bend[:, each[:-1], each[1:]] = observed[1:-1] * -between
-        return bend
+        hessian[:, each[1:], each[:-1]] = hessian[:, each[:-1], each[1:]] = (
+            observed[1:-1] * -between
+        )
+        return hessian
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return np.diff(LINKS["logit"].mean(eta), axis=1, prepend=0.0, append=1.0)

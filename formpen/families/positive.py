@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import Family, x_log_x
+from formpen.families.base import SAFE_EXPONENT, Family, x_log_x
 from formpen.syntax import options
 
 
@@ -114,17 +114,17 @@ class Tweedie(LogLink):
     def _sides(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """y·μ^(1 - power) and μ^(2 - power)."""
         observed, expected = eta * (1 - self.power), eta * (2 - self.power)
-        np.exp(np.minimum(observed, 300.0, out=observed), out=observed)
+        np.exp(np.minimum(observed, SAFE_EXPONENT, out=observed), out=observed)
         observed *= y
         return observed, np.exp(expected, out=expected)
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         observed, expected = self._sides(eta, y)
-        slope = expected - observed
+        gradient = expected - observed
         observed *= 1 / (self.power - 1)
         expected *= 1 / (2 - self.power)
         observed += expected
-        return observed, slope
+        return observed, gradient
 
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return y ** (2 - self.power) / ((self.power - 1) * (2 - self.power))

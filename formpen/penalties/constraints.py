@@ -8,6 +8,9 @@ from typing import Any, ClassVar
 from formpen.errors import FormulaError
 from formpen.syntax import options, tree
 
+# A bound must stay finite when it is scaled and squared.
+_LARGEST = 1e100
+
 
 @dataclass(eq=False)
 class Constraint:
@@ -36,7 +39,7 @@ class Decreasing(Constraint):
 
 class Bounds(Constraint):
     readers: ClassVar = dict.fromkeys(
-        ("lower", "upper"), options.number("a number", lambda v: abs(v) < 1e100)
+        ("lower", "upper"), options.number("a number", lambda v: abs(v) < _LARGEST)
     )
     on_steps = False
 

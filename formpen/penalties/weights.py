@@ -33,6 +33,17 @@ class PenaltyWeights:
         return self.columns[:, SQUARE]
 
     @property
+    def group(self) -> np.ndarray:
+        """Each coefficient's group."""
+        return np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
+
+    def parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each coefficient's part of its group (a signed one has two), and that part's norm."""
+        group = self.group
+        part = 2 * group + (self.groups[0, SIGNED, group] * theta < 0)
+        return part, np.sqrt(np.bincount(part, theta**2))[part]
+
+    @property
     def in_norm(self) -> np.ndarray:
         """For each coefficient, whether its group has a norm."""
         return np.repeat(self.norm[0] > 0, np.diff(self.edges))

@@ -43,9 +43,9 @@ class Conditioned:
         return theta
 
 
-def conditioned(gram: StoredHessian, theta: np.ndarray) -> Conditioned | None:
-    """None where there is no need, as the curvature mostly shows without a reading of the rows."""
-    problem = gram.rows.problem
+def conditioned(hessian: StoredHessian, theta: np.ndarray) -> Conditioned | None:
+    """None where there is no need, as the Hessian mostly shows without a reading of the rows."""
+    problem = hessian.rows.problem
     columns = np.flatnonzero(~(problem.penalty.penalized | problem.penalty.bounded))
     cells = len(problem.y) * problem.family.predictors * len(columns)
     if len(columns) < 2 or cells > _MOST_CELLS or cells * len(columns) * problem.lanes > _MOST_COST:
@@ -53,10 +53,10 @@ def conditioned(gram: StoredHessian, theta: np.ndarray) -> Conditioned | None:
     outward = np.tile(np.eye(len(columns)), (problem.lanes, 1, 1))
     replaced: list[tuple[int, int, np.ndarray]] = []
     for lane in range(problem.lanes):
-        if not gram.damping[lane] and _is_sound(gram.matrix(lane, columns)):
+        if not hessian.damping[lane] and _is_sound(hessian.matrix(lane, columns)):
             continue
         coded = _coded(problem, lane, columns)
-        weighted = np.einsum("jan,nab->jbn", coded, _roots(gram.loss, theta, lane))
+        weighted = np.einsum("jan,nab->jbn", coded, _roots(hessian.loss, theta, lane))
         for at, combination in _weak_combinations(weighted.reshape(len(columns), -1)):
             values = np.tensordot(combination, coded, 1)
             # As long as the column that it replaces, so that the coefficient keeps its units.
@@ -86,8 +86,10 @@ def _coded(problem: Problem, lane: int, columns: np.ndarray) -> np.ndarray:
 
 def _roots(loss: Loss, theta: np.ndarray, lane: int) -> np.ndarray:
     """(rows, predictors, predictors) square roots of the weighted curvature, with no damping."""
-    bend = loss.curvature(theta, np.array([lane]))(slice(0, len(loss.problem.y)))[0]
-    values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(bend, 2, 0), posinf=0, neginf=0))
+    curvature = loss.curvature(theta, np.array([lane]))(slice(0, len(loss.problem.y)))[0]
+    values, vectors = np.linalg.eigh(
+        np.nan_to_num(np.moveaxis(curvature, 2, 0), posinf=0, neginf=0)
+    )
     return vectors * np.sqrt(np.maximum(values, 0))[:, None]
 
 

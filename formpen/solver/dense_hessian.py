@@ -1,4 +1,4 @@
-"""The curvature as a full matrix for each lane, which suits most data."""
+"""The Hessian as a full matrix for each lane, which suits most data."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from formpen.solver.loss import Curvature, Loss
 from formpen.solver.rows import Sums, even_slices
 from formpen.solver.stored_hessian import StoredHessian
 
-# Multiplications for a refresh from the coded rows.
-_MOST_SHARP_COST = 5e8
+# A refresh from the coded rows may take so many multiplications, and leaves this much rounding.
+_MOST_SHARP_COST, _SHARP_ROUNDING = 5e8, 1e-14
 # Lanes are coded a few at a time: temporaries this small stay in the cache and their memory is
 # reused, where larger ones are fetched from the system page by page at each refresh.
 _PIECE_CELLS = 1 << 14
@@ -29,7 +29,7 @@ class DenseHessian(StoredHessian):
         cost = len(problem.y) * problem.lanes * self.rows.predictors * self.state_size**2
         if self._is_sharp or problem.family.quadratic or cost > _MOST_SHARP_COST:
             return False
-        self._is_sharp, self.rounding = True, 1e-14
+        self._is_sharp, self.rounding = True, _SHARP_ROUNDING
         return True
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Which form of the curvature suits the shape of the data."""
+"""Which form of the Hessian suits the shape of the data."""
 
 import numpy as np
 
@@ -9,9 +9,14 @@ from formpen.solver.hessian import FactoredHessian, Hessian
 from formpen.solver.loss import Loss
 from formpen.solver.sparse_hessian import SparseHessian
 
+# Below these sides, a dense matrix is quicker than a sparse or a factored one, however empty.
+_LEAST_SPARSE, _LEAST_FACTORED = 400, 150
+# F is quicker once H has this share of its numbers, and safer for memory once H has this many.
+_WIDE, _MOST_STORED = 0.7, 2e8
+
 
 class TooLarge(DataError):
-    """The curvature would not fit in memory."""
+    """The Hessian would not fit in memory."""
 
 
 def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
@@ -27,11 +32,11 @@ def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     met = times @ np.minimum(np.outer(sizes, sizes), count) @ times
     met -= (np.minimum(levels**2, count) - levels).sum()
     entries = min(size**2, 2 * full * size + int(met) * rows.predictors**2)
-    is_sparse = size > 400 and entries < size**2 / 4
+    is_sparse = size > _LEAST_SPARSE and entries < size**2 / 4
     gram_cells = 3 * problem.lanes * (entries if is_sparse else size**2)
     factor_cells = count * rows.predictors * max(transform.width, z.width)
-    wide = entries > 0.7 * factor_cells and size > 150
-    factored = not stored and (wide or gram_cells > max(2e8, 3 * factor_cells))
+    wide = entries > _WIDE * factor_cells and size > _LEAST_FACTORED
+    factored = not stored and (wide or gram_cells > max(_MOST_STORED, 3 * factor_cells))
     cells = (factor_cells if factored else gram_cells) + 8 * problem.lanes * size
     if cells > limits.CELLS:
         raise TooLarge(

@@ -41,7 +41,7 @@ class Hessian:
         self.damping = np.zeros(problem.lanes)
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
-        """Takes the curvature at θ; `lanes` get their own, and the others may keep theirs."""
+        """Takes the Hessian at θ; `lanes` get their own, and the others may keep theirs."""
         raise NotImplementedError
 
     def sharpen(self) -> bool:

@@ -1,4 +1,4 @@
-"""What the curvature says about a fit: aliased columns, and the covariance of the estimates."""
+"""What the Hessian says about a fit: aliased columns, and the covariance of the estimates."""
 
 from dataclasses import replace
 
@@ -10,11 +10,15 @@ from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.tolerances import LARGE_MATRIX, TINY
 from formpen.solver.workers import Workers
 
 # A column is aliased when the earlier ones leave less than this share of its sum of squares.
 _ALIASED = 1e-11
+# So many columns are eliminated at once, to run at the speed of BLAS.
 _PANEL = 64
+# An eigenvalue of a correlation matrix below this is rounding.
+_FLAT = 1e-16
 
 
 def information(
@@ -28,13 +32,13 @@ def information(
     others = np.ones(len(theta), bool)
     others[columns] = False
     problem = problem.first_lane()
-    if others.sum() > 200 and not theta[others].any():
+    if others.sum() > LARGE_MATRIX and not theta[others].any():
         problem, theta = _restricted(problem, columns), theta[columns]
         columns = np.arange(len(columns))
-    gram = choose_hessian(Loss(Rows(problem, workers), expected), stored=True)
-    assert isinstance(gram, StoredHessian)
-    gram.refresh(theta[None])
-    return gram.matrix(0, columns)
+    hessian = choose_hessian(Loss(Rows(problem, workers), expected), stored=True)
+    assert isinstance(hessian, StoredHessian)
+    hessian.refresh(theta[None])
+    return hessian.matrix(0, columns)
 
 
 def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
@@ -61,7 +65,7 @@ def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
     """Which columns add something to those before them, as in R: Cholesky without pivoting."""
-    scale = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    scale = np.sqrt(np.maximum(matrix.diagonal(), TINY))
     left = matrix / scale / scale[:, None]
     kept = np.zeros(len(left), bool)
     for start in range(0, len(left), _PANEL):
@@ -76,10 +80,10 @@ def independent_columns(matrix: np.ndarray) -> np.ndarray:
 
 def covariance_root(matrix: np.ndarray) -> np.ndarray:
     """R with RᵀR the inverse of the matrix; flat directions get a huge variance."""
-    scale = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    scale = np.sqrt(np.maximum(matrix.diagonal(), TINY))
     scaled = matrix / scale / scale[:, None]
     try:
         return np.linalg.inv(np.linalg.cholesky(scaled)) / scale
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(scaled)
-        return (vectors / np.sqrt(np.maximum(values, 1e-16))).T / scale
+        return (vectors / np.sqrt(np.maximum(values, _FLAT))).T / scale

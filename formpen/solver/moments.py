@@ -20,8 +20,8 @@ class Moments:
     squares: list[float]
 
     @classmethod
-    def of(cls, gram: StoredHessian) -> Moments:
-        rows, problem = gram.rows, gram.rows.problem
+    def of(cls, hessian: StoredHessian) -> Moments:
+        rows, problem = hessian.rows, hessian.rows.problem
 
         def add(chunk: slice, sums: Sums) -> None:
             weighted = problem.y[chunk] * problem.weights[chunk]
@@ -32,11 +32,11 @@ class Moments:
             products, squares = rows.reduce(
                 add, lambda: [np.zeros((1, problem.rows.width)), 0.0], rows.chunks(part, 2)
             )
-            grams = gram.cross(lambda chunk: problem.weights[None, None, None, chunk], 1, part)
+            grams = hessian.cross(lambda chunk: problem.weights[None, None, None, chunk], 1, part)
             return grams[0], products.T, squares
 
-        parts = problem.parts if problem.lanes > 1 else gram.pieces()
-        by_part = rows.workers.map(of_part, parts, gram.large)
+        parts = problem.parts if problem.lanes > 1 else hessian.pieces()
+        by_part = rows.workers.map(of_part, parts, hessian.large)
         return cls(*map(list, zip(*by_part, strict=True)))
 
     def first_lane(self) -> Moments:
@@ -44,11 +44,11 @@ class Moments:
             *(training_sums(side, 0) for side in (self.grams, self.products, self.squares))
         )
 
-    def install(self, gram: StoredHessian) -> Point:
-        """Gives the curvature its values; returns the loss and gradient at θ = 0."""
-        held_out = gram.rows.problem.lanes - 1
-        gram.store(training_sums(self.grams, held_out), np.arange(held_out + 1))
-        pull = gram.rows.to_coded(np.array(training_sums(self.products, held_out)))[:, :, 0]
+    def install(self, hessian: StoredHessian) -> Point:
+        """Gives the Hessian its values; returns the loss and gradient at θ = 0."""
+        held_out = hessian.rows.problem.lanes - 1
+        hessian.store(training_sums(self.grams, held_out), np.arange(held_out + 1))
+        pull = hessian.rows.to_coded(np.array(training_sums(self.products, held_out)))[:, :, 0]
         return Point(
             np.zeros_like(pull), np.array(training_sums(self.squares, held_out)) / 2, -pull
         )

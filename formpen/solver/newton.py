@@ -11,14 +11,27 @@ from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.steps import Goal, Point, Step, Stepper
 from formpen.solver.stored_hessian import StoredHessian
-from formpen.solver.tolerances import TRUSTED_MOVE
+from formpen.solver.tolerances import TINY, TRUSTED_MOVE
 from formpen.solver.workers import Workers
 
-_STEPS = 200
-# The share of a step's gain that is taken to be left after it, where that is not measured.
-_CONTRACTION = 0.02
-# Gains below this share of the objective that no longer shrink are rounding.
-_NOISE = 1e-10
+# Newton steps for one λ, and cuts of one step, before giving up. A sound solve takes a handful.
+_STEPS, _ATTEMPTS = 200, 30
+# The share of a step's gain that is taken to be left after it, where that is not measured: for
+# squared error, with a fresh Hessian, and at most.
+_EXACT, _FRESH, _CONTRACTION = 1e-4, 1e-3, 0.02
+# A step is slow if it leaves more than this, and more slow steps than that point to rounding.
+_SLOW, _PATIENCE = 5 * _CONTRACTION, 2
+# Gains below the first share of the objective are rounding once each keeps the second of the last.
+_NOISE, _STALLED = 1e-10, 0.7
+# A damped step's gain understates what is left, so it must be within this share of the tolerance.
+_DAMPED_MARGIN = 1e-4
+# Shares of the first loss below which the loss counts as 0; the second where classes may separate.
+_FLOORS = (1e-6, 1e-2)
+# A step must gain the first share of its promise (Armijo's rule), but for the second, the
+# objective's rounding.
+_ARMIJO, _ROUNDING = 1e-4, 1e-13
+# A failed step is cut towards this move of the linear predictor, beyond which exp() is far off.
+_WILD_MOVE = 10
 # The most by which a step is divided after its first failure, its second, and so on.
 _CUTS = (3, 5, 10, 30)
 # How often a problem may be conditioned anew, as rows lose their curvature.
@@ -41,7 +54,7 @@ class Newton:
         # The loss at the last solution.
         self.loss = np.zeros(problem.lanes)
         self._floors: list[np.ndarray] = []
-        # What solves in this one's place, once rounding in the curvature would stall it.
+        # What solves in this one's place, once rounding in the Hessian would stall it.
         self._deputy: tuple[Conditioned, Newton] | None = None
         self._deputies_left, self._is_suspect = _DEPUTIES, True
 
@@ -84,7 +97,7 @@ class Newton:
             solved = np.where(faithful[:, None], solved, theta + (solved - theta) / 10)
             self.converged = False
         self.loss = point.loss
-        # Callers read the curvature, for degrees of freedom.
+        # Callers read the Hessian, for degrees of freedom.
         self._model.refresh(solved)
         return solved
 
@@ -100,7 +113,7 @@ class Newton:
             self._deputy, self._deputies_left = None, 0
 
     def _find_deputy(self, theta: np.ndarray, goal: Goal) -> tuple[Conditioned, Newton] | None:
-        """Looks after the first solve and, as the curvature changes, after exact or slow ones."""
+        """Looks after the first solve and, as the Hessian changes, after exact or slow ones."""
         is_due = self._is_suspect or (goal.exact and not self.problem.family.quadratic)
         self._is_suspect = False
         if not (is_due and self._deputies_left and isinstance(self.hessian, StoredHessian)):
@@ -127,7 +140,7 @@ class Newton:
             elif holds[1:].all():
                 folds = point
         point = model.read(theta, goal.rough, folds)
-        if fallback is not None and not (is_fair := point.loss <= 2 * self.loss + 1e-300).all():
+        if fallback is not None and not (is_fair := point.loss <= 2 * self.loss + TINY).all():
             point = model.read(np.where(is_fair[:, None], theta, fallback))
         return self._iterate(lanes, point, goal)
 
@@ -145,11 +158,14 @@ class Newton:
                 rate = np.clip(step.gain / last_gain, rate / 3, 1.0)
             # Squared error is its own model: a second reading only removes rounding.
             left = step.gain * (rate if quadratic or not goal.exact else 1.0)
-            is_noise = (step.gain <= _NOISE * objective) & (rate > 0.7) & (slow_steps > 2)
+            is_noise = (
+                (step.gain <= _NOISE * objective) & (rate > _STALLED) & (slow_steps > _PATIENCE)
+            )
             done = ((left <= goal.tolerance * objective) & (step.reached > 0)) | is_noise
-            # A damped step's gain understates what is left.
             done &= (
-                self._damper.at_least | (step.gain <= 1e-4 * goal.tolerance * objective) | is_noise
+                self._damper.at_least
+                | (step.gain <= _DAMPED_MARGIN * goal.tolerance * objective)
+                | is_noise
             )
             if done.all() and (quadratic or step.moved.max() <= TRUSTED_MOVE):
                 return self._accept(point, step)
@@ -159,10 +175,10 @@ class Newton:
             )
             if done.all():
                 break
-            slow = self._damper.adapt(length) | (~done & (rate > 5 * _CONTRACTION))
+            slow = self._damper.adapt(length) | (~done & (rate > _SLOW))
             slow_steps += bool(slow.any())
-            self._is_suspect |= slow_steps > 2
-            lanes, last_gain = np.flatnonzero(~done), step.gain + 1e-300
+            self._is_suspect |= slow_steps > _PATIENCE
+            lanes, last_gain = np.flatnonzero(~done), step.gain + TINY
         else:
             self.converged = False
         self.loss = point.loss
@@ -171,14 +187,14 @@ class Newton:
     def _expected_contraction(self) -> np.ndarray:
         """The share of a step's gain that will be left after it."""
         if self.problem.family.quadratic or self.hessian.cheap:
-            return np.full(self.problem.lanes, 1e-4 if self.problem.family.quadratic else 1e-3)
-        return np.clip(2 * self._model.misfit, 1e-3, _CONTRACTION)
+            return np.full(self.problem.lanes, _EXACT if self.problem.family.quadratic else _FRESH)
+        return np.clip(2 * self._model.misfit, _FRESH, _CONTRACTION)
 
     def _scale(self, point: Point, goal: Goal) -> np.ndarray:
         """The loss, with a floor: where classes are separated, it falls towards 0 without end."""
         if not self._floors:
-            least = 1e-6 * np.abs(self.hessian.loss.saturated) + 1e-300
-            self._floors = [share * np.abs(point.loss) + least for share in (1e-6, 1e-2)]
+            least = _FLOORS[0] * np.abs(self.hessian.loss.saturated) + TINY
+            self._floors = [share * np.abs(point.loss) + least for share in _FLOORS]
         return np.maximum(point.loss, 0) + self._floor(goal)
 
     def _floor(self, goal: Goal) -> np.ndarray:
@@ -193,20 +209,20 @@ class Newton:
         self, start: Point, step: Step, scale: np.ndarray, rough: bool, folds_done: bool
     ) -> tuple[Point, np.ndarray]:
         """Shortens each lane's step until its objective falls; also returns the lengths."""
-        rounding = 1e-13 * (scale + step.penalty_before + np.abs(self.hessian.loss.saturated))
+        rounding = _ROUNDING * (scale + step.penalty_before + np.abs(self.hessian.loss.saturated))
         promised = np.minimum(step.gain, scale + step.penalty_before)
         length, trial = np.ones(len(scale)), step.theta
-        for attempt in range(30):
+        for attempt in range(_ATTEMPTS):
             point = self._model.read(trial, rough, start if folds_done else None)
             # The penalty is convex, so it lies below its chord.
             change = point.loss - start.loss + length * (step.penalty_after - step.penalty_before)
-            failed = ~(change <= rounding - 1e-4 * length * promised)
+            failed = ~(change <= rounding - _ARMIJO * length * promised)
             failed[1:] &= not folds_done
             if not failed.any():
                 break
-            cautious = np.fmin(length / 3, 10 / np.maximum(step.moved, 1e-300))
+            cautious = np.fmin(length / _CUTS[0], _WILD_MOVE / np.maximum(step.moved, TINY))
             shorter = np.maximum(cautious, length / _CUTS[min(attempt, len(_CUTS) - 1)])
-            length = np.where(failed, shorter if attempt < 28 else 0.0, length)
+            length = np.where(failed, shorter if attempt < _ATTEMPTS - 2 else 0.0, length)
             partial = start.theta + length[:, None] * np.nan_to_num(step.theta - start.theta)
             trial = np.where(length[:, None] == 1, step.theta, partial)
         return point, length

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from formpen.penalties.weights import LOWER, PAIRS, SIGNED, UPPER, PenaltyWeights
+from formpen.penalties.weights import LOWER, PAIRS, UPPER, PenaltyWeights
 from formpen.solver.hessian import Hessian
 
 # The share of the objective that one coefficient may still be able to gain. The solver aims far
@@ -34,7 +34,7 @@ def is_optimal(hessian: Hessian, theta: np.ndarray, lam: float, floor: float) ->
 def _proximal(penalty: PenaltyWeights, target: np.ndarray, step: np.ndarray) -> np.ndarray:
     """The proximal map of all shapes but the square, each applied to the result of the last."""
     edges, columns, groups = penalty.edges, penalty.columns[0], penalty.groups[0]
-    theta, group = target.copy(), np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+    theta = target.copy()
     for k in np.flatnonzero(groups[PAIRS]):
         order = edges[k] + np.argsort(theta[edges[k] : edges[k + 1]])
         below_less_above = 2 * np.arange(len(order)) + 1 - len(order)
@@ -42,9 +42,8 @@ def _proximal(penalty: PenaltyWeights, target: np.ndarray, step: np.ndarray) -> 
     theta = np.sign(theta) * np.maximum(np.abs(theta) - step * penalty.absolute[0], 0)
     # Under a norm, a bound is always 0, and shrinking keeps to it.
     theta = theta.clip(columns[LOWER], columns[UPPER])
-    part = 2 * group + (groups[SIGNED, group] * theta < 0)
-    radius = np.sqrt(np.bincount(part, theta**2))[part]
-    shrunk = np.maximum(radius - step * penalty.norm[0, group], 0)
+    radius = penalty.parts(theta)[1]
+    shrunk = np.maximum(radius - step * penalty.norm[0, penalty.group], 0)
     return theta * shrunk / np.where(radius > 0, radius, 1)
 
 

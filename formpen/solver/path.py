@@ -18,7 +18,21 @@ from formpen.solver.workers import Workers
 _PATH, _FOLD, _FINAL = 3e-8, 1e-6, 1e-14
 # From here on, only a coefficient with no finite optimum still moves.
 _NEAR = 1e-9
-_STAGES = 150
+# The null deviance is only reported, and the tie-breaker's fit is only a start for the last solve.
+_NULL, _TIES = 1e-12, 1e-13
+# The largest λ is read from a gradient, whose error is the root of the objective's.
+_ENDS = 1e-9
+# A move of the linear predictor small enough for a difference of gradients to give the curvature.
+_PROBE = 1e-3
+# The way to a λ has at most so many stages, down to this share of the largest λ.
+_STAGES, _DEEPEST = 150, 1e-40
+# Shares of the first loss: where the residuals need every digit, and where they are rounding.
+_FAINT, _EXACT_FIT, _EVERY_DIGIT = 1e-8, 1e-20, 1e-16
+# Numbers of coefficients: from which a parabola repays its cost, a jump lets in too many, and it
+# pays to skip those at 0.
+_CURVED, _BROAD, _SPARSE = 50, 100, 1000
+# Extrapolation goes no further than the last step in λ did, give or take this factor.
+_AS_FAR = 0.99
 # Where the data leave a direction open, only a penalty that is still felt can settle it. So the
 # way to a tiny λ leads through these shares of a telling one.
 _FADING = np.array([1e-6, 1e-8, 1e-10, 1e-12, 1e-14])
@@ -47,7 +61,7 @@ class Path:
         if problem.intercepts and (problem.offset is not None or problem.family.quadratic):
             others = np.arange(start.size) >= problem.intercepts
             alone = problem.penalty.pinned(others, at_zero=True)
-            start = self.newton.solve(start, Goal(0.0, alone, np.full(1, 1e-12)))
+            start = self.newton.solve(start, Goal(0.0, alone, np.full(1, _NULL)))
         return float(self.newton.evaluate(start).loss[0])
 
     def ends(self) -> tuple[float, float]:
@@ -58,7 +72,7 @@ class Path:
         """
         penalty, newton = self.problem.penalty, self.newton
         self.theta = penalty.clip(self.theta * ~penalty.penalized)
-        self.theta = newton.solve(self.theta, Goal(0.0, penalty.pinned(), self._tolerance * 1e-9))
+        self.theta = newton.solve(self.theta, Goal(0.0, penalty.pinned(), self._tolerance * _ENDS))
         _, loss, gradient = newton.evaluate(self.theta)
         pull = np.where(penalty.selects, -gradient[0], 0.0)
         scratch, order = np.ones((6, len(pull))), np.empty(len(pull), np.int64)
@@ -71,11 +85,8 @@ class Path:
         direction = np.divide(gradient[0], square, out=np.zeros_like(square), where=square > 0)
         if not direction.any():
             direction = (square > 0) / self.problem.units
-        size = (
-            np.sqrt(abs(loss[0]) / self.problem.lane_weights[0])
-            if self.problem.family.quadratic
-            else 1e-3
-        )
+        spread = np.sqrt(abs(loss[0]) / self.problem.lane_weights[0])
+        size = spread if self.problem.family.quadratic else _PROBE
         direction *= (size or 1.0) / np.linalg.norm(direction * self.problem.units)
         change = newton.evaluate(self.theta + direction).gradient[0] - gradient[0]
         return top * ROUNDING, max(float(change @ direction / (2 * square @ direction**2)), 0.0)
@@ -100,14 +111,14 @@ class Path:
     def _extrapolate(self, lam: float) -> np.ndarray:
         """A line or a parabola through the last solutions, whichever would have done better."""
         lams = [lam for lam, _ in self._visited]
-        if len(lams) < 2 or not lams[-2] > lams[-1] > lam >= lams[-1] ** 2 / lams[-2] * 0.99:
+        if len(lams) < 2 or not lams[-2] > lams[-1] > lam >= lams[-1] ** 2 / lams[-2] * _AS_FAR:
             return self.theta
         # On wide data, most coefficients are 0 in every lane.
         size = self.theta.shape[1]
-        is_sparse = size > 1000 and np.count_nonzero(self.theta[0]) < size / 8
+        is_sparse = size > _SPARSE and np.count_nonzero(self.theta[0]) < size / 8
         moving = np.flatnonzero(self.theta.any(axis=0)) if is_sparse else np.arange(size)
         recent, order = [theta for _, theta in self._visited], 2
-        if len(lams) == 4 and size > 50:
+        if len(lams) == 4 and size > _CURVED:
             weights = [[0, *_lagrange(lams[1:3], lams[3]), -1], [*_lagrange(lams[:3], lams[3]), -1]]
             misses = weights @ np.array([theta[0].take(moving) for theta in recent])
             line, parabola = misses**2 @ self.newton.hessian.diagonal[0, moving]
@@ -125,7 +136,7 @@ class Path:
         """The solution at one λ, reached in stages where a jump would go astray."""
         problem = self.problem
         if lam > 0:
-            is_broad = problem.transform.width > min(100, len(problem.y))
+            is_broad = problem.transform.width > min(_BROAD, len(problem.y))
             reached = self._admit_gradually(lam) if is_broad else np.inf
             fading = _FADING * problem.telling_lambda()
             for stage in fading[(lam < fading) & (fading < reached)]:
@@ -136,16 +147,16 @@ class Path:
     def _admit_gradually(self, lam: float) -> float:
         """Nears λ in steps, as a jump would let in too many columns; returns the last step's λ."""
         top, first_loss, reached = self.ends()[0], self.newton.loss, np.inf
-        bottom = max(lam, top * 1e-40)
+        bottom = max(lam, top * _DEEPEST)
         count = min(int(3 * np.log(top / bottom)) + 2, _STAGES) if top > lam else 0
         for stage in np.geomspace(max(top, lam), bottom, count)[1:-1]:
             if not self.newton.converged:
                 break
             self.advance(reached := stage)
-            if (self.newton.loss <= 1e-8 * first_loss).all():
+            if (self.newton.loss <= _FAINT * first_loss).all():
                 # The residuals decide what enters, and are now all but lost in the objective.
-                self._exact, self._tolerance = True, np.full_like(self._tolerance, 1e-16)
-            if (self.newton.loss <= 1e-20 * first_loss).all():
+                self._exact, self._tolerance = True, np.full_like(self._tolerance, _EVERY_DIGIT)
+            if (self.newton.loss <= _EXACT_FIT * first_loss).all():
                 # The rows are fitted exactly: a column that entered now would do so on rounding.
                 self.penalty = self.penalty.pinned(self.penalty.selects & ~self.theta.any(axis=0))
                 self.problem = replace(self.problem, penalty=self.penalty)
@@ -159,7 +170,7 @@ class Path:
         near = self.theta
         if ties or not self.problem.family.quadratic:
             near = newton.solve(
-                near, Goal(lam, self.penalty, ones * (1e-13 if ties else _NEAR), True)
+                near, Goal(lam, self.penalty, ones * (_TIES if ties else _NEAR), True)
             )
         # Only the last solve and its check decide whether this fit has converged.
         newton.converged = True

@@ -1,4 +1,4 @@
-"""Which coefficients get curvature, where taking it anew for all would outweigh the rest."""
+"""Which coefficients enter the Hessian, where taking it anew for all would outweigh the rest."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The curvature for factors with thousands of levels, most pairs of which share no row."""
+"""The Hessian for factors with thousands of levels, most pairs of which share no row."""
 
 from typing import Any
 

@@ -10,7 +10,10 @@ from formpen.solver.hessian import Hessian
 from formpen.solver.kernels import subproblem
 from formpen.solver.kernels.arguments import Scratch, Task, Weights, writable
 
-_LARGEST_DIRECT_FACE = 2000
+# A larger active set is left to conjugate gradients, as its Cholesky factor costs too much.
+_LARGEST_DIRECT = 2000
+# The work for an active coefficient grows with the Hessian's side only up to about this.
+_MOST_WORK = 500
 # Below this much work for a lane, waking a thread costs more than it saves.
 _WORTH_SHARING = 8_000
 
@@ -33,7 +36,7 @@ class Goal(NamedTuple):
     lam: float
     penalty: PenaltyWeights
     tolerance: np.ndarray
-    # Whether faces are solved directly, which ill-conditioning cannot fool.
+    # Whether the active set is solved directly, which ill-conditioning cannot fool.
     exact: bool = False
     # Whether a gradient with six correct digits will do.
     rough: bool = False
@@ -83,7 +86,9 @@ class Stepper:
                     batch, task, weights, stored, factor, scratch, result, report
                 )
 
-        work = np.count_nonzero(result[0]) * min(hessian.state_size, 500) + 5 * result.shape[1]
+        work = (
+            np.count_nonzero(result[0]) * min(hessian.state_size, _MOST_WORK) + 5 * result.shape[1]
+        )
         if work < _WORTH_SHARING:
             run(iter([lanes]), 0)
         else:
@@ -97,7 +102,7 @@ class Stepper:
                 floats=np.empty((subproblem.FLOAT_ROWS, 2 * width + 2)),
                 integers=np.empty((subproblem.INTEGER_ROWS, width + 1), np.int64),
                 states=np.empty((3, state_size)),
-                matrix=np.empty(min(width, _LARGEST_DIRECT_FACE) ** 2),
+                matrix=np.empty(min(width, _LARGEST_DIRECT) ** 2),
                 # Only the pages that the working set reaches are ever given memory.
                 factor=np.empty(
                     (width if len(self._hessian.factor.z) else 0, state_size), np.float32

@@ -1,4 +1,4 @@
-"""The curvature held as a matrix, built from cross-tabulations: what dense and sparse share."""
+"""The Hessian held as a matrix, built from cross-tabulations: what dense and sparse share."""
 
 from typing import Any
 
@@ -8,8 +8,12 @@ from formpen.matrices.lanes import training_sums
 from formpen.solver.hessian import Hessian
 from formpen.solver.loss import Curvature, Loss
 from formpen.solver.rows import even_slices
+from formpen.solver.tolerances import LARGE_MATRIX
 
+# Below so many multiplications, a refresh is not worth threads or shortcuts.
 _SMALL_COST = 3e6
+# Folds are alike only where each column has so many rows.
+_TALL = 30
 
 
 class StoredHessian(Hessian):
@@ -21,10 +25,9 @@ class StoredHessian(Hessian):
         per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
         cost = len(problem.y) * per_row * rows.predictors**2
         self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
-        # Folds are alike only where each column has many rows.
-        is_tall = len(problem.y) > 30 * z.width
+        is_tall = len(problem.y) > _TALL * z.width
         self.is_shared = is_tall and cost * problem.lanes > _SMALL_COST and problem.lanes > 1
-        self.is_piecemeal = self.large or self.state_size > 200
+        self.is_piecemeal = self.large or self.state_size > LARGE_MATRIX
         self.cost = 3 * cost * (1 if self.is_shared else problem.lanes) / rows.cost
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
