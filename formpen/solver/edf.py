@@ -16,7 +16,7 @@ _FLAT = 1e-7
 _LEAST_LEFT = 1e-15
 
 
-class ActiveSet(NamedTuple):
+class ActiveCoefficients(NamedTuple):
     """The coefficients off their kinks; on them P = diag(stiffness) - Σ over parts normal·bendᵀ."""
 
     members: np.ndarray
@@ -27,7 +27,7 @@ class ActiveSet(NamedTuple):
     cluster: np.ndarray
 
     @classmethod
-    def of(cls, penalty: PenaltyWeights, theta: np.ndarray, lam: float) -> ActiveSet:
+    def of(cls, penalty: PenaltyWeights, theta: np.ndarray, lam: float) -> ActiveCoefficients:
         columns, group, (part, radius) = penalty.columns[0], penalty.group, penalty.parts(theta)
         norm, (signed, pairs) = penalty.norm[0, group], penalty.groups[0, [SIGNED, PAIRS]][:, group]
         radius = np.where(norm > 0, radius, 1)
@@ -50,7 +50,7 @@ class ActiveSet(NamedTuple):
         return min(self.size, hessian.state_size) <= limits.DENSE_LEVELS
 
 
-def shrinkages(hessian: Hessian, lane: int, active: ActiveSet) -> np.ndarray:
+def shrinkages(hessian: Hessian, lane: int, active: ActiveCoefficients) -> np.ndarray:
     """The eigenvalues of H (H + P)⁻¹, each from 0 to 1."""
     if not active.size:
         return np.zeros(0)
@@ -81,7 +81,7 @@ def shrinkages(hessian: Hessian, lane: int, active: ActiveSet) -> np.ndarray:
     return np.linalg.eigvalsh(root @ matrix @ root.T).clip(0, 1)
 
 
-def _by_rows(factor: np.ndarray, stiffness: np.ndarray, active: ActiveSet) -> np.ndarray:
+def _by_rows(factor: np.ndarray, stiffness: np.ndarray, active: ActiveCoefficients) -> np.ndarray:
     """With more coefficients than rows: from F P⁻¹ Fᵀ, inverting P by Sherman and Morrison."""
     scaled, parts = factor / stiffness[:, None], np.unique(active.part, return_inverse=True)[1]
     across = np.zeros((parts.max() + 1, factor.shape[1]))

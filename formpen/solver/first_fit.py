@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from formpen.solver.edf import ActiveSet, shrinkages
+from formpen.solver.edf import ActiveCoefficients, shrinkages
 from formpen.solver.path import Path
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
@@ -31,7 +31,9 @@ def ridge_by_gcv(problem: Problem, cases: np.ndarray, workers: Workers) -> np.nd
     if not problem.family.quadratic:
         newton.hessian.refresh(path.theta, np.arange(problem.lanes))
     shares, total = problem.lane_shares, problem.lane_weights[0]
-    active = [ActiveSet.of(path.penalty, path.theta[0], halving * share) for share in shares]
+    active = [
+        ActiveCoefficients.of(path.penalty, path.theta[0], halving * share) for share in shares
+    ]
     spectra = workers.map(lambda k: shrinkages(newton.hessian, k, active[k]), range(problem.lanes))
     middle = round(_PER_DECADE * np.log10(halving / total))
     steps = np.arange(middle + _DECADES * _PER_DECADE, middle - _DECADES * _PER_DECADE, -1)

@@ -16,7 +16,7 @@ from formpen.fitting.selection.splits import Split
 from formpen.fitting.selection.splitting import plan_splits
 from formpen.formula.rules import Criterion, CrossValidation, Holdout
 from formpen.model.curve import Curve
-from formpen.solver.edf import ActiveSet, shrinkages
+from formpen.solver.edf import ActiveCoefficients, shrinkages
 from formpen.solver.path import Path
 from formpen.solver.workers import Workers
 
@@ -110,7 +110,7 @@ class CriterionScorer(Scorer):
         if self._spectrum and self._spectrum[0] is path:
             _, first, shares = self._spectrum
             return float((shares / (shares + lam / first * (1 - shares))).sum())
-        face = ActiveSet.of(problem.penalty, theta[0], lam)
+        face = ActiveCoefficients.of(problem.penalty, theta[0], lam)
         if face.size > 300 and not face.stiffness.any():
             return min(face.size, self._cases * problem.family.predictors)
         if not face.is_exact(hessian):
