@@ -143,10 +143,8 @@ class BSplines(Basis):
     def _line(self) -> np.ndarray:
         """The coefficients of x less the first knot, from the Greville abscissae."""
         padded = np.pad(self.knots - self.knots[0], self.degree, "edge")
-        return (
-            self._from_splines(np.convolve(padded[2:-1], np.ones(self.degree), "valid"))
-            / self.degree
-        )
+        sums = np.convolve(padded[2:-1], np.ones(self.degree), "valid")
+        return self._from_splines(sums) / self.degree
 
     def _top_slopes(self) -> np.ndarray:
         return self._from_splines(self._splines(self.knots[-1:], 1))[:, 0]

@@ -181,9 +181,8 @@ def _unseen_error(factor: Factor, found: Labelled, strange: np.ndarray) -> DataE
     codes = np.unique(found.codes[strange]).tolist()
     labels = [found.labels[code] if code >= 0 else factor.levels[-1] for code in codes]
     seen = list(itertools.compress(factor.levels, factor.rows))
-    guess = (
-        nearest(labels[0], seen) if len(seen) < _MOST_COMPARED and not labels[0].isdigit() else ""
-    )
+    may_be_typo = len(seen) < _MOST_COMPARED and not labels[0].isdigit()
+    guess = nearest(labels[0], seen) if may_be_typo else ""
     return DataError(
         f"{factor.label} has {'a level' if len(labels) == 1 else 'levels'} not seen in training: "
         f"{listing(map(repr, labels))}, in {counted(strange.sum(), 'row')}.",

@@ -1,5 +1,6 @@
 """Means and variances of the variables, in all rows and in each training fold."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -53,6 +54,11 @@ class ColumnStatistics:
             found = part.variable.basis.rotation(gram)[:, part.skipped :]
             self._rotations[key] = found / self.deviation(np.ones(1), 1)[0]
         return self._rotations[key]
+
+    @functools.cached_property
+    def deviations(self) -> np.ndarray:
+        """The standard deviation of each of Z's numeric columns, in all the data."""
+        return self.deviation(self.variance, 1)[0]
 
     def deviation(self, variance: np.ndarray, ddof: np.ndarray | int) -> np.ndarray:
         cases = self.cases[:, None]

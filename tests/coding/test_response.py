@@ -7,6 +7,10 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import formpen
+from formpen.coding.response import Response
+from formpen.data.frame import Frame
+from formpen.families.multiclass import Multinomial
+from formpen.syntax import tree
 
 FAMILIES = {
     "gaussian": sm.families.Gaussian(),
@@ -101,3 +105,10 @@ def test_response_that_its_family_cannot_have(data, family, values):
     data["outcome"] = values * 40
     with pytest.raises(formpen.DataError, match="outcome"):
         formpen.fit(f"{family}(outcome) ~ x1", data)
+
+
+def test_learning_the_classes_leaves_the_stated_family_as_it_was():
+    stated = Multinomial()
+    response = Response(Frame({"y": list("cabcab")}), tree.Name("y"), stated)
+    assert response.learn(None, False, lambda rows: "").classes == ["a", "b", "c"]
+    assert not stated.classes

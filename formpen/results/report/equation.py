@@ -11,6 +11,7 @@ from formpen.model.model import Model
 from formpen.results.report.text import WIDTH
 from formpen.text.display import display_width, printable
 
+# Forty rows of three summands: more would scroll past a screen, and be slow to typeset.
 _MOST_TYPESET = 120
 _LATEX = {char: f"\\{char}" for char in "#$%&_{} "} | {
     "\\": r"\backslash ",
@@ -82,11 +83,8 @@ def _enough_digits(model: Model) -> int:
 def _distance(variable: Numeric, variance: float) -> float:
     if isinstance(variable, Smooth):
         low, high = variable.extent
-        return (
-            (abs(low + high) / (high - low)) ** variable.width
-            if variable.basis.name == "poly"
-            else 1
-        )
+        power = variable.width if variable.basis.name == "poly" else 0
+        return (abs(low + high) / (high - low)) ** power
     return abs(variable.shift) / math.sqrt(variance or math.inf)
 
 
@@ -108,9 +106,8 @@ def _written(summand: _Summand, is_first: bool, digits: int, latex: bool) -> str
     if latex and "e" in size:
         mantissa, exponent = size.split("e")
         size = rf"{mantissa} \times 10^{{{int(exponent)}}}"
-    factors = [size] * (abs(value) != 1 or not names) + list(
-        map(_upright if latex else printable, names)
-    )
+    factors = [size] * (abs(value) != 1 or not names)
+    factors += map(_upright if latex else printable, names)
     sign = ("-" if is_first else "- ") if value < 0 else "" if is_first else "+ "
     return sign + (r" \cdot " if latex else " * ").join(factors)
 

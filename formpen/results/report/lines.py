@@ -32,16 +32,11 @@ class Line:
 
 class Lines:
     def __init__(self, model: Model, sets: Sequence[int] | None = None, full: bool = False) -> None:
-        sets = range(len(model.beta)) if sets is None else sets
-        self.model, self.beta, self._sets, self._full = (
-            model,
-            model.beta[list(sets)],
-            list(sets),
-            full,
-        )
-        self._cells = CoefficientCells(model, sets)
+        self._sets = list(range(len(model.beta)) if sets is None else sets)
+        self.model, self.beta, self._full = model, model.beta[self._sets], full
+        self._cells = CoefficientCells(model, self._sets)
         self.columns = self._cells.columns
-        self._fused = {id(model.design.design_spec.terms[i]) for i in model.fused}
+        self._fused = {model.design.design_spec.terms[i] for i in model.fused}
         self._kept = {}
         if model.resampled and model.lam:
             shares = model.resampled.effect_selected.tolist()
@@ -60,9 +55,7 @@ class Lines:
         return count + (count > 1 or bool(effect.factor)) + 2 * effect.is_curve
 
     def merges(self, effect: Effect) -> bool:
-        return bool(self._fused and effect.factor) and any(
-            id(t) in self._fused for t in effect.terms
-        )
+        return bool(effect.factor) and not self._fused.isdisjoint(effect.terms)
 
     def importance(self, effect: Effect) -> float:
         """The effect's size per standard deviation of its variables; the intercept comes first."""
@@ -82,10 +75,8 @@ class Lines:
             return [self.dropped(effect)]
         if not effect.variables and self.model.thresholds is not None:
             names = enumerate(threshold_names(self.model))
-            return [
-                Line("Cut-points"),
-                *(Line(name, self._cells.of_threshold(k), is_level=True) for k, name in names),
-            ]
+            cuts = (Line(name, self._cells.of_threshold(k), is_level=True) for k, name in names)
+            return [Line("Cut-points"), *cuts]
         if effect.factor:
             levels = self._sets_of_levels if self.merges(effect) else self._levels
             return [self._title(effect, self.shape(effect)), *levels(effect, effect.factor)]
@@ -146,12 +137,10 @@ class Lines:
 
     def _levels(self, effect: Effect, factor: Factor) -> Iterator[Line]:
         values, model = self.beta[0, effect.start : effect.stop], self.model
-        shows_steps = (
-            effect.is_stepped and self._cells.is_single and not (model.inference or model.resampled)
-        )
+        has_room = self._cells.is_single and not (model.inference or model.resampled)
         for k, level in enumerate(factor.levels):
             cells = self._cells.of(effect.start + k) | {"Rows": f"{factor.rows[k]:,.0f}"}
-            if shows_steps and 0 < k < len(factor.answers):
+            if effect.is_stepped and has_room and 0 < k < len(factor.answers):
                 step = values[k] - values[k - 1]
                 signed = "+" * bool(step > 0) + number(step)
                 cells["Step"] = signed if step else f"= {shorten(factor.levels[k - 1], 8)}"
@@ -162,11 +151,9 @@ class Lines:
         values = list(map(tuple, self.beta[:, effect.start : effect.stop].T.tolist()))
         if self.model.resampled:
             return [[k] for k in range(len(values))]
-        order = (
-            range(len(values))
-            if effect.is_stepped
-            else sorted(range(len(values)), key=values.__getitem__)
-        )
+        order = list(range(len(values)))
+        if not effect.is_stepped:
+            order.sort(key=values.__getitem__)
         return [list(run) for _, run in itertools.groupby(order, values.__getitem__)]
 
     def _sets_of_levels(self, effect: Effect, factor: Factor) -> Iterator[Line]:
@@ -184,9 +171,8 @@ class Lines:
                     break
             labels = ",\n ".join(map(", ".join, rows))
             *above, last = (f"{{{labels}}}" if len(members) > 1 else labels).split("\n")
-            cells = self._cells.of(effect.start + members[0]) | {
-                "Rows": f"{factor.rows[members].sum():,.0f}"
-            }
+            cells = self._cells.of(effect.start + members[0])
+            cells["Rows"] = f"{factor.rows[members].sum():,.0f}"
             yield from (Line(label, is_level=True) for label in above)
             yield Line(last, cells, is_level=True)
 
@@ -208,7 +194,5 @@ class Lines:
         if isinstance(effect.variables[side], Factor):
             return 1.0
         design = self.model.design
-        variance = design.statistics.variance[
-            :, design.design_spec.layout.span((effect.indices[side],))
-        ]
-        return float(design.statistics.deviation(variance, 1).mean())
+        columns = design.design_spec.layout.span((effect.indices[side],))
+        return float(design.statistics.deviations[columns].mean())

@@ -14,7 +14,14 @@ from formpen.text.phrases import counted, listing
 # Four lines of the summary.
 _LONGEST_FORMULA = 340
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d")
+# A few dates may well be meant as categories, such as the waves of a survey.
 _FEW_DATES = 10
+# By whether a part is centred, and whether it is scaled.
+_SCALINGS = {
+    (True, True): "standardized",
+    (False, True): "scaled but not centred",
+    (True, False): "centred but not scaled",
+}
 # A few items are read at a glance, and a dozen fill a line or two; longer lists are cut.
 _FEW, _MOST_LISTED = 3, 12
 # Folds that agree exactly differ by less than this share of the error, which is no standard error.
@@ -133,19 +140,15 @@ def _quality(model: Model) -> str:
 
 
 def notes(model: Model, with_dropped: bool = True) -> list[str]:
-    found = list(model.notes)
+    found, layout = list(model.notes), model.design.design_spec.layout
     if model.dropped and with_dropped:
         found.insert(0, f"{counted(model.dropped_rows, 'row')} dropped: {_causes(model)}.")
-    codes = [
-        number.label for number in model.design.design_spec.layout.numerics if number.like_codes
-    ]
-    if codes:
+    if codes := [number.label for number in layout.numerics if number.like_codes]:
         found.append(
             f"A few small integers, used as a number: {listing(codes, 4)}. "
             "For category codes, write dummy() or bdiff()."
         )
-    dates = [f.label for f in model.design.design_spec.layout.factors if _holds_dates(f)]
-    if dates:
+    if dates := [factor.label for factor in layout.factors if _holds_dates(factor)]:
         found.append(
             f"Dates as text, with an effect for each: {listing(dates, 4)}. "
             "For a trend, add a numeric column, such as the days since the first."
@@ -161,9 +164,8 @@ def footer(model: Model, full: bool) -> list[str]:
     design_spec = model.design.design_spec
     line = "Original units. "
     if model.lam:
-        free = ["intercept"] * design_spec.intercept + [
-            t.label for t in design_spec.terms if not t.penalized
-        ]
+        free = ["intercept"] * design_spec.intercept
+        free += [term.label for term in design_spec.terms if not term.penalized]
         line += f"Minimized {model.objective}" + (
             f"; {listing(free, 5)} not penalized." if free else "."
         )
@@ -212,13 +214,7 @@ def _scaling(model: Model) -> str:
     for term in model.design.design_spec.terms:
         for part in term.parts:
             if part.scaled or part.centred:
-                kind = (
-                    "standardized"
-                    if part.scaled and part.centred
-                    else "scaled but not centred"
-                    if part.scaled
-                    else "centred but not scaled"
-                )
+                kind = _SCALINGS[part.centred, part.scaled]
                 kinds.setdefault(kind, {})[part.index] = part
             else:
                 plain[_plain_kind(part)] = None
@@ -231,14 +227,10 @@ def _scaling(model: Model) -> str:
 
 
 def _plain_kind(part: Part) -> str:
+    if part.variable.is_smooth:
+        return "bases"
     if isinstance(part.variable, Numeric):
-        return (
-            "bases"
-            if part.variable.is_smooth
-            else "indicators"
-            if part.variable.indicator
-            else "raw numbers"
-        )
+        return "indicators" if part.variable.indicator else "raw numbers"
     if isinstance(part.coding, FactorCoding) and part.coding.step:
         return "steps"
     return "indicators" if isinstance(part.coding, Dummy) else "contrasts"
@@ -247,13 +239,10 @@ def _plain_kind(part: Part) -> str:
 def _scaled(model: Model, parts: list[Part], kind: str) -> str:
     if len(parts) > 2 or any(part.width != 1 or part.variable.is_smooth for part in parts):
         return f"{listing((part.variable.label for part in parts), 4)} {kind}"
-    pieces = []
+    pieces, layout = [], model.design.design_spec.layout
     for part in parts:
-        (centre,), (scale,) = centres_and_scales(
-            part, model.design.design_spec.layout, model.design.statistics
-        )
-        facts = [f"mean {number(centre, 3)}"] * part.centred + [
-            f"SD {number(scale, 3)}"
-        ] * part.scaled
+        (centre,), (scale,) = centres_and_scales(part, layout, model.design.statistics)
+        facts = [f"mean {number(centre, 3)}"] * part.centred
+        facts += [f"SD {number(scale, 3)}"] * part.scaled
         pieces.append(f"{part.variable.label} {kind} ({', '.join(facts)})")
     return "; ".join(pieces)

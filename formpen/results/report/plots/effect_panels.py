@@ -64,7 +64,7 @@ def _draw_line(ax: Axes, model: Model, effect: Effect, variable: Numeric) -> str
     statistics = model.design.statistics
     at = model.design.design_spec.layout.starts[effect.indices]
     # A model keeps no range, and further out a skewed variable would take impossible values.
-    reach = np.array([-1, 1]) * (statistics.deviation(statistics.variance, 1)[0, at] or 1.0)
+    reach = np.array([-1, 1]) * (statistics.deviations[at] or 1.0)
     x = variable.shift + statistics.mean[0, at] + reach
     slopes, ranges = model.beta[:, effect.start], _ranges(model, effect)
     for k, slope in enumerate(slopes):

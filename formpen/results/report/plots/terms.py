@@ -46,8 +46,7 @@ def has_order(effect: Effect) -> bool:
 
 def ordinary_changes(model: Model) -> np.ndarray:
     """What makes each coefficient comparable: a number's SD, and 1 for levels and indicators."""
-    statistics, starts = model.design.statistics, model.design.design_spec.layout.starts
-    deviations = statistics.deviation(statistics.variance, 1)[0]
+    deviations, starts = model.design.statistics.deviations, model.design.design_spec.layout.starts
     changes = np.ones(len(model.units.names))
     for effect in model.units.effects:
         changes[effect.start : effect.stop] = math.prod(
