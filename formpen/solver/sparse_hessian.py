@@ -16,6 +16,7 @@ class SparseHessian(StoredHessian):
     def __init__(self, loss: Loss) -> None:
         super().__init__(loss)
         self._matrices: list[Any] = [None] * loss.problem.lanes
+        self._buffers = [(np.empty(0), np.empty(0, np.int32))] * 2
         self.cover(np.ones(self.state_size, bool))
 
     def cover(self, columns: np.ndarray) -> None:
@@ -65,8 +66,9 @@ class SparseHessian(StoredHessian):
             self.diagonal[lanes[k]] = np.maximum(matrix.diagonal(), 0)
 
         self.rows.workers.map(code, range(len(lanes)))
-        self.value = np.concatenate([matrix.data for matrix in self._matrices])
-        positions = np.concatenate([matrix.indices for matrix in self._matrices], dtype=np.int32)
+        self.value, positions = self._next_buffers(sum(matrix.nnz for matrix in self._matrices))
+        np.concatenate([matrix.data for matrix in self._matrices], out=self.value)
+        np.concatenate([matrix.indices for matrix in self._matrices], out=positions)
         self.position, stop = positions.view(np.uint32), 0
         # With one copy for scipy and the kernels, far more of it stays in the cache.
         for matrix in self._matrices:
@@ -75,6 +77,17 @@ class SparseHessian(StoredHessian):
             matrix.indptr = matrix.indptr.astype(np.int32)
         self.length[:] = [np.diff(matrix.indptr) for matrix in self._matrices]
         self.begin[:] = self.length.cumsum().reshape(self.length.shape) - self.length
+
+    def _next_buffers(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Room for all lanes' values and positions, reused since fresh memory is slow to touch.
+
+        Two buffers take turns: the lanes that were not refreshed are copied out of the other.
+        """
+        self._buffers.reverse()
+        if len(self._buffers[0][0]) < size:
+            self._buffers[0] = np.empty(size), np.empty(size, np.int32)
+        values, positions = self._buffers[0]
+        return values[:size], positions[:size]
 
     def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
         return self._matrices[lane][columns][:, columns].toarray()
