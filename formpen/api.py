@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from formpen.coding.design import Design
-from formpen.fitting.amounts import weighted_request
-from formpen.fitting.choosing_rows import observe
+from formpen.fitting.choosing_rows import choose_rows
+from formpen.fitting.model_frame import learn_coding
+from formpen.fitting.parsing import parse_terms
+from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, read
 from formpen.results.fit import Fit
 
@@ -34,7 +36,7 @@ def fit(
     progress: whether to show a bar; by default on long fits, in a terminal or a notebook.
     """
     formula = read(formula).filled(params)
-    request = weighted_request(
+    request = Request.of(
         data, weights, counts, family=family, n_jobs=n_jobs, progress=progress, se=se
     )
     return Fit.of(formula, request)
@@ -49,14 +51,11 @@ def design(
     params: Mapping[str, object] | None = None,
 ) -> Design:
     """The coding that `fit` would learn from these data."""
-    request = weighted_request(data, weights, counts)
-    sample = observe(read(formula).filled(params).specify(), request)
-    _, statistics = sample.design_spec.training_rows(
-        sample.column_values,
-        sample.positions,
-        sample.total_weights,
-        sample.cases,
-        [0, len(sample.y)],
-        0,
+    request = Request.of(data, weights, counts)
+    parsed = parse_terms(read(formula).filled(params), request, needs_response=False)
+    learned = learn_coding(choose_rows(parsed))
+    weights, edges = learned.total_weights, [0, len(learned.y)]
+    _, statistics = learned.design_spec.training_rows(
+        learned.column_values, learned.positions, weights, learned.cases, edges, 0
     )
-    return Design(sample.design_spec, statistics)
+    return Design(learned.design_spec, statistics)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 import formpen
-from formpen.coding.design import INTERCEPT
+from formpen.coding.units import INTERCEPT
 from formpen.data.frame import Frame, enum_labels, is_table
 from formpen.data.levels import label_of
 from formpen.errors import DataError, FormulaError
@@ -29,6 +29,9 @@ except ModuleNotFoundError as error:
     ) from error
 
 __all__ = ["FormulaClassifier", "FormulaRegressor"]
+
+# A look at this many rows tells nearly every column from y, without converting it whole.
+_FIRST_ROWS = 100
 
 
 class _FormulaEstimator(BaseEstimator):
@@ -315,5 +318,5 @@ def _copies_of(target: np.ndarray, frame: Frame) -> set[str]:
 def _same_values(column: pd.Series, values: pd.Series) -> bool:
     return all(
         column.iloc[rows].astype(object).reset_index(drop=True).equals(values.iloc[rows])
-        for rows in (slice(100), slice(None))
+        for rows in (slice(_FIRST_ROWS), slice(None))
     )

@@ -16,6 +16,7 @@ from formpen.coding.new_rows import read_new_rows
 from formpen.coding.records import transforms_table
 from formpen.coding.statistics import ColumnStatistics, measure
 from formpen.coding.transform import Transform, View
+from formpen.coding.units import INTERCEPT, OriginalUnits
 from formpen.coding.variables import Factor, Variable
 from formpen.data.frame import Frame
 from formpen.data.values import Values
@@ -24,8 +25,6 @@ from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
-
-INTERCEPT = "Intercept"
 
 
 class DesignSpec:
@@ -112,6 +111,10 @@ class Design:
     @functools.cached_property
     def coded(self) -> LinearMap:
         return self.design_spec.transform(self.statistics, View.CODED)
+
+    @functools.cached_property
+    def units(self) -> OriginalUnits:
+        return OriginalUnits(self)
 
     def inputs(self, needed: Sequence[int] | None) -> dict[str, str]:
         """The columns of some variables and the offsets: each holds a "number" or a "label"."""

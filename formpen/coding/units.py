@@ -1,17 +1,20 @@
 """Coefficients in original units: β = T·θ, with a name for each."""
 
 import itertools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import FactorCoding
-from formpen.coding.design import INTERCEPT, Design, DesignSpec
 from formpen.coding.layout import Block
 from formpen.coding.transform import View
 from formpen.coding.variables import Factor, Smooth, Variable
 
+if TYPE_CHECKING:
+    from formpen.coding.design import Design, DesignSpec
+
+INTERCEPT = "Intercept"
 # Enough for a curve to look smooth, and for its extremes to be found.
 _GRID_POINTS = 101
 

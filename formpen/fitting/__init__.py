@@ -1,1 +1,1 @@
-"""From a formula and data to a fitted model, in stages."""
+"""From a formula and data to a fitted model. Start with `outline.py`."""

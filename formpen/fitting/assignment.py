@@ -17,8 +17,10 @@ _NO_PENALTY = Free(tree.Call("free"), {})
 def assign(terms: Sequence[Term], penalties: Sequence[Penalty]) -> list[tuple[Term, Penalty]]:
     """Each term with its penalty; the terms of a block come together, where its first was."""
     owners: dict[int, Penalty] = {}
+    terms = list(terms)
     for penalty in penalties:
-        for position in named_terms(terms, penalty.call):
+        for position, term in named_terms(terms, penalty.call).items():
+            terms[position] = term
             if owners.setdefault(position, penalty) is not penalty:
                 raise FormulaError(
                     f"{_label(terms[position])} is taken by both {owners[position].call.name}() "
@@ -30,7 +32,7 @@ def assign(terms: Sequence[Term], penalties: Sequence[Penalty]) -> list[tuple[Te
     if not (unnamed and unnamed[0].penalizes):
         # Penalizing a variable by name must not leave another coding of it without a penalty.
         for penalty in (p for p in penalties if p.penalizes):
-            for wanted, positions in _candidates(terms, penalty.call):
+            for wanted, positions in _mentions(terms, penalty.call):
                 if not any(atom.coding for atom in wanted.atoms):
                     owners |= {i: penalty for i in positions if i not in owners}
     if penalties and not unnamed and len(owners) < len(terms):
@@ -51,10 +53,10 @@ def assign(terms: Sequence[Term], penalties: Sequence[Penalty]) -> list[tuple[Te
     return _gather_blocks(pairs) if any(term.block for term in terms) else pairs
 
 
-def named_terms(terms: Sequence[Term], call: tree.Call) -> list[int]:
-    """The positions of the terms that a call names. A block written there becomes one."""
-    found = []
-    for wanted, positions in _candidates(terms, call):
+def named_terms(terms: Sequence[Term], call: tree.Call) -> dict[int, Term]:
+    """The terms that a call names, by position, each in any block that is written there."""
+    found: dict[int, Term] = {}
+    for wanted, positions in _mentions(terms, call):
         if len(positions) > 1:
             positions = _closest(wanted, {i: terms[i] for i in positions})
         if not positions:
@@ -66,12 +68,12 @@ def named_terms(terms: Sequence[Term], call: tree.Call) -> list[int]:
                 nearest(label, labels) or f"Its terms are {listing(labels)}.",
             )
         for position in positions:
-            terms[position].block = terms[position].block or wanted.block
-        found += positions
+            term = found.get(position, terms[position])
+            found[position] = Term(term.atoms, term.block or wanted.block)
     return found
 
 
-def _candidates(terms: Sequence[Term], call: tree.Call) -> Iterator[tuple[Term, list[int]]]:
+def _mentions(terms: Sequence[Term], call: tree.Call) -> Iterator[tuple[Term, list[int]]]:
     """Each term that a call names, with the positions of those that have its variables."""
     if not call.arguments:
         return

@@ -4,6 +4,7 @@ import numpy as np
 
 from formpen.families import Family
 
+# The customary level: below it, chance alone is not taken to explain the spread.
 _LEVEL = 0.05
 
 

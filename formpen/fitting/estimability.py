@@ -16,6 +16,7 @@ from formpen.fitting.unseen_levels import cell_weights
 from formpen.solver.information import independent_columns, information
 from formpen.solver.workers import Workers
 
+# Enough arbitrary directions that no quantity is still along all of them by chance.
 _PROBES, _YARDSTICKS = 2, 8
 # A change below this share of that along an arbitrary direction is rounding.
 _UNMOVED = 1e-6
@@ -45,16 +46,12 @@ class OpenDirections:
 
 def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
     problem, stacking, aliased = setup.problem, setup.stacking, setup.identification.aliased
-    free = stacking.by_column(~problem.penalty.fixed) & ~stacking.by_column(
-        problem.penalty.penalized
-    )
-    if (
-        not aliased
-        and not (free & stacking.by_column(problem.penalty.bounded & ~problem.penalty.fixed)).any()
-    ):
+    penalty, by_column = problem.penalty, stacking.by_column
+    free = by_column(~penalty.fixed) & ~by_column(penalty.penalized)
+    if not aliased and not (free & by_column(penalty.bounded & ~penalty.fixed)).any():
         return None
     # A constant is reported as without effect, which is an answer for any value of it.
-    design_spec, variance = setup.sample.design_spec, setup.design.statistics.variance[0]
+    design_spec, variance = setup.design_spec, setup.design.statistics.variance[0]
     constants = {
         t.start
         for t in design_spec.terms
@@ -81,7 +78,7 @@ def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
 
 def cells_with_gaps(setup: Setup, lam: float | None) -> dict[Block, np.ndarray]:
     """The weight in each cell, for the unpenalized interactions that have an empty one."""
-    free = (term for term in setup.sample.design_spec.terms if not term.penalized or lam == 0)
+    free = (term for term in setup.design_spec.terms if not term.penalized or lam == 0)
     tables = {
         block: cell_weights(setup, block)[0] for block in sorted(unseen.crossed_factors(free))
     }

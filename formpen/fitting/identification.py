@@ -66,14 +66,16 @@ class Identification:
             ]
         return theta
 
-    def restore(self, theta: np.ndarray) -> None:
-        """Applies the conventions to (k, sets, coded) coefficients, in place."""
+    def by_convention(self, theta: np.ndarray) -> np.ndarray:
+        """(k, sets, coded) coefficients, with merged levels equal and others summing to zero."""
+        theta = theta.copy() if self.merged or self.sum_to_zero else theta
         for columns in self.merged:
             theta[..., columns] = theta[..., columns[:1]]
         for _, columns in self.sum_to_zero:
             mean = theta[..., columns].mean(axis=-1, keepdims=True)
             theta[..., columns] -= mean
             theta[..., :1] += mean
+        return theta
 
 
 def identify(

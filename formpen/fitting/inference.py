@@ -6,9 +6,9 @@ import numpy as np
 
 from formpen.fitting.dispersion import overdispersion
 from formpen.fitting.estimability import OpenDirections
-from formpen.fitting.reporting import reported
+from formpen.fitting.final_fit import Solution
 from formpen.fitting.setup import Setup
-from formpen.model.model import Inference, Model
+from formpen.model.model import Inference, in_original_units
 from formpen.solver.information import covariance_root, independent_columns, information
 from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
@@ -21,36 +21,33 @@ _BINDING = 1e-10
 
 
 def infer(
-    model: Model,
-    setup: Setup,
-    solved: np.ndarray,
-    directions: OpenDirections | None,
-    workers: Workers,
+    solution: Solution, directions: OpenDirections | None, workers: Workers
 ) -> Inference | None:
     """None where a constraint binds, since the usual errors would be wrong."""
-    problem, family, sample = setup.problem.first_lane(), model.family, setup.sample
+    setup, solved, se = solution.setup, solution.theta, solution.setup.model_frame.request.se
+    problem, family = setup.problem.first_lane(), setup.family
     columns = np.flatnonzero(~problem.penalty.fixed)
     matrix = information(problem, solved, columns, workers, expected=True)
     if problem.penalty.bounded[columns].any():
         # A step to a level with no rows may rest at its bound with nothing pressing on it.
         gradient = Loss(Rows(problem, workers)).evaluate(solved[None])[1][0, columns]
-        presses = gradient**2 > _BINDING * model.null_deviance * matrix.diagonal()
+        presses = gradient**2 > _BINDING * solution.null_deviance * matrix.diagonal()
         if (presses & problem.penalty.at_bound(solved)[columns]).any():
             return None
         independent = independent_columns(matrix)
         columns, matrix = columns[independent], matrix[np.ix_(independent, independent)]
-    residual_df = model.cases - len(columns)
-    dispersion = _dispersion(model, problem, residual_df, sample.se)
+    residual_df = setup.cases - len(columns)
+    dispersion = _dispersion(solution, residual_df, se)
     root = np.zeros((len(columns), len(solved)))
     root[:, columns] = covariance_root(matrix)
     kind = "quasi" if dispersion != 1 and not family.has_dispersion else "model"
-    if sample.has_sampling_weights and sample.se is None and dispersion > 0 and len(root):
+    if setup.model_frame.has_sampling_weights and se is None and dispersion > 0 and len(root):
         kind, dispersion = "HC3", dispersion if family.has_dispersion else 1.0
-        root = hc3_root(problem, solved, root, setup.split.cases, workers) / np.sqrt(dispersion)
+        root = hc3_root(problem, solved, root, setup.partition.cases, workers) / np.sqrt(dispersion)
 
     def changes(steps: np.ndarray) -> list[np.ndarray]:
-        theta, cuts = reported(model, setup, steps, shifted=False)
-        return [model.in_original_units(theta), cuts]
+        theta, cuts = setup.documented(steps, shifted=False)
+        return [in_original_units(theta, setup.design, family), cuts]
 
     errors = [np.sqrt((change**2).sum(axis=0) * dispersion) for change in changes(root)]
     if directions:
@@ -62,15 +59,15 @@ def infer(
     return Inference(errors[0], errors[1], residual_df, dispersion, raw_root, kind)
 
 
-def _dispersion(model: Model, problem: Problem, residual_df: float, se: str | None) -> float:
-    family = model.family
+def _dispersion(solution: Solution, residual_df: float, se: str | None) -> float:
+    family, problem = solution.setup.family, solution.setup.problem
     if not family.has_dispersion and (se == "model" or not family.may_be_overdispersed):
         return 1.0
     if family.has_dispersion and residual_df <= 0:
         return np.nan
     if family.quadratic:
-        return model.deviance / residual_df
-    eta = problem.rows.times(model.raw)[0]
+        return solution.deviance / residual_df
+    eta = problem.rows.times(solution.raw)[0]
     mean = family.mean(eta if problem.offset is None else eta + problem.offset)
     if family.has_dispersion:
         return (problem.y - mean) ** 2 / family.variance(mean) @ problem.weights / residual_df
@@ -85,7 +82,7 @@ def _open(
 
     def stacked(coded: np.ndarray) -> np.ndarray:
         steps = coded[:, stacking.columns]
-        if setup.sample.family.has_thresholds:
+        if setup.family.has_thresholds:
             steps[:, : stacking.intercepts] *= -1  # The terms are subtracted from the cut-points.
         return steps
 

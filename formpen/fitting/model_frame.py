@@ -1,4 +1,4 @@
-"""The rows that a model is fitted to, and all that is learned from them once."""
+"""Learn the coding: the chosen rows, with all that is learned from them once for every fold."""
 
 from dataclasses import dataclass, replace
 
@@ -6,26 +6,33 @@ import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import DesignSpec
+from formpen.coding.offsets import require_link_scale, total_offset
 from formpen.data.columns import read_labels
 from formpen.data.frame import Frame
 from formpen.data.values import Values
-from formpen.errors import DataError
-from formpen.families import Family
+from formpen.errors import DataError, FormulaError
+from formpen.families import Family, Gaussian
+from formpen.fitting.choosing_rows import ChosenRows
+from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
-from formpen.formula.rules import Validation, fold_column
+from formpen.formula.formula import Formula
+from formpen.formula.rules import Fixed, Validation, fold_column
 from formpen.formula.specification import Specification
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import Penalty
 from formpen.syntax import tree
+from formpen.syntax.terms import Expansion
 
 # Folds dealt by hand seldom number more, and fewer clusters are too few to resample.
 _MOST_PLAIN_FOLDS = 10
 
 
-@dataclass
+@dataclass(frozen=True)
 class ModelFrame:
     """Arrays have an item for each kept row; None stands for no offset, or for all ones."""
 
+    formula: Formula
+    request: Request
     spec: Specification
     column_values: Values
     design_spec: DesignSpec
@@ -45,14 +52,10 @@ class ModelFrame:
     dropped_rows: int
     # Whether the call gave weights, and they are not the counts of a frequency table.
     has_sampling_weights: bool = False
-    # "model" asks for the errors of the likelihood, whatever the weights and the dispersion.
-    se: str | None = None
-    # The clusters of an earlier fit, or of a comparison.
-    known_clusters: tree.Name | None = None
 
     @property
     def frame(self) -> Frame:
-        return self.column_values.frame
+        return self.request.frame
 
     @property
     def rows(self) -> np.ndarray | slice:
@@ -76,21 +79,21 @@ class ModelFrame:
         rule = self.spec.rule
         if isinstance(rule, Validation) and rule.by:
             return rule.by
-        if (folds := fold_column(rule)) and not self.known_clusters:
+        if (folds := fold_column(rule)) and not self.request.clusters:
             codes = read_labels(self.frame, folds).codes[self.rows]
             return folds if np.count_nonzero(np.bincount(codes)) > _MOST_PLAIN_FOLDS else None
-        return self.known_clusters
+        return self.request.clusters
 
-    def subset(self, split: Partition) -> ModelFrame:
+    def subset(self, partition: Partition) -> ModelFrame:
         """Some of the rows, with the levels and codings that were learned from all."""
         return replace(
             self,
-            positions=split.within(self.positions),
-            y=split.take(self.y),
-            offset=split.take(self.offset),
-            weights=split.take(self.weights),
-            cases=split.cases,
-            trials=split.take(self.trials),
+            positions=partition.within(self.positions),
+            y=partition.take(self.y),
+            offset=partition.take(self.offset),
+            weights=partition.take(self.weights),
+            cases=partition.cases,
+            trials=partition.take(self.trials),
         )
 
     def is_frequency_table(self) -> bool:
@@ -115,7 +118,9 @@ class ModelFrame:
     def tunes_alpha(self) -> bool:
         return any(penalty.tunes_alpha and penalty.penalizes for penalty in self.spec.penalties)
 
-    def require_every_kind(self) -> None:
+    def require_estimable(self) -> None:
+        if not self.design_spec.width:
+            raise FormulaError("the model has no terms and no intercept.", self.formula.terms.span)
         for kind, rows in self.family.needed_rows(self.y).items():
             if not rows.any():
                 raise DataError(
@@ -125,3 +130,69 @@ class ModelFrame:
     @property
     def is_penalized(self) -> bool:
         return any(term.penalized and term.stop > term.start for term in self.design_spec.terms)
+
+    @property
+    def needs_tuning(self) -> bool:
+        """Whether there is a λ or an α to choose."""
+        rule = self.spec.rule
+        is_given = isinstance(rule, Fixed) and not (self.tunes_alpha and rule.value)
+        return not is_given and self.is_penalized
+
+
+def learn_coding(rows: ChosenRows) -> ModelFrame:
+    """The family, classes, levels, knots and contrasts, from the kept rows alone."""
+    parsed, response, keep = rows.parsed, rows.response, rows.keep
+    frame, expansion = parsed.request.frame, parsed.expansion
+    family = response.learn(keep, bool(rows.offsets), rows.advice) if response else Gaussian()
+    count = len(frame) if keep is None else int(keep.sum())
+    y = response.values(family, keep) if response else np.zeros(count)
+    _check_family(family, expansion, parsed.spec)
+    if (offset := total_offset(frame, rows.offsets, keep, family)) is not None:
+        require_link_scale(rows.offsets, offset, y, family)
+    trials, cases = rows.take(response.trials if response else None), rows.take(rows.counts)
+    weights = _product(rows.take(rows.weights), trials)
+    penalized = [penalty.penalizes for penalty in parsed.penalties]
+    variables, terms = rows.builder.learn(
+        keep, cases, _product(weights, cases), penalized, expansion.intercept
+    )
+    # A bare column may turn out to be coded just as another term writes it; the first stands.
+    firsts = list(range(len(terms)))
+    if len(variables) < len(terms):
+        seen: dict[frozenset[str], int] = {}
+        firsts = [seen.setdefault(frozenset(map(str, t.parts)), i) for i, t in enumerate(terms)]
+    distinct = sorted(set(firsts))
+    model_frame = ModelFrame(
+        parsed.formula,
+        parsed.request,
+        parsed.spec,
+        rows.builder.column_values,
+        DesignSpec(variables, [terms[i] for i in distinct], expansion.intercept, expansion.offsets),
+        [parsed.penalties[i] for i in distinct],
+        [(terms[firsts[i]], constraint) for i, constraint in parsed.constraints],
+        family,
+        None if keep is None else np.flatnonzero(keep),
+        y,
+        offset,
+        weights,
+        cases,
+        trials,
+        rows.dropped,
+        len(frame) - count,
+    )
+    is_sampled = rows.weights is not None and not model_frame.is_frequency_table()
+    return replace(model_frame, has_sampling_weights=is_sampled)
+
+
+def _product(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray | None:
+    return b if a is None else a if b is None else a * b
+
+
+def _check_family(family: Family, expansion: Expansion, spec: Specification) -> None:
+    if expansion.offsets and not family.offset_sign:
+        problem = f"a {family.name} model has no offset: it would move all classes alike."
+        raise FormulaError(problem, expansion.offsets[0].span)
+    if family.has_thresholds and not expansion.intercept:
+        problem = (
+            f"the intercepts of an {family.name} model are its cut-points, and cannot be removed."
+        )
+        raise FormulaError(problem, spec.right_side.span)

@@ -3,23 +3,30 @@
 import numpy as np
 
 from formpen.coding import unseen
+from formpen.coding.layout import Block
+from formpen.fitting.final_fit import Solution
 from formpen.fitting.setup import Setup
-from formpen.model.model import Model
+from formpen.model.model import Inference
 from formpen.text.phrases import listing
 
+INDEPENDENT_ROWS = "The standard errors take the rows as independent"
+OPTIMISTIC = (
+    "The same data selected these terms, so the p-values are optimistic and the standard errors "
+    "too small."
+)
+# A term shares the blame for separation unless another runs away this many times as fast.
+_OUTRUN = 5
 
-def separation_note(model: Model, moved: np.ndarray) -> str:
-    terms = model.design.design_spec.terms
-    strong = [
-        term.label
-        for term in terms
-        if moved[term.columns].max(initial=0) > moved[1:].max(initial=0) / 5
-    ]
-    what = (
-        "separates the classes"
-        if model.family.link_name != "log"
-        else "picks out rows that are all 0"
-    )
+
+def convergence_note(solution: Solution) -> str:
+    if not solution.separated:
+        where = "in some folds or at some λ" if solution.converged else "in the final fit"
+        return f"The solver did not converge {where}, so the results may be inexact."
+    setup, moved = solution.setup, solution.runaway
+    least = moved[1:].max(initial=0) / _OUTRUN
+    strong = [t.label for t in setup.design_spec.terms if moved[t.columns].max(initial=0) > least]
+    is_log = setup.family.link_name == "log"
+    what = "picks out rows that are all 0" if is_log else "separates the classes"
     return (
         f"Separation: {listing(strong) or 'the intercept'} {what}, so some estimates are infinite "
         "in truth and their standard errors mean nothing. A penalty on those terms, such as "
@@ -28,7 +35,7 @@ def separation_note(model: Model, moved: np.ndarray) -> str:
 
 
 def design_notes(setup: Setup) -> list[str]:
-    design, design_spec = setup.design, setup.design.design_spec
+    design, design_spec = setup.design, setup.design_spec
     layout, absorbed = design_spec.layout, design_spec.absorbed
     flat = {
         i
@@ -49,24 +56,29 @@ def design_notes(setup: Setup) -> list[str]:
     notes = []
     if constant:
         notes.append(f"Constant, so without effect: {listing(dict.fromkeys(constant))}.")
-    if setup.sample.family.quadratic and not setup.problem.y.any():
+    if setup.family.quadratic and not setup.problem.y.any():
         notes.append("The response is constant, so the model is its intercept alone.")
     if centred := [term.label for term, _ in setup.identification.sum_to_zero]:
         notes.append(f"With no reference, the level effects sum to zero: {listing(centred)}.")
     return notes
 
 
-def estimation_notes(model: Model, setup: Setup) -> list[str]:
+def estimation_notes(
+    solution: Solution,
+    inference: Inference | None,
+    need_rows: set[int],
+    cells: dict[Block, np.ndarray],
+) -> list[str]:
     """On what the rows could not estimate, and on the kind of standard errors."""
-    design, design_spec, inference = model.design, model.design.design_spec, model.inference
+    setup, design, design_spec = solution.setup, solution.setup.design, solution.setup.design_spec
     layout, notes = design_spec.layout, []
-    bare = {i for i in model.support.need_rows if not layout.variables[i].rows.all()}  # type: ignore[union-attr]
+    bare = {i for i in need_rows if not layout.variables[i].rows.all()}  # type: ignore[union-attr]
     empty = [
         name
         for i in sorted(bare)
         for name in unseen.cell_names(layout, (i,), np.argwhere(layout.variables[i].rows == 0))  # type: ignore[union-attr]
     ]
-    for factors, weights in model.cells.items():
+    for factors, weights in cells.items():
         empty += unseen.cell_names(layout, factors, np.argwhere(unseen.empty_cells(weights)))
     if empty:
         notes.append(f"No rows, so not estimated: {listing(empty)}.")
@@ -76,16 +88,16 @@ def estimation_notes(model: Model, setup: Setup) -> list[str]:
         is_constant = (
             term.is_number and not design.statistics.variance[0, layout.starts[term.own_block]]
         )
-        if not (is_constant or factors in model.cells or bare & set(factors)):
+        if not (is_constant or factors in cells or bare & set(factors)):
             aliased.append(design.columns[column])
     if aliased:
         notes.append(f"Aliased with earlier columns, so dropped: {listing(aliased)}.")
     if aliased and inference and inference.residual_df > 0:
         is_open = np.isnan(inference.std_errors).any(axis=0)
-        effects = (e for e in model.units.effects if is_open[e.start : e.stop].any())
+        effects = (e for e in design.units.effects if is_open[e.start : e.stop].any())
         if names := listing(effect.label for effect in effects):
             notes.append(f"The rows cannot tell these apart, so some have no test: {names}.")
-    if not model.lam and not inference:
+    if not solution.lam and not inference:
         notes.append(
             "A constraint binds, so there are no standard errors: the usual ones would be wrong."
         )
@@ -93,7 +105,7 @@ def estimation_notes(model: Model, setup: Setup) -> list[str]:
 
 
 def objective(setup: Setup, lam: float | None) -> str:
-    spec, family = setup.sample.spec, setup.sample.family
+    spec, family = setup.model_frame.spec, setup.family
     constraints = ", ".join(str(constraint.call) for constraint in spec.constraints)
     condition = f" subject to {constraints}" * bool(constraints)
     if not lam:
@@ -101,7 +113,9 @@ def objective(setup: Setup, lam: float | None) -> str:
     loss, squares = family.loss_name, "Σθ²"
     if spec.objective == "mean":
         loss, squares = f"{loss}/(2Σw)" if family.quadratic else f"{loss}/Σw", "Σθ²/2"
-    used = [p.with_alpha(setup.alpha) for p in dict.fromkeys(setup.sample.penalties) if p.penalizes]
+    used = [
+        p.with_alpha(setup.alpha) for p in dict.fromkeys(setup.model_frame.penalties) if p.penalizes
+    ]
     pieces = [
         f"{p.weight:g} " * (p.weight != 1)
         + p.formula(squares, setup.response_scale)

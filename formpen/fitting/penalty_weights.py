@@ -16,6 +16,8 @@ from formpen.penalties.weights import ABSOLUTE, LOWER, SQUARE, UPPER, PenaltyWei
 
 # Large enough to outweigh rounding, and small enough to leave the objective's digits alone.
 _TIE_BREAKER = 1e-6
+# A first fit of exactly 0, as for a constant column, must not give an infinite weight.
+_LEAST_FIRST_FIT = 1e-12
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Groups:
     def is_adaptive(self) -> bool:
         return any(owner and owner.settings.get("adaptive") for owner in set(self.owners))
 
-    def weigh(
+    def penalty_weights(
         self,
         alpha: float,
         objective: str,
@@ -88,7 +90,7 @@ class Groups:
         units: np.ndarray,
         first: np.ndarray | None,
     ) -> PenaltyWeights:
-        """`mix` is for α=cv; `first` is each lane's first fit, for adaptive=true."""
+        """`alpha` is for α=cv; `first` is each lane's first fit, for adaptive=true."""
         widths, levels = np.array(self.widths), np.array(self.levels)
         shapes, adapts, done = np.zeros((4, len(widths))), np.zeros(len(widths), bool), 0
         for penalty, run in itertools.groupby(self.owners):
@@ -131,8 +133,7 @@ class Groups:
         widths = np.array(self.widths)
         if first is None:
             return np.ones((1, len(widths))), np.ones((1, 1))
-        # A first fit of exactly 0, as for a constant column, must not give an infinite weight.
-        sizes = np.maximum(np.abs(first), 1e-12 / units)
+        sizes = np.maximum(np.abs(first), _LEAST_FIRST_FIT / units)
         norms = np.sqrt(np.add.reduceat(sizes**2, np.cumsum(widths) - widths, axis=1))
         singly = np.repeat((absolute > 0) & (np.array(self.levels) == 0), widths)
         by_column = np.where(singly, sizes, np.repeat(norms, widths, axis=1))

@@ -1,19 +1,68 @@
-"""The solver's θ as the θ that is documented."""
+"""Report: a solution as the model that users see, with its standard errors and notes."""
 
 import numpy as np
 
-from formpen.fitting.setup import Setup
-from formpen.model.model import Model
+from formpen.fitting import notes
+from formpen.fitting.estimability import cells_with_gaps, open_directions
+from formpen.fitting.final_fit import Solution
+from formpen.fitting.inference import infer
+from formpen.fitting.selection.tuning import Tuning
+from formpen.model.model import Model, factors_needing_rows
+from formpen.penalties.kinds import Fused
+from formpen.solver.workers import Workers
 
 
-def reported(
-    model: Model, setup: Setup, solved: np.ndarray, shifted: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """(k, size) of the solver's θ as (k, sets, coded) documented θ and (k, any cut-points)."""
-    theta = setup.true_theta(setup.centred(solved), shifted)
-    if not model.family.has_thresholds:
-        return theta, solved[:, :0]
-    # What centring moves into an intercept goes to the cut-points, in original units.
-    constant = model.units.convert(theta)[..., 0]
-    theta[..., 0] -= constant
-    return theta, solved[:, : setup.stacking.intercepts] - constant
+def report(
+    solution: Solution,
+    workers: Workers,
+    tuning: Tuning | None = None,
+    refit_of: float | None = None,
+    infers: bool = True,
+) -> Model:
+    """Without `infers`, it skips the standard errors and what the rows leave open."""
+    setup, lam, model_frame = solution.setup, solution.lam, solution.setup.model_frame
+    (theta,), (cuts,) = setup.documented(solution.theta[None])
+    said = [notes.OPTIMISTIC] * (refit_of is not None) + (tuning.notes if tuning else [])
+    said += notes.design_notes(setup)
+    directions, cells, inference = None, {}, None
+    if infers:
+        directions, cells = open_directions(setup, workers), cells_with_gaps(setup, lam)
+        inference = None if lam else infer(solution, directions, workers)
+        need_rows = factors_needing_rows(setup.design_spec, theta, lam, refit_of)
+        said += notes.estimation_notes(solution, inference, need_rows, cells)
+    converged = solution.converged and not solution.separated and (not tuning or tuning.converged)
+    if not converged:
+        said.append(notes.convergence_note(solution))
+    if tuning and inference and (clusters := model_frame.clusters):
+        said.append(f"{notes.INDEPENDENT_ROWS}; bootstrap() resamples whole values of {clusters}.")
+    order, weights, trials = setup.partition.order, model_frame.weights, model_frame.trials
+    may_repeat = order is not None and model_frame.cases is not None
+    return Model(
+        model_frame.formula,
+        model_frame.spec.response,  # type: ignore[arg-type]
+        setup.design,
+        setup.family,
+        theta,
+        solution.raw,
+        lam,
+        notes.objective(setup, lam),
+        rows=len(np.unique(order) if may_repeat else setup.problem.y),  # type: ignore[arg-type]
+        dropped=model_frame.dropped,
+        dropped_rows=model_frame.dropped_rows,
+        deviance=solution.deviance,
+        null_deviance=solution.null_deviance,
+        converged=converged,
+        separated=solution.separated,
+        notes=said,
+        is_weighted=weights is not None and (trials is None or not np.array_equal(weights, trials)),
+        weighted_by=model_frame.request.weight_columns,
+        curve=tuning.curve if tuning else None,
+        theta_path=tuning.setup.documented(tuning.thetas)[0] if tuning and tuning.curve else None,
+        inference=inference,
+        thresholds=cuts if setup.family.has_thresholds else None,
+        alpha=setup.alpha if model_frame.tunes_alpha and lam else None,
+        fused=[i for i, penalty in enumerate(model_frame.penalties) if isinstance(penalty, Fused)],
+        refit_of=refit_of,
+        cells=cells,
+        open_directions=directions.of_rows(setup) if directions else None,
+    )

@@ -1,20 +1,28 @@
 """The data of a call, and how to use them, apart from any one formula."""
 
+import contextlib
+import itertools
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from formpen.data.amounts import read_amounts
 from formpen.data.frame import Frame
-from formpen.errors import FormpenError
+from formpen.errors import DataError, FormpenError
+from formpen.fitting.selection.folds import Splits
 from formpen.syntax import tree
 
-if TYPE_CHECKING:
-    from formpen.fitting.selection.folds import FoldMemory
+# Columns are searched in slabs of about 32 MB, so that large data is never copied whole.
+_SLAB_CELLS = 1 << 22
+# More threads than any machine has cores is a slip of the pen.
+_MOST_THREADS = 1024
 
 
-@dataclass
+@dataclass(frozen=True)
 class Request:
     frame: Frame
     family: str | None = None
@@ -28,14 +36,23 @@ class Request:
     reserved: list[str] = field(default_factory=list)
     # Rows to leave out, each with its cause.
     excluded: list[tuple[str, np.ndarray]] = field(default_factory=list)
-    earlier_folds: FoldMemory | None = None
+    # Those of the fit that is being updated, whose rows keep their folds.
+    earlier_splits: Splits | None = None
     # The column whose rows stay together, unless the formula names its own.
     clusters: tree.Name | None = None
+
+    @classmethod
+    def of(cls, data: Any, weights: Any, counts: Any, **settings: Any) -> Request:
+        """`counts=data.Freq` is taken as `counts="Freq"`, so that `.` leaves that column out."""
+        frame = Frame(data)
+        weights = _named_if_column(frame, weights, "weights")
+        counts = _named_if_column(frame, counts, "counts")
+        return cls(frame, weights=weights, counts=counts, **settings)
 
     def __post_init__(self) -> None:
         n_jobs = self.n_jobs
         if n_jobs is not None and not (
-            isinstance(n_jobs, numbers.Integral) and 0 < abs(n_jobs) <= 1024
+            isinstance(n_jobs, numbers.Integral) and 0 < abs(n_jobs) <= _MOST_THREADS
         ):
             raise FormpenError(
                 f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}."
@@ -47,3 +64,38 @@ class Request:
     def weight_columns(self) -> list[str]:
         """Those of the weights and of the counts; "" for one that is not a column."""
         return [name if isinstance(name, str) else "" for name in (self.weights, self.counts)]
+
+
+def _named_if_column(frame: Frame, given: Any, role: str) -> str | np.ndarray | None:
+    """The name of the column that holds just these weights or counts; or else a copy of them."""
+    if given is None or isinstance(given, str):
+        return given
+    values = read_amounts(frame, given, role)
+    assert values is not None
+    name = str(getattr(given, "name", None))
+    if name in frame.names and _holds(frame, name, values):
+        return name
+    # Equal weights say nothing of where they came from.
+    if not len(values) or (values == values[0]).all():
+        return values
+    return next((n for n in _likely_columns(frame, values) if _holds(frame, n, values)), values)
+
+
+def _likely_columns(frame: Frame, values: np.ndarray) -> Iterator[str]:
+    """The columns, less the plain numbers that one row rules out."""
+    row = int(np.nan_to_num(values).argmax())
+    plain = np.flatnonzero(frame.plain_numbers).tolist()
+    for slab in itertools.batched(plain, max(_SLAB_CELLS // len(values), 1), strict=False):
+        matches = frame.numbers(list(slab))[:, row] == values[row]
+        yield from (frame.names[at] for at in itertools.compress(slab, matches))
+    yield from itertools.compress(frame.names, np.logical_not(frame.plain_numbers))
+
+
+def _holds(frame: Frame, name: str, values: np.ndarray) -> bool:
+    # Two columns of one name cannot be named.
+    with contextlib.suppress(DataError):
+        column = frame.column(name)
+        if pd.api.types.is_numeric_dtype(column):
+            numbers = column.to_numpy(dtype=float, na_value=np.nan)
+            return np.array_equal(numbers, values, equal_nan=True)
+    return False

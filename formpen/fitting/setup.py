@@ -1,20 +1,21 @@
-"""A sample, split into parts, as a problem for the solver; and the way back from its θ."""
+"""Build the problem: a model frame's rows as the solver takes them, and the way back from its θ."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from formpen.coding.design import Design
+from formpen.coding.design import Design, DesignSpec
 from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.transform import View
 from formpen.errors import DataError
-from formpen.families import Gaussian
+from formpen.families import Family, Gaussian
 from formpen.fitting.bounding import bounded
 from formpen.fitting.identification import Identification, identify
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.penalty_weights import Groups
-from formpen.fitting.selection.folds import Partition
+from formpen.fitting.selection.folds import Partition, Splits
 from formpen.fitting.stacking import Stacking
+from formpen.formula.rules import Holdout
 from formpen.matrices.linear_map import LinearMap
 from formpen.penalties.weights import PenaltyWeights
 from formpen.solver.first_fit import ridge_by_gcv
@@ -22,11 +23,18 @@ from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
 
+# The response is centred on the median of about this many rows: any typical value will do.
+_MEDIAN_ROWS = 15
+# Beyond this, sums of weighted squares could overflow.
+_LARGEST_RESPONSE = 1e100
 
-@dataclass
+
+@dataclass(frozen=True)
 class Setup:
-    sample: ModelFrame
-    split: Partition
+    """The solver's problem for one partition of the rows, with what gives its θ a meaning."""
+
+    model_frame: ModelFrame
+    partition: Partition
     design: Design
     problem: Problem
     stacking: Stacking
@@ -44,23 +52,61 @@ class Setup:
     first_fits: np.ndarray | None = None
     # Kept from tuning a Gaussian model, so that later fits need not sum them again.
     moments: Moments | None = None
+    # With refit=false, the held-out rows, which `problem` then lacks.
+    validation: Setup | None = None
+
+    @property
+    def family(self) -> Family:
+        return self.model_frame.family
+
+    @property
+    def design_spec(self) -> DesignSpec:
+        return self.model_frame.design_spec
+
+    @property
+    def cases(self) -> float:
+        return float(self.design.statistics.cases[0])
 
     def centred(self, theta: np.ndarray) -> np.ndarray:
-        return self.identification.centre_classes(theta, self.stacking, self.sample.design_spec)
+        return self.identification.centre_classes(theta, self.stacking, self.design_spec)
 
-    def true_theta(self, theta: np.ndarray, shifted: bool = True) -> np.ndarray:
-        """(k, size) of the solver's θ to (k, sets, coded); differences are not `shifted`.
+    def documented(self, solved: np.ndarray, shifted: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """(k, size) of the solver's θ as (k, sets, coded) documented θ, and (k, any cut-points).
 
-        An ordinal model's cut-points are left out.
+        Differences of θ are not `shifted` by the response's typical value.
         """
-        sets, absorbed = self.stacking.by_set(theta), self.design.design_spec.true_theta
-        if self.sample.family.has_thresholds:
-            sets[..., 0] = 0
-        self.identification.restore(sets)
+        theta, absorbed = self.stacking.by_set(self.centred(solved)), self.design_spec.true_theta
+        if self.family.has_thresholds:
+            theta[..., 0] = 0
+        theta = self.identification.by_convention(theta)
         if absorbed:
-            sets = absorbed.apply(sets.reshape(-1, sets.shape[2])).reshape(sets.shape)
-        sets[..., :1] += self.response_shift * shifted
-        return sets
+            theta = absorbed.apply(theta.reshape(-1, theta.shape[2])).reshape(theta.shape)
+        theta[..., :1] += self.response_shift * shifted
+        if not self.family.has_thresholds:
+            return theta, solved[:, :0]
+        # What centring moves into an intercept goes to the cut-points, in original units.
+        constant = self.design.units.convert(theta)[..., 0]
+        theta[..., 0] -= constant
+        return theta, solved[:, : self.stacking.intercepts] - constant
+
+    def in_data_order(self, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        """(k, the problem's rows) to (k, the data's rows), with NaN in those that it lacks.
+
+        A row whose cases are in several folds gets their mean.
+        """
+        order, cases = self.partition.within(self.model_frame.positions), self.partition.cases
+        if order is None:
+            return values
+        count = len(self.model_frame.frame)
+        cases = np.ones(values.shape[1]) if cases is None else cases[rows]
+        totals = np.bincount(order[rows], cases, count)
+        sums = np.array([np.bincount(order[rows], line * cases, count) for line in values])
+        return sums / np.where(totals > 0, totals, np.nan)
+
+    def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
+        """(predictors, the data's rows) for coefficients of Z."""
+        eta, offset = self.problem.rows.times(raw), self.partition.take(self.model_frame.offset)
+        return self.in_data_order(eta if offset is None else eta + offset)
 
     def with_alpha(self, alpha: float) -> Setup:
         changed = replace(self, alpha=alpha)
@@ -68,48 +114,64 @@ class Setup:
         return replace(changed, problem=replace(self.problem, penalty=penalty))
 
     def weights(self) -> PenaltyWeights:
-        sample, units = self.sample, self.problem.units
-        weights = self.groups.weigh(
-            self.alpha, sample.spec.objective, self.response_scale, units, self.first_fits
+        model_frame, units = self.model_frame, self.problem.units
+        weights = self.groups.penalty_weights(
+            self.alpha, model_frame.spec.objective, self.response_scale, units, self.first_fits
         )
         return bounded(
-            weights, sample.constraints, sample.design_spec, self.transform, self.stacking
+            weights, model_frame.constraints, model_frame.design_spec, self.transform, self.stacking
         )
 
     def without_penalty(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """The problem at λ = 0; given `like`, on the terms and merged levels of that true θ."""
         plain = replace(self, groups=Groups.free(self.stacking), first_fits=None)
-        plain.problem = replace(self.problem, penalty=plain.weights()).first_lane()
-        return plain.identified(workers, like)
+        problem = replace(self.problem, penalty=plain.weights()).first_lane()
+        return replace(plain, problem=problem).identified(workers, like)
 
     def identified(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """With the coefficients that the model leaves undetermined held at 0."""
         single = replace(self.problem, family=Gaussian(), transform=self.transform)
         found = identify(
-            self.sample.design_spec, single, self.stacking, self.groups.anchors, like, workers
+            self.design_spec, single, self.stacking, self.groups.anchors, like, workers
         )
         if not found.changes_anything:
             return self
-        problem = replace(
-            self.problem, penalty=self.problem.penalty.pinned(found.held(self.stacking), True)
-        )
+        penalty = self.problem.penalty.pinned(found.held(self.stacking), at_zero=True)
+        problem = replace(self.problem, penalty=penalty)
         if found.merged:
-            problem.transform = self.stacking.stack(found.merging(self.transform.first_lane()))
+            merged = self.stacking.stack(found.merging(self.transform.first_lane()))
+            problem = replace(problem, transform=merged)
         return replace(self, problem=problem, identification=found)
 
 
-def set_up(
-    sample: ModelFrame, split: Partition, workers: Workers, like: Setup | None = None
+def build_problems(model_frame: ModelFrame, splits: Splits, workers: Workers) -> list[Setup]:
+    """One for each repeat of the folds, with a lane for all rows and one for each fold."""
+    rule, first = model_frame.spec.rule, splits.partitions[0]
+    if first.held_out and isinstance(rule, Holdout) and not rule.refit:
+        training = build_problem(model_frame, first.only(1), workers)
+        validation = build_problem(model_frame, first.only(0), workers, like=training)
+        return [replace(training, validation=validation)]
+    return [build_problem(model_frame, partition, workers) for partition in splits.partitions]
+
+
+def build_problem(
+    model_frame: ModelFrame, partition: Partition, workers: Workers, like: Setup | None = None
 ) -> Setup:
     """`like` is the setup of other rows, whose treatment of the response is to be kept."""
-    design_spec, family = sample.design_spec, sample.family
-    y, offset, weights = split.take(sample.y), split.take(sample.offset), split.take(sample.weights)
+    design_spec, family = model_frame.design_spec, model_frame.family
+    y, offset = partition.take(model_frame.y), partition.take(model_frame.offset)
+    weights = partition.take(model_frame.weights)
     weights = np.ones(len(y)) if weights is None else weights
-    if split.cases is not None:
-        weights = weights * split.cases
-    order = split.within(sample.positions)
+    if partition.cases is not None:
+        weights = weights * partition.cases
+    order = partition.within(model_frame.positions)
     rows, statistics = design_spec.training_rows(
-        sample.column_values, order, weights, split.cases, split.edges, split.held_out
+        model_frame.column_values,
+        order,
+        weights,
+        partition.cases,
+        partition.edges,
+        partition.held_out,
     )
     scale, noise, shift = 1.0, 1.0, 0.0
     if family.quadratic:
@@ -120,30 +182,32 @@ def set_up(
         missed = 0.0 if design_spec.intercept else y @ weights / weights.sum()
         scale = float(np.hypot(deviation, missed)) or 1.0
         if design_spec.intercept:
-            shift = like.response_shift if like else float(np.median(y[:: len(y) // 15 + 1]))
+            shift = (
+                like.response_shift if like else float(np.median(y[:: len(y) // _MEDIAN_ROWS + 1]))
+            )
             y = y - shift
     stacking = Stacking(
         family, [t.start for t in design_spec.terms], design_spec.width, design_spec.intercept
     )
     transform, groups = (
         design_spec.transform(statistics, View.SOLVER),
-        Groups.of(design_spec, sample.penalties, stacking),
+        Groups.of(design_spec, model_frame.penalties, stacking),
     )
     units, start = (
-        _units(sample, transform, statistics)[stacking.columns] / noise,
+        _units(design_spec, transform, statistics)[stacking.columns] / noise,
         np.zeros(stacking.size),
     )
     if design_spec.intercept and not like:
         start[: stacking.intercepts] = family.start(y, weights, offset)
-    penalty = groups.weigh(1.0, sample.spec.objective, scale, units, None)
-    penalty = bounded(penalty, sample.constraints, design_spec, transform, stacking)
+    penalty = groups.penalty_weights(1.0, model_frame.spec.objective, scale, units, None)
+    penalty = bounded(penalty, model_frame.constraints, design_spec, transform, stacking)
     stacked = stacking.stack(transform)
     problem = Problem(
         rows,
         y,
         weights,
         offset,
-        split.edges,
+        partition.edges,
         family,
         stacked,
         penalty,
@@ -151,10 +215,12 @@ def set_up(
         start,
         stacking.intercepts,
     )
-    lam_scale = float(weights.sum() if sample.spec.objective == "mean" else 1 / family.loss_scale)
+    lam_scale = float(
+        weights.sum() if model_frame.spec.objective == "mean" else 1 / family.loss_scale
+    )
     setup = Setup(
-        sample,
-        split,
+        model_frame,
+        partition,
         Design(design_spec, statistics),
         problem,
         stacking,
@@ -168,8 +234,8 @@ def set_up(
         return setup
     setup = setup.identified(workers)
     if groups.is_adaptive:
-        setup.first_fits = ridge_by_gcv(setup.problem, statistics.cases, workers)
-        setup = setup.with_alpha(1.0)
+        first_fits = ridge_by_gcv(setup.problem, statistics.cases, workers)
+        setup = replace(setup, first_fits=first_fits).with_alpha(1.0)
     return setup
 
 
@@ -177,13 +243,15 @@ def _deviation(y: np.ndarray, weights: np.ndarray) -> float:
     total, shifted = weights.sum(), y - y[0]
     shifted -= shifted @ weights / total
     deviation = float(np.sqrt(np.einsum("i,i,i", shifted, shifted, weights) / total))
-    if not deviation < 1e100:
+    if not deviation < _LARGEST_RESPONSE:
         raise DataError("the response has values beyond 1e100.", hint="Change its units.")
     return deviation
 
 
-def _units(sample: ModelFrame, transform: LinearMap, statistics: ColumnStatistics) -> np.ndarray:
-    layout = sample.design_spec.layout
+def _units(
+    design_spec: DesignSpec, transform: LinearMap, statistics: ColumnStatistics
+) -> np.ndarray:
+    layout = design_spec.layout
     deviations = np.sqrt(statistics.variance[0])
     indicators = [layout.starts[i,] for i, number in enumerate(layout.numerics) if number.indicator]
     deviations[[0, *indicators]] = 1

@@ -15,10 +15,10 @@ from formpen.matrices.lanes import training_sums
 
 def cell_weights(setup: Setup, factors: Block) -> np.ndarray:
     """(lanes, levels of each factor...) sums of the rows' weights."""
-    sample, problem = setup.sample, setup.problem
-    design_spec, order = sample.design_spec, setup.split.within(sample.positions)
+    model_frame, problem = setup.model_frame, setup.problem
+    design_spec, order = model_frame.design_spec, setup.partition.within(model_frame.positions)
     shape = [design_spec.layout.widths[i] for i in factors]
-    levels = [design_spec.level_codes(sample.column_values, i, order) for i in factors]
+    levels = [design_spec.level_codes(model_frame.column_values, i, order) for i in factors]
     cells, count = np.ravel_multi_index(levels, shape), design_spec.layout.size(factors)
     parts = [np.bincount(cells[p], problem.weights[p], count) for p in problem.parts]
     return np.array(training_sums(parts, problem.lanes - 1)).reshape(-1, *shape)
@@ -26,7 +26,7 @@ def cell_weights(setup: Setup, factors: Block) -> np.ndarray:
 
 class UnseenLevels:
     def __init__(self, setup: Setup) -> None:
-        design_spec = setup.sample.design_spec
+        design_spec = setup.design_spec
         free = [term for term in design_spec.terms if not term.penalized]
         factors = {p.index for t in free for p in t.parts if unseen.has_an_effect_per_level(p)}
         by_level = {index: cell_weights(setup, (index,)) for index in factors}

@@ -7,18 +7,21 @@ from formpen.errors import FormulaError
 from formpen.families.metrics import METRICS
 from formpen.syntax import options, tree
 
+# The square of a larger λ would overflow.
+LARGEST_LAMBDA = 1e150
 
-@dataclass
+
+@dataclass(frozen=True)
 class Fixed:
     value: float
 
 
-@dataclass
+@dataclass(frozen=True)
 class Criterion:
     name: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Validation:
     rule: str = "min"
     metric: str = "deviance"
@@ -26,14 +29,14 @@ class Validation:
     by: tree.Name | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class CrossValidation(Validation):
     # A number of folds, "loo", or a column of fold labels.
     folds: int | str | tree.Name = 10
     repeats: int = 1
 
 
-@dataclass
+@dataclass(frozen=True)
 class Holdout(Validation):
     # A share of the rows, or a column that is true in them.
     rows: float | tree.Name = 0.25
@@ -92,7 +95,7 @@ def read_rule(node: tree.Node) -> Rule:
         return Criterion(call.name)
     else:
         wanted = "a number from 0 up, cv, holdout, aic or bic"
-        return Fixed(options.number(wanted, lambda value: 0 <= value <= 1e150)(node))
+        return Fixed(options.number(wanted, lambda value: 0 <= value <= LARGEST_LAMBDA)(node))
     if isinstance(given, tree.Name) and rule.by:
         raise FormulaError(f"{given} already says which rows go together; drop by=.", rule.by.span)
     if repeated and not isinstance(given, int):

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-# In values of λ.
+# An error that would reach a new minimum within this many values of λ is worth following.
 _SOON = 20
 # Errors that differ by less than this share are as good as equal.
 _FLAT = 1e-3
+# Differences below these shares are rounding, and the folds' tolerance.
+_TIED, _STILL = 1e-10, 1e-6
 
 
-@dataclass
+@dataclass(frozen=True)
 class Curve:
     lam: np.ndarray
     mean: np.ndarray
@@ -32,7 +34,7 @@ class Curve:
     def best(self) -> int:
         """Ties, up to rounding, go to the larger λ."""
         lowest = self.badness.min()
-        return int(np.argmax(self.badness <= lowest + 1e-10 * abs(lowest)))
+        return int(np.argmax(self.badness <= lowest + _TIED * abs(lowest)))
 
     @property
     def within_one_se(self) -> int:
@@ -50,7 +52,7 @@ class Curve:
     def is_improving(self) -> bool:
         """Whether the error falls, at a pace that would soon take it to a new minimum."""
         last, before = self.badness[-1], self.badness[-2]
-        if not np.isfinite(last) or before - last <= 1e-6 * abs(last):
+        if not np.isfinite(last) or before - last <= _STILL * abs(last):
             return False
         return bool(last - _SOON * (before - last) < self.badness.min())
 
@@ -59,11 +61,8 @@ class Curve:
         return bool(np.ptp(recent) <= _FLAT * abs(recent[-1]))
 
     def caveats(self) -> list[str]:
-        if (
-            self.edf is None
-            or self.best == 0
-            or np.isfinite(self.badness[self.best + 1 :][:1]).all()
-        ):
+        after_best = self.badness[self.best + 1 :][:1]
+        if self.edf is None or self.best == 0 or np.isfinite(after_best).all():
             return []
         return [
             f"{self.method} still fell when half the degrees of freedom were used; "

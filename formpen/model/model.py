@@ -1,13 +1,14 @@
 """A fitted model: all that prediction and the summary need, and none of the training rows."""
 
 import functools
+import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from formpen.coding import unseen
 from formpen.coding.coded_terms import CodedTerm
-from formpen.coding.design import Design
+from formpen.coding.design import Design, DesignSpec
 from formpen.coding.layout import Block
 from formpen.coding.new_rows import Support
 from formpen.coding.units import Effect, OriginalUnits
@@ -18,7 +19,7 @@ from formpen.model.curve import Curve
 from formpen.syntax import tree
 
 
-@dataclass
+@dataclass(frozen=True)
 class Inference:
     """For a fit with no penalty."""
 
@@ -34,7 +35,7 @@ class Inference:
     kind: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Resampled:
     """The spread of a fit over bootstrap samples. Most arrays are shaped like β."""
 
@@ -53,7 +54,7 @@ class Resampled:
     bands: dict[int, np.ndarray]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Model:
     formula: Formula
     response: tree.Node
@@ -101,9 +102,9 @@ class Model:
     def cases(self) -> float:
         return float(self.design.statistics.cases[0])
 
-    @functools.cached_property
+    @property
     def units(self) -> OriginalUnits:
-        return OriginalUnits(self.design)
+        return self.design.units
 
     @functools.cached_property
     def beta(self) -> np.ndarray:
@@ -111,32 +112,21 @@ class Model:
         return self.in_original_units(self.theta)
 
     def in_original_units(self, theta: np.ndarray) -> np.ndarray:
-        beta = self.units.convert(theta)
-        if self.family.has_thresholds:
-            beta[..., 0] = 0  # It is, up to rounding: the cut-points stand in its place.
-        return beta
+        return in_original_units(theta, self.design, self.family)
 
     def curve_of(self, effect: Effect, x: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
         """(sets, points) of a smooth main effect, relative to its average over the points."""
         (variable,), layout = effect.variables, self.design.design_spec.layout
         assert isinstance(variable, Smooth)
-        columns, own = (
-            variable.basis.evaluate(x),
-            (self.raw if raw is None else raw)[..., layout.span(effect.indices)],
-        )
-        return (
-            np.linalg.pinv(self.family.loadings.T)
-            @ own
-            @ (columns - columns.mean(axis=1, keepdims=True))
-        )
+        own = (self.raw if raw is None else raw)[..., layout.span(effect.indices)]
+        columns = variable.basis.evaluate(x)
+        centred = columns - columns.mean(axis=1, keepdims=True)
+        return np.linalg.pinv(self.family.loadings.T) @ own @ centred
 
     @functools.cached_property
     def selected(self) -> list[CodedTerm]:
         design_spec = self.design.design_spec
-        return [
-            design_spec.terms[i]
-            for i in np.flatnonzero(design_spec.selected(self.theta).any(axis=0)).tolist()
-        ]
+        return list(itertools.compress(design_spec.terms, design_spec.selected(self.theta).any(0)))
 
     @functools.cached_property
     def implied(self) -> np.ndarray:
@@ -164,9 +154,7 @@ class Model:
             needed.update(
                 i for b in layout.starts if directions[:, layout.span(b)].any() for i in b
             )
-        # Only a penalty says anything about a level that had no rows.
-        free = (term for term in terms if not self.is_penalized(term))
-        need_rows = {part.index for term in free for part in term.parts if part.contrast}
+        need_rows = factors_needing_rows(design_spec, self.theta, self.lam, self.refit_of)
         return Support(sorted(needed), need_rows, unseen.ordered_factors(terms), self.cells)
 
     @property
@@ -176,3 +164,23 @@ class Model:
 
     def is_penalized(self, term: CodedTerm) -> bool:
         return term.penalized and bool(self.lam)
+
+
+def in_original_units(theta: np.ndarray, design: Design, family: Family) -> np.ndarray:
+    beta = design.units.convert(theta)
+    if family.has_thresholds:
+        beta[..., 0] = 0  # It is, up to rounding: the cut-points stand in its place.
+    return beta
+
+
+def factors_needing_rows(
+    design_spec: DesignSpec, theta: np.ndarray, lam: float | None, refit_of: float | None
+) -> set[int]:
+    """Those fitted with no penalty, as only a penalty says anything of a level without rows."""
+    freed = np.full(len(design_spec.terms), not lam)
+    if refit_of is not None:
+        freed &= design_spec.selected(theta).any(axis=0)
+    free = (
+        t for t, f in zip(design_spec.terms, freed.tolist(), strict=True) if f or not t.penalized
+    )
+    return {part.index for term in free for part in term.parts if part.contrast}

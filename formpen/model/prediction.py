@@ -21,6 +21,7 @@ from formpen.model.model import Model
 from formpen.text.display import printable
 from formpen.text.phrases import counted, listing
 
+# Rows of the covariance's root taken together, so that memory stays a few numbers a row.
 _ROOTS_AT_ONCE = 8
 
 
@@ -93,14 +94,13 @@ def intervals(
     for start in range(0, len(inference.root), _ROOTS_AT_ONCE):
         variance += (new.times(inference.root[start : start + _ROOTS_AT_ONCE]) ** 2).sum(axis=0)
     if interval == "prediction":
-        if model.is_weighted and model.weighted_by[:1] not in (
-            [name] for name in frame.names if name
-        ):
+        column = next(iter(model.weighted_by), "")
+        if model.is_weighted and not (column and column in frame.names):
             raise DataError(
                 "a weighted fit's prediction interval depends on each new row's weight.",
                 hint="Fit with weights= naming a column, and give the new rows that column.",
             )
-        weights = _weights(model, frame, model.weighted_by[:1])
+        weights = _weights(model, frame, [column])
         variance += np.divide(1, weights, out=np.full(len(frame), np.inf), where=weights != 0)
     variance[new.averaged] = np.nan  # Nothing was estimated there, so nothing bounds the error.
     upper = (1 + level) / 2

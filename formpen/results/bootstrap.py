@@ -10,7 +10,8 @@ import pandas as pd
 from formpen import limits
 from formpen.data.columns import read_labels
 from formpen.errors import DataError, FormpenError
-from formpen.fitting.training import INDEPENDENT_ROWS, Training
+from formpen.fitting.notes import INDEPENDENT_ROWS
+from formpen.fitting.selection.tuning import Tuning
 from formpen.model import prediction
 from formpen.model.model import Model
 from formpen.results.draws import Draws
@@ -19,6 +20,9 @@ from formpen.results.report.table import coefficient_table
 from formpen.results.resampling import draws_trials, resampled_fits
 from formpen.syntax import tree
 from formpen.text.phrases import counted
+
+# Finding the ranges takes several copies of the draws.
+_MOST_DRAWN = limits.CELLS // 10
 
 
 class Bootstrap:
@@ -57,7 +61,7 @@ class Bootstrap:
 
 
 def bootstrap(
-    training: Training,
+    tuning: Tuning,
     model: Model,
     times: int,
     by: str | None,
@@ -65,7 +69,7 @@ def bootstrap(
     level: float,
     progress: bool | None,
 ) -> Bootstrap:
-    most = min(limits.SPLITS, limits.CELLS // 10 // model.beta.size)
+    most = min(limits.SPLITS, _MOST_DRAWN // model.beta.size)
     if not (isinstance(times, numbers.Integral) and 2 <= times <= most):
         raise FormpenError(f"n must be from 2 to {most:,} for this model, not {times!r}.")
     if not (isinstance(seed, numbers.Integral) and seed >= 0):
@@ -74,16 +78,16 @@ def bootstrap(
         raise FormpenError(
             "a refit's terms were chosen on these rows.", hint="Resample the penalized fit instead."
         )
-    sample = training.sample
-    clusters = sample.clusters if by is None else tree.Name(str(by))
-    if clusters and (read_labels(sample.frame, clusters).codes[sample.kept] < 0).any():
+    model_frame = tuning.setup.model_frame
+    clusters = model_frame.clusters if by is None else tree.Name(str(by))
+    if clusters and (read_labels(model_frame.frame, clusters).codes[model_frame.kept] < 0).any():
         raise DataError(
             f"{clusters} is missing in some of the fitted rows, so they have no cluster."
         )
     draws = Draws(model, times)
-    for fitted, aliased in resampled_fits(training, model, times, seed, clusters, progress):
+    for fitted, aliased in resampled_fits(tuning, model, times, seed, clusters, progress):
         draws.add(fitted, aliased)
-    units = "the trials" if draws_trials(sample, model) else "the rows"
+    units = "the trials" if draws_trials(model_frame, model) else "the rows"
     units = f"the clusters of {clusters}" if clusters else units
     spread = draws.spread(f"{counted(times, 'resample')} of {units} (seed {seed})", level)
     notes = [note for note in model.notes if not note.startswith(INDEPENDENT_ROWS)] + draws.notes()

@@ -1,13 +1,15 @@
 """The formulas of a comparison: named, checked to be comparable, and on the same rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from formpen.errors import FormpenError, FormulaError
-from formpen.fitting.choosing_rows import observe_fit
-from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.choosing_rows import choose_rows
+from formpen.fitting.model_frame import ModelFrame, learn_coding
+from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, alternatives, read
 from formpen.formula.rules import Rule, Validation, fold_column
@@ -15,16 +17,10 @@ from formpen.syntax import tree
 from formpen.text.phrases import listing
 
 
-class Candidate(NamedTuple):
-    name: str
-    formula: Formula
-    sample: ModelFrame
-
-
-def enter(
+def read_candidates(
     formulas: Any, params: Mapping[str, object] | None, request: Request, by: tree.Name | None
-) -> list[Candidate]:
-    """Also settles the request's clusters, and the rows that it leaves out."""
+) -> dict[str, ModelFrame]:
+    """Each formula's model frame, by name; all have the same rows and clusters."""
     parsed: dict[str, Formula] = {}
     for name, given in _named(formulas):
         if name in parsed:
@@ -33,16 +29,23 @@ def enter(
     if not parsed:
         raise FormpenError("there are no formulas to compare.")
     # A column that splits the rows for one formula is no predictor for another.
-    request.reserved += [name for f in parsed.values() for name in f.specify().splitting_columns]
-    request.clusters = by or _named_clusters([f.specify().rule for f in parsed.values()])
-    candidates = [Candidate(name, f, observe_fit(f, request)) for name, f in parsed.items()]
-    for candidate in candidates:
-        _require_comparable(candidates[0], candidate)
-    kept = np.array([candidate.sample.kept for candidate in candidates])
+    reserved = [name for f in parsed.values() for name in f.specify().splitting_columns]
+    clusters = by or _named_clusters([f.specify().rule for f in parsed.values()])
+    request = replace(request, reserved=reserved, clusters=clusters)
+    frames = [_model_frame(formula, request) for formula in parsed.values()]
+    for other in frames:
+        _require_comparable(frames[0], other)
+    kept = np.array([model_frame.kept for model_frame in frames])
     if (kept != kept[0]).any():
-        request.excluded.append(("unusable in another formula", ~np.logical_and.reduce(kept)))
-        candidates = [e._replace(sample=observe_fit(e.formula, request)) for e in candidates]
-    return candidates
+        request = replace(request, excluded=[("unusable in another formula", ~kept.all(axis=0))])
+        frames = [_model_frame(formula, request) for formula in parsed.values()]
+    return dict(zip(parsed, frames, strict=True))
+
+
+def _model_frame(formula: Formula, request: Request) -> ModelFrame:
+    model_frame = learn_coding(choose_rows(parse_terms(formula, request)))
+    model_frame.require_estimable()
+    return model_frame
 
 
 def _named_clusters(rules: list[Rule]) -> tree.Name | None:
@@ -78,12 +81,9 @@ def _named(formulas: Any) -> Iterator[tuple[str, str | Formula]]:
                 yield choice if len(given) == 1 else " ".join(str(text).split()), text
 
 
-def _require_comparable(first: Candidate, other: Candidate) -> None:
-    a, b = first.sample, other.sample
-    if (a.spec.response, a.family.settings.get("trials")) != (
-        b.spec.response,
-        b.family.settings.get("trials"),
-    ):
+def _require_comparable(a: ModelFrame, b: ModelFrame) -> None:
+    same_trials = a.family.settings.get("trials") == b.family.settings.get("trials")
+    if a.spec.response != b.spec.response or not same_trials:
         raise FormulaError(
             f"the responses differ, {a.spec.response} and {b.spec.response}, so their errors "
             "cannot be ranked.",

@@ -12,15 +12,17 @@ import pandas as pd
 from formpen import limits
 from formpen.errors import DataError, FormpenError
 from formpen.families.metrics import METRICS
-from formpen.fitting.amounts import weighted_request
+from formpen.fitting.final_fit import solve, solving
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.reporting import report
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
-from formpen.fitting.selection.splitting import splitter_for
-from formpen.fitting.training import Training
+from formpen.fitting.selection.splitting import split_rows, splitter_for
+from formpen.fitting.selection.tuning import choose_lambda
+from formpen.fitting.setup import build_problems
 from formpen.fitting.unseen_levels import UnseenLevels
 from formpen.formula.formula import Formula
-from formpen.results.candidates import Candidate, enter
+from formpen.results.candidates import read_candidates
 from formpen.results.comparison import Comparison
 from formpen.syntax import tree
 from formpen.text.phrases import counted
@@ -69,67 +71,74 @@ def compare(
         raise FormpenError(f"splits must be 2 or more folds, or a Resample, not {splits!r}.")
     if not (isinstance(seed, numbers.Integral) and seed >= 0):
         raise FormpenError(f"seed must be a whole number from 0 up, not {seed!r}.")
-    request = weighted_request(data, weights, counts, family=family, n_jobs=n_jobs, progress=False)
-    candidates = enter(formulas, params, request, None if by is None else tree.Name(str(by)))
-    sample = candidates[0].sample
-    count, method, pairs = _outer_splits(sample, splits, seed, request.clusters)
-    if by is None and request.clusters and splitter_for(sample, request.clusters).units == 2:
+    request = Request.of(data, weights, counts, family=family, n_jobs=n_jobs, progress=False)
+    candidates = read_candidates(
+        formulas, params, request, None if by is None else tree.Name(str(by))
+    )
+    model_frame = next(iter(candidates.values()))
+    clusters = model_frame.request.clusters
+    count, method, pairs = _outer_splits(model_frame, splits, seed, clusters)
+    if by is None and clusters and splitter_for(model_frame, clusters).units == 2:
         raise DataError(
-            f"{request.clusters} has only two values, and holding one out to score the formulas "
+            f"{clusters} has only two values, and holding one out to score the formulas "
             "leaves too few to choose λ.",
             hint="Name another column to score by, with by=; or choose λ with a plain cv.",
         )
     records, troubles = [], Counter[tuple[str, str]]()
     with progress_bar("Comparing", count * len(candidates), progress) as step:
-        for number, (learning, test) in enumerate(pairs):
-            for candidate in candidates:
-                record, warning = _score(candidate, request, learning, test)
-                records.append({"split": number, "name": candidate.name, **record})
-                troubles.update([(candidate.name, warning)] if warning else [])
+        for number, (training, test) in enumerate(pairs):
+            for name, candidate in candidates.items():
+                record, warning = _score(name, candidate, training, test)
+                records.append({"split": number, "name": name, **record})
+                troubles.update([(name, warning)] if warning else [])
                 step()
     notes = [
         f"{name}: {what} in {times:,} of {count:,} splits."
         for (name, what), times in troubles.items()
     ]
-    dropped = f" ({sample.dropped_rows:,} dropped)" if sample.dropped else ""
+    dropped = f" ({model_frame.dropped_rows:,} dropped)" if model_frame.dropped else ""
     heading = (
-        f"{sample.family.title.capitalize()} response {sample.spec.response} · "
-        f"{counted(len(sample.y), 'row')}{dropped} · {method}"
+        f"{model_frame.family.title.capitalize()} response {model_frame.spec.response} · "
+        f"{counted(len(model_frame.y), 'row')}{dropped} · {method}"
     )
     return Comparison(pd.DataFrame(records), heading, notes)
 
 
 def _outer_splits(
-    sample: ModelFrame, splits: int | Resample, seed: int, clusters: tree.Name | None
+    model_frame: ModelFrame, splits: int | Resample, seed: int, clusters: tree.Name | None
 ) -> tuple[int, str, Iterator[tuple[Partition, Partition]]]:
-    """How many there are, a description, and the learning and test rows of each."""
-    splitter, generator = splitter_for(sample, clusters), np.random.default_rng(seed)
+    """How many there are, a description, and the training and test rows of each."""
+    splitter, generator = splitter_for(model_frame, clusters), np.random.default_rng(seed)
     details = f"{f' by {clusters}' if clusters else ''} (seed {seed})"
     if isinstance(splits, Resample):
-        dealt = (splitter.deal(float(splits.test), generator) for _ in range(splits.times))
+        dealt = (splitter.split(float(splits.test), generator) for _ in range(splits.times))
         method = f"{counted(splits.times, 'split')} with {splits.test:.0%} held out{details}"
         return splits.times, method, ((split.without(0), split.only(0)) for split in dealt)
-    folds = splitter.deal(min(int(splits), splitter.units), generator)
+    folds = splitter.split(min(int(splits), splitter.units), generator)
     pairs = ((folds.without(k), folds.only(k)) for k in range(folds.held_out))
     return folds.held_out, f"{folds.held_out} folds{details}", pairs
 
 
 def _score(
-    candidate: Candidate, request: Request, learning: Partition, test: Partition
+    name: str, model_frame: ModelFrame, training: Partition, test: Partition
 ) -> tuple[dict[str, Any], str]:
-    sample, family = candidate.sample, candidate.sample.family
+    family, trained = model_frame.family, model_frame.subset(training)
     try:
-        training = Training(candidate.formula, request, sample.subset(learning), infers=False)
-        model = training.fit()
+        trained.require_estimable()
+        splits = split_rows(trained)
+        with solving(trained) as workers:
+            tuning = choose_lambda(build_problems(trained, splits, workers), splits, workers)
+            solution = solve(tuning.setup, tuning.lam, tuning.start, workers)
+            model = report(solution, workers, tuning, infers=False)
     except FormpenError as error:
-        raise type(error)(f"in a training part of {candidate.name!r}: {error}") from None
-    tested = sample.subset(test)
-    (raw,) = UnseenLevels(training.setup).averaged(model.raw[None])
+        raise type(error)(f"in a training part of {name!r}: {error}") from None
+    tested = model_frame.subset(test)
+    (raw,) = UnseenLevels(tuning.setup).averaged(model.raw[None])
     eta, weights = tested.linear_predictors(raw)[None], tested.total_weights
     with np.errstate(over="ignore"):
         deviance, other = (
-            float(METRICS[name].measure(family, eta, tested.y, weights)[0])
-            for name in ("deviance", "error" if family.classes else "mse")
+            float(METRICS[metric].measure(family, eta, tested.y, weights)[0])
+            for metric in ("deviance", "error" if family.classes else "mse")
         )
     record = {"deviance": deviance} | ({"error": other} if family.classes else {"rmse": other**0.5})
     record |= {"terms": len(model.selected), "lam": model.lam or 0.0}

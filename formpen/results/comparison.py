@@ -10,6 +10,8 @@ from formpen.results.report.lines import Line
 from formpen.text.display import display_width
 
 _COLUMNS = ["Deviance", "Error rate", "RMSE", "Difference", "SD", "Terms"]
+# A longer name would push the scores off the page.
+_NAME_WIDTH = 40
 _FOOTER = (
     "Means over the splits, with λ chosen inside each training part. Difference is the deviance "
     "minus the best formula's on the same split, with its SD across splits."
@@ -39,9 +41,9 @@ class Comparison:
         for line in self._lines():
             # A name too long for its row gets rows of its own, since formulas differ anywhere.
             *above, label = (
-                text.wrap(line.label) if display_width(line.label) > 40 else [line.label]
+                text.wrap(line.label) if display_width(line.label) > _NAME_WIDTH else [line.label]
             )
-            if display_width(label) > 40:
+            if display_width(label) > _NAME_WIDTH:
                 above, label = [*above, label], ""
             lines += [*map(Line, above), Line(label, line.cells)]
         return text.page([self._heading], [], [_FOOTER, *self.notes], text.table(_COLUMNS, lines))

@@ -5,6 +5,7 @@ import numbers
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from formpen.coding.design import Design
 from formpen.coding.new_rows import UNSEEN_CHOICES
 from formpen.data.frame import Frame
 from formpen.errors import FormpenError, FormpenWarning
-from formpen.fitting.choosing_rows import observe_fit
+from formpen.fitting.outline import fit_model
 from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, read
+from formpen.formula.rules import LARGEST_LAMBDA
 from formpen.formula.updating import updated
 from formpen.model import prediction
 from formpen.model.curve import Curve
@@ -28,26 +30,24 @@ from formpen.results.report.summary import Summary
 from formpen.results.report.table import coefficient_table, threshold_names
 
 if TYPE_CHECKING:
-    from formpen.fitting.training import Training
+    from formpen.fitting.selection.tuning import Tuning
     from formpen.results.bootstrap import Bootstrap
 
 _TYPES = ("response", "link", "class", "terms")
+# A float holds no more.
+_MOST_DIGITS = 17
 
 
 class Fit:
     """A fitted model. Printing it shows the summary, in original units."""
 
-    def __init__(self, model: Model, training: Training | None) -> None:
-        self._model, self._training = model, training
+    def __init__(self, model: Model, tuning: Tuning | None) -> None:
+        self._model, self._tuning = model, tuning
 
     @classmethod
     def of(cls, formula: Formula, request: Request) -> Fit:
-        sample = observe_fit(formula, request)
-        # Imported only now, so that a mistake in the call is reported without waiting for numba.
-        from formpen.fitting.training import Training
-
-        training = Training(formula, request, sample)
-        return cls(_warned(training.fit(), 4), training)
+        model, tuning = fit_model(formula, request)
+        return cls(_warned(model, 4), tuning)
 
     @property
     def formula(self) -> Formula:
@@ -149,46 +149,63 @@ class Fit:
     @property
     def residuals(self) -> Any:
         """The response minus its fitted mean, for each input row; NaN in those left out."""
-        training, model = self._data("residuals"), self._model
-        means = model.family.mean(training.linear_predictors(model)[None])[0]
-        observed = model.family.observed(training.response())
-        return prediction.as_table(model, observed - means, training.sample.frame.index)
+        setup, model = self._data("residuals").setup, self._model
+        model_frame, y = setup.model_frame, np.full(len(setup.model_frame.frame), np.nan)
+        y[model_frame.rows] = model_frame.y
+        means = model.family.mean(setup.linear_predictors(model.raw)[None])[0]
+        return prediction.as_table(model, model.family.observed(y) - means, model_frame.frame.index)
 
     @functools.cached_property
     def held_out(self) -> Any:
         """Each row's prediction, at this λ, by the fit that left it out."""
-        training = self._data("held_out")
+        setup = self._data("held_out").setup
         if self._curve("held_out").edf is not None:
             raise FormpenError("held_out needs a λ chosen by validation, as in lasso(λ=cv).")
-        means = training.held_out_means(self.lam)
-        return prediction.as_table(self._model, means, training.sample.frame.index)
+        from formpen.fitting.final_fit import solving
+        from formpen.fitting.selection.held_out import HeldOut
+
+        with solving(setup.model_frame) as workers:
+            means = HeldOut(setup).means(self.lam, workers)
+        return prediction.as_table(self._model, means, setup.model_frame.frame.index)
 
     def at(self, lam: float | str) -> Fit:
         """The exact fit at another λ: a number, "min" or "1se"."""
-        training = self._data("at()")
+        tuning = self._data("at()")
         if self._model.lam is None:
             raise FormpenError("this fit has no penalty, so it has no λ.")
         if isinstance(lam, str) and lam in ("min", "1se"):
             curve = self._curve(f"at({lam!r})")
             lam = float(curve.lam[curve.best if lam == "min" else curve.within_one_se])
-        if not isinstance(lam, numbers.Real) or not 0 <= float(lam) <= 1e150:
+        if not isinstance(lam, numbers.Real) or not 0 <= float(lam) <= LARGEST_LAMBDA:
             raise FormpenError(f'λ must be a number from 0 up, "min" or "1se", not {lam!r}.')
-        return Fit(_warned(training.at(float(lam)), 3), training)
+        from formpen.fitting.final_fit import solve, solving
+        from formpen.fitting.reporting import report
+
+        tuning = replace(tuning, lam=float(lam))
+        with solving(tuning.setup.model_frame) as workers:
+            model = report(solve(tuning.setup, tuning.lam, tuning.start, workers), workers, tuning)
+        return Fit(_warned(model, 3), tuning)
 
     def update(self, formula: str | Formula, params: Mapping[str, object] | None = None) -> Fit:
         """Another fit on the same data and folds; a dot stands for that part of this formula."""
-        request = self._data("update()").request_again()
+        request = self._data("update()").next_request()
         changed = updated(self.formula, read(formula).filled(params))
         if changed.response != self.formula.response and changed.specify().family:
-            request.family = None
+            request = replace(request, family=None)
         return Fit.of(changed, request)
 
     def refit(self) -> Fit:
         """The unpenalized fit on the selected terms, with merged levels kept merged."""
-        training = self._data("refit()")
+        tuning = self._data("refit()")
         if not self._model.lam:
             raise FormpenError("this fit has no penalty, so there is nothing to refit.")
-        return Fit(_warned(training.refit(self._model), 3), training)
+        from formpen.fitting.final_fit import solve, solving
+        from formpen.fitting.reporting import report
+
+        with solving(tuning.setup.model_frame) as workers:
+            setup = tuning.setup.without_penalty(workers, like=self._model.theta)
+            model = report(solve(setup, None, None, workers), workers, refit_of=self.lam)
+        return Fit(_warned(model, 3), tuning)
 
     def bootstrap(
         self,
@@ -200,10 +217,10 @@ class Fit:
         progress: bool | None = None,
     ) -> Bootstrap:
         """How the fit at this λ varies over `n` resamples of the rows, or of the clusters `by`."""
-        training = self._data("bootstrap()")
+        tuning = self._data("bootstrap()")
         from formpen.results.bootstrap import bootstrap
 
-        return bootstrap(training, self._model, n, by, seed, _level(level), progress)
+        return bootstrap(tuning, self._model, n, by, seed, _level(level), progress)
 
     def predict(
         self,
@@ -222,7 +239,8 @@ class Fit:
         _choose("type", type, _TYPES)
         _choose("unseen", unseen, UNSEEN_CHOICES)
         model, strict = self._model, data is not None
-        frame = Frame(data) if strict else self._data("predict() without data").sample.frame
+        setup = None if strict else self._data("predict() without data").setup
+        frame = setup.model_frame.frame if setup else Frame(data)
         if not strict and unseen == "error":
             unseen = "nan"
         if interval is not None:
@@ -230,10 +248,10 @@ class Fit:
             return prediction.intervals(model, frame, type, unseen, strict, interval, _level(level))
         if type == "terms":
             return prediction.term_contributions(model, frame, unseen, strict)
-        if strict:
+        if setup is None:
             eta = prediction.linear_predictors(model, frame, unseen)
         else:
-            eta = self._data("predict() without data").linear_predictors(model)
+            eta = setup.linear_predictors(model.raw)
             if np.isnan(eta).any():
                 others = prediction.linear_predictors(model, frame, unseen, strict=False)
                 eta = np.where(np.isnan(eta), others, eta)
@@ -254,8 +272,10 @@ class Fit:
 
     def equation(self, digits: int | None = None) -> Equation:
         """The fitted equation in original units: text, which a notebook shows typeset."""
-        if digits is not None and not (isinstance(digits, numbers.Integral) and 1 <= digits <= 17):
-            raise FormpenError(f"digits must be from 1 to 17, not {digits!r}.")
+        if digits is not None and not (
+            isinstance(digits, numbers.Integral) and 1 <= digits <= _MOST_DIGITS
+        ):
+            raise FormpenError(f"digits must be from 1 to {_MOST_DIGITS}, not {digits!r}.")
         return equation(self._model, digits)
 
     def plot(
@@ -284,13 +304,13 @@ class Fit:
         fitted = self.predict().to_numpy().ravel()
         return fitted[~np.isnan(residuals)], residuals[~np.isnan(residuals)]
 
-    def _data(self, purpose: str) -> Training:
-        if self._training is None:
+    def _data(self, purpose: str) -> Tuning:
+        if self._tuning is None:
             raise FormpenError(
                 f"{purpose} needs the training data, which a saved model does not hold.",
                 hint="Fit the formula again: formpen.fit(fit.formula, data).",
             )
-        return self._training
+        return self._tuning
 
     def _curve(self, purpose: str) -> Curve:
         if self._model.curve is None:

@@ -8,7 +8,9 @@ import pytest
 
 import formpen
 from formpen.data.frame import Frame
-from formpen.fitting.choosing_rows import observe_fit
+from formpen.fitting.choosing_rows import choose_rows
+from formpen.fitting.model_frame import learn_coding
+from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 
 COLUMNS = {"x": [0.0, 1, 2, 3, 4, 9], "Freq": [5, 1, 9, 2, 4, 3], "y": [1.0, 3, 2, 5, 4, 8]}
@@ -50,5 +52,6 @@ def test_later_changes_to_a_series_do_not_reach_an_update():
 def test_a_row_counts_under_each_variable_that_it_lacks():
     data = pd.DataFrame(COLUMNS, dtype=float)
     data.loc[0, ["x", "Freq"]] = data.loc[1, "Freq"] = np.nan
-    sample = observe_fit(formpen.parse("y ~ x + Freq"), Request(Frame(data)))
-    assert (sample.dropped, sample.dropped_rows) == ({"x missing": 1, "Freq missing": 2}, 2)
+    parsed = parse_terms(formpen.parse("y ~ x + Freq"), Request(Frame(data)))
+    kept = learn_coding(choose_rows(parsed))
+    assert (kept.dropped, kept.dropped_rows) == ({"x missing": 1, "Freq missing": 2}, 2)

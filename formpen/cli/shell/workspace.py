@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -96,10 +97,10 @@ class Workspace:
             raise FormpenError("update needs a change.", hint="For example: update . ~ . + x")
         # Not `Fit.update`: that fit holds only the columns that its own formula used.
         formula = updated(formula, read(nfc(text)).filled(self._keywords["params"]))
-        request = self._fit()._data("update").request_again()
+        request = self._fit()._data("update").next_request()
         clusters = {"by": request.clusters and request.clusters.name}
-        request.frame = Frame(training_data(self.table, [formula], self._keywords | clusters))
-        self.fits.append(formpen.Fit.of(formula, request))
+        frame = Frame(training_data(self.table, [formula], self._keywords | clusters))
+        self.fits.append(formpen.Fit.of(formula, replace(request, frame=frame)))
         return self._show(str(len(self.fits)))
 
     def _list_fits(self, _: str) -> str:

@@ -28,11 +28,11 @@ def rich_dispersion(
     setup: Setup, workers: Workers, edf: Callable[[Path, float, np.ndarray], float]
 ) -> float:
     """The overdispersion of a fit with so little penalty that no signal is left to pass for it."""
-    problem, cases = setup.problem, setup.design.statistics.cases[0]
+    problem, cases = setup.problem, setup.cases
     if not problem.family.may_be_overdispersed:
         return 1.0
     path = Path(problem, workers)
-    unit = np.average(_sampling_weights(setup), weights=setup.split.cases)
+    unit = np.average(_sampling_weights(setup), weights=setup.partition.cases)
     # With more numbers than rows, the richest fit has no residuals.
     is_wide = len(problem.rows.dense) > cases
     lams = make_grid(*path.ends(), _STEPS, None, is_wide).lams
@@ -55,8 +55,11 @@ def rich_dispersion(
 
 
 def _sampling_weights(setup: Setup) -> np.ndarray:
-    sample = setup.sample
-    weights, trials = setup.split.take(sample.weights), setup.split.take(sample.trials)
-    if weights is None or not sample.has_sampling_weights:
+    model_frame = setup.model_frame
+    weights, trials = (
+        setup.partition.take(model_frame.weights),
+        setup.partition.take(model_frame.trials),
+    )
+    if weights is None or not model_frame.has_sampling_weights:
         return np.ones(len(setup.problem.y))
     return weights if trials is None else weights / trials

@@ -1,6 +1,6 @@
-"""Dealing rows into folds."""
+"""Splitting rows into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,7 +8,7 @@ import numpy as np
 _CASES_DEALT_SINGLY = 5_000_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Partition:
     """Rows sorted into parts at `edges`, of which the first `held_out` are each left out once.
 
@@ -35,7 +35,7 @@ class Partition:
         sorted_cases = None if cases is None else cases[order].astype(float)
         return cls(order if rows is None else rows[order], sorted_cases, edges, len(edges) - 1)
 
-    def take[Values: (np.ndarray, np.ndarray | None)](self, values: Values) -> Values:
+    def take[T: (np.ndarray, np.ndarray | None)](self, values: T) -> T:
         return values if values is None or self.order is None else values[self.order]
 
     def within(self, positions: np.ndarray | None) -> np.ndarray | None:
@@ -66,16 +66,18 @@ class Partition:
         return labels
 
 
-@dataclass
-class FoldMemory:
-    """How rows were dealt, so that an updated fit with other rows can keep their folds."""
+@dataclass(frozen=True)
+class Splits:
+    """The partitions on which λ is chosen: one for each repeat, or all rows in one part."""
 
-    method: str
-    # For each repeat, the fold of each row of the frame, or -1.
-    labels: list[np.ndarray]
+    partitions: list[Partition]
+    method: str = ""
+    notes: list[str] = field(default_factory=list)
+    # For each repeat, the fold of each row of the data, or -1: an updated fit keeps these.
+    labels: list[np.ndarray] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Splitter:
     """Deals rows, their cases or their clusters at random, evenly within each stratum."""
 
@@ -103,23 +105,23 @@ class Splitter:
         order = np.flatnonzero(cases)
         return Partition(order, cases[order], [0, len(order)], 0)
 
-    def deal(self, plan: int | float, generator: np.random.Generator) -> Partition:
-        """Into `plan` folds; or, if it is a share, into that share and the rest."""
+    def split(self, size: int | float, generator: np.random.Generator) -> Partition:
+        """Into `size` folds; or, if it is a share, into that share and the rest."""
         if self.clusters is not None:
             strata = None
             if self.strata is not None:
                 strata = np.round(
                     np.bincount(self.clusters, self.strata) / np.bincount(self.clusters)
                 )
-            parts = _deal(self.units, strata, plan, generator)
+            parts = _deal(self.units, strata, size, generator)
             return Partition.by_part(parts[self.clusters], self.cases)
         if self.cases is None:
-            return Partition.by_part(_deal(self.count, self.strata, plan, generator), None)
-        shares = np.full(plan, 1 / plan) if isinstance(plan, int) else np.array([plan, 1 - plan])
+            return Partition.by_part(_deal(self.count, self.strata, size, generator), None)
+        shares = np.full(size, 1 / size) if isinstance(size, int) else np.array([size, 1 - size])
         if self.units <= _CASES_DEALT_SINGLY:
             rows = np.repeat(np.arange(self.count), self.cases.astype(int))
             strata = None if self.strata is None else self.strata[rows]
-            dealt = rows * len(shares) + _deal(len(rows), strata, plan, generator)
+            dealt = rows * len(shares) + _deal(len(rows), strata, size, generator)
             cells, cases = np.unique(dealt, return_counts=True)
         else:
             table = generator.multinomial(self.cases.astype(np.int64), shares).ravel()
@@ -128,16 +130,16 @@ class Splitter:
 
 
 def _deal(
-    count: int, strata: np.ndarray | None, plan: int | float, generator: np.random.Generator
+    count: int, strata: np.ndarray | None, size: int | float, generator: np.random.Generator
 ) -> np.ndarray:
     order = generator.permutation(count)
     if strata is not None:
         order = order[np.argsort(strata.astype(np.uint16)[order], kind="stable")]
-    if isinstance(plan, int):
-        turns = np.tile(np.arange(plan, dtype=np.min_scalar_type(plan)), count // plan + 1)[:count]
+    if isinstance(size, int):
+        turns = np.tile(np.arange(size, dtype=np.min_scalar_type(size)), count // size + 1)[:count]
     else:
-        held = min(max(round(plan * count), 1), count - 1)
+        held = min(max(round(size * count), 1), count - 1)
         turns = np.diff((np.arange(count + 1) * held + count // 2) // count) == 0
-    parts = np.empty(count, np.min_scalar_type(max(int(plan), 1)))
+    parts = np.empty(count, np.min_scalar_type(max(int(size), 1)))
     parts[order] = turns
     return parts

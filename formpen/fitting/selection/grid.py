@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+# The values asked for reach this share of the first λ; wide data is fitted exactly sooner.
+USUAL_RATIO, _WIDE_RATIO = 1e-3, 1e-2
+# A wider range would leave the values asked for too far apart.
+_WIDEST_RATIO = 1e-12
+# A lasso's floor is as far again below the usual grid's end.
 _LOWEST_RATIO = 1e-6
 # Ridge's grid starts where it shrinks by 99.9%, and ends where it shrinks by 0.01%.
 _RIDGE_TOP, _RIDGE_BOTTOM = 1e3, 1e-4
@@ -25,8 +30,8 @@ def make_grid(
     top = max(zeroing, halving * _RIDGE_TOP) or 1.0
     if min_ratio is not None:
         return Grid(np.geomspace(top, top * min_ratio, size), top * min_ratio)
-    bottoms = [zeroing * (1e-2 if is_wide else 1e-3), halving * _RIDGE_BOTTOM]
-    ratio = max(min((bottom for bottom in bottoms if bottom), default=1e-3 * top) / top, 1e-12)
+    bottoms = [zeroing * (_WIDE_RATIO if is_wide else USUAL_RATIO), halving * _RIDGE_BOTTOM]
+    ratio = max(min(filter(None, bottoms), default=USUAL_RATIO * top) / top, _WIDEST_RATIO)
     steps = np.arange(int((size - 1) * np.log(_DEEPEST_RATIO) / np.log(ratio)) + 1)
-    floor = top * (ratio * 1e-3 if halving else _LOWEST_RATIO)
+    floor = top * (ratio * USUAL_RATIO if halving else _LOWEST_RATIO)
     return Grid(top * ratio ** (steps / (size - 1)), floor)

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from formpen.fitting.selection.grid import USUAL_RATIO
 from formpen.fitting.setup import Setup
 from formpen.model.curve import Curve
 from formpen.solver.held_back import holds_back_signal
 from formpen.solver.path import Path
 
-# Terms that were held back get a usual grid's range of λ in which to enter.
-_ENTERING = 1e-3
+# A λ within this factor of the floor is on it, but for rounding.
+_ON_FLOOR = 1.001
+# The curve has turned up after rising for a fifth of the grid, and is flat over a tenth.
+_RISING_PART, _RECENT_PART = 5, 10
 # Below this share of the first loss, the residuals are rounding; or, with more columns than
 # rows, what the penalty leaves of a saturated fit.
 _EXACT, _SATURATED = 1e-13, 1e-6
@@ -37,20 +40,21 @@ class Ending:
         deviance = 2 * losses[curve.best]
         if not holds_back_signal(self.path, deviance, self._noise(deviance, best)):
             return True
-        self.floor = min(self.floor, curve.lam[-1] * _ENTERING)
+        # Terms that were held back get a usual grid's range of λ in which to enter.
+        self.floor = min(self.floor, curve.lam[-1] * USUAL_RATIO)
         return False
 
     def _leads_on(self, curve: Curve, losses: list[float]) -> bool:
         """Whether the curve itself gives a reason to go on."""
-        size = self.setup.sample.spec.grid
-        if curve.has_turned_up(max(size // 5, 2)):
+        size = self.setup.model_frame.spec.grid
+        if curve.has_turned_up(max(size // _RISING_PART, 2)):
             return False
         if len(losses) < size:
             return True
         if losses[-1] <= _EXACT * losses[0]:
             return False
-        steps = max(size // 10, 1)
-        if curve.lam[-1] <= self.floor * 1.001:
+        steps = max(size // _RECENT_PART, 1)
+        if curve.lam[-1] <= self.floor * _ON_FLOOR:
             may_separate = bool(self.setup.problem.family.classes)
             return not may_separate and curve.is_improving() and not curve.is_flat(steps)
         is_changing = losses[-steps - 1] - losses[-1] > _CHANGING * losses[curve.best]
@@ -58,7 +62,7 @@ class Ending:
 
     def _noise(self, deviance: float, theta: np.ndarray) -> float:
         """What a coefficient with no signal takes off the deviance, on average."""
-        problem, cases = self.setup.problem, self.setup.design.statistics.cases[0]
+        problem, cases = self.setup.problem, self.setup.cases
         if problem.family.classes:
             return float(problem.lane_weights[0] / cases)
         used = np.count_nonzero(theta[problem.penalty.selects | ~problem.penalty.penalized])

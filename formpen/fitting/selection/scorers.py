@@ -1,85 +1,61 @@
 """How the fits along a path are scored: on held-out rows, or by an information criterion."""
 
-import functools
+from typing import Any, Protocol
 
 import numpy as np
 
 from formpen import limits
 from formpen.errors import FormulaError
 from formpen.families.metrics import metric_for
-from formpen.fitting.model_frame import ModelFrame
-from formpen.fitting.request import Request
 from formpen.fitting.selection.criterion_scale import design_effect, rich_dispersion
-from formpen.fitting.selection.folds import FoldMemory, Partition
-from formpen.fitting.selection.held_out import held_out_error
-from formpen.fitting.selection.splits import Split
-from formpen.fitting.selection.splitting import plan_splits
-from formpen.formula.rules import Criterion, CrossValidation, Holdout
+from formpen.fitting.selection.folds import Splits
+from formpen.fitting.selection.held_out import HeldOut
+from formpen.fitting.setup import Setup
+from formpen.formula.rules import Criterion, Validation
 from formpen.model.curve import Curve
 from formpen.solver.edf import ActiveCoefficients, shrinkages
 from formpen.solver.path import Path
 from formpen.solver.workers import Workers
 
-_WORTH_SHARING = 20_000
+# With more active coefficients and no shrinkage, they are counted: finding their rank is slow.
+_COUNTED_EDF = 300
+# A spectrum taken where ridge leaves less than this share of the edf has lost its digits.
+_TELLING_EDF = 0.01
+# An exact fit must still have a logarithm.
+_LEAST_LOSS = 1e-300
 
 
-class Scorer:
-    trials: list[Split]
+class Scorer(Protocol):
     notes: list[str]
-    folds: FoldMemory | None = None
 
-    def score(
-        self, trial: Split, path: Path, lams: list[float], fits: list[np.ndarray]
-    ) -> np.ndarray:
-        """For each λ's (lanes, size) θ: the score, its standard error and the df; NaN if none."""
-        raise NotImplementedError
+    def score(self, repeat: int, path: Path, lams: list[float], fits: list[np.ndarray]) -> Any:
+        """For each λ's (lanes, size) θ: the score, its standard error and the edf; NaN if none."""
 
-    def curve(self, lams: np.ndarray, scores: np.ndarray) -> Curve:
-        raise NotImplementedError
+    def curve(self, lams: np.ndarray, scores: np.ndarray) -> Curve: ...
 
 
-class ValidationScorer(Scorer):
-    def __init__(
-        self,
-        sample: ModelFrame,
-        rule: CrossValidation | Holdout,
-        workers: Workers,
-        request: Request,
-    ) -> None:
-        self._metric = metric_for(rule.metric, sample.family)
-        splits, self._method, self.notes, self.folds = plan_splits(
-            sample, rule, request.earlier_folds
-        )
-        refit = not isinstance(rule, Holdout) or rule.refit
-        self.trials = [Split.of(sample, split, refit, workers) for split in splits]
+class ValidationScorer:
+    def __init__(self, setups: list[Setup], splits: Splits) -> None:
+        rule = setups[0].model_frame.spec.rule
+        name = rule.metric if isinstance(rule, Validation) else Validation.metric
+        self._metric, self._method = metric_for(name, setups[0].family), splits.method
+        self._held_out, self.notes = list(map(HeldOut, setups)), splits.notes
 
-    def score(
-        self, trial: Split, path: Path, lams: list[float], fits: list[np.ndarray]
-    ) -> np.ndarray:
-        raw = path.newton.rows.workers.map(
-            functools.partial(trial.raw, path), fits, worth_it=fits[0].size > _WORTH_SHARING
-        )
-        errors = held_out_error(
-            trial.judged_rows(path), trial.tests, raw, self._metric, path.newton.moments
-        )
-        return np.array([*errors, np.full(len(lams), np.nan)])
+    def score(self, repeat: int, path: Path, lams: list[float], fits: list[np.ndarray]) -> Any:
+        mean, se = self._held_out[repeat].errors(path, fits, self._metric)
+        return mean, se, np.full(len(lams), np.nan)
 
     def curve(self, lams: np.ndarray, scores: np.ndarray) -> Curve:
         measure, maximized = f"held-out {self._metric.title}", self._metric.maximized
         return Curve(lams, scores[0], scores[1], np.zeros(0), measure, self._method, maximized)
 
 
-class CriterionScorer(Scorer):
-    def __init__(self, sample: ModelFrame, rule: Criterion, workers: Workers) -> None:
-        self._name, self.notes = rule.name.upper(), []
-        self.trials = [
-            Split.of(sample, Partition.whole(len(sample.y), sample.cases), True, workers)
-        ]
-        self._cases = self.trials[0].setup.design.statistics.cases[0]
+class CriterionScorer:
+    def __init__(self, setup: Setup, rule: Criterion, workers: Workers) -> None:
+        self._name, self._cases, self.notes = rule.name.upper(), setup.cases, list[str]()
         self._price = np.log(self._cases) if rule.name == "bic" else 2.0
         # For a Gaussian ridge, one spectrum serves every λ.
         self._spectrum: tuple[Path, float, np.ndarray] | None = None
-        setup = self.trials[0].setup
         dispersion = rich_dispersion(setup, workers, self._edf)
         self._scale = dispersion * design_effect(setup)
         if dispersion > 1:
@@ -88,19 +64,16 @@ class CriterionScorer(Scorer):
                 f"{dispersion:.3g}, the dispersion with next to no penalty."
             )
 
-    def score(
-        self, trial: Split, path: Path, lams: list[float], fits: list[np.ndarray]
-    ) -> np.ndarray:
-        deviance = np.array(
-            [2 * max(path.newton.evaluate(theta).loss[0], 1e-300) / self._scale for theta in fits]
-        )
+    def score(self, repeat: int, path: Path, lams: list[float], fits: list[np.ndarray]) -> Any:
+        losses = np.array([path.newton.evaluate(theta).loss[0] for theta in fits])
+        deviance = 2 * losses.clip(_LEAST_LOSS) / self._scale
         edf = np.array([self._edf(path, *fit) for fit in zip(lams, fits, strict=True)])
         if path.problem.family.has_dispersion:
             # As the fit nears the data, the logarithm of its error falls without limit.
             deviance = np.where(
                 edf <= self._cases / 2, self._cases * np.log(deviance / self._cases), np.nan
             )
-        return np.array([deviance + self._price * edf, np.full(len(lams), np.nan), edf])
+        return deviance + self._price * edf, np.full(len(lams), np.nan), edf
 
     def curve(self, lams: np.ndarray, scores: np.ndarray) -> Curve:
         return Curve(lams, scores[0], scores[1], np.zeros(0), self._name, self._name, edf=scores[2])
@@ -110,30 +83,21 @@ class CriterionScorer(Scorer):
         if self._spectrum and self._spectrum[0] is path:
             _, first, shares = self._spectrum
             return float((shares / (shares + lam / first * (1 - shares))).sum())
-        face = ActiveCoefficients.of(problem.penalty, theta[0], lam)
-        if face.size > 300 and not face.stiffness.any():
-            return min(face.size, self._cases * problem.family.predictors)
-        if not face.is_exact(hessian):
+        active = ActiveCoefficients.of(problem.penalty, theta[0], lam)
+        if active.size > _COUNTED_EDF and not active.stiffness.any():
+            return min(active.size, self._cases * problem.family.predictors)
+        if not active.is_exact(hessian):
             raise FormulaError(
-                f"λ={self._name.lower()} would need the degrees of freedom of {face.size:,} "
+                f"λ={self._name.lower()} would need the degrees of freedom of {active.size:,} "
                 f"coefficients, and the limit is {limits.DENSE_LEVELS:,}.",
                 hint="Use λ=cv.",
             )
         if not problem.family.quadratic:
             hessian.refresh(theta)
-        shares = shrinkages(hessian, 0, face)
+        shares = shrinkages(hessian, 0, active)
         is_ridge = not (
             problem.penalty.selects | problem.penalty.bounded & ~problem.penalty.fixed
         ).any()
-        if is_ridge and problem.family.quadratic and shares.sum() > 0.01 * len(shares):
+        if is_ridge and problem.family.quadratic and shares.sum() > _TELLING_EDF * len(shares):
             self._spectrum = (path, lam, shares)
         return float(shares.sum())
-
-
-def scorer_for(sample: ModelFrame, workers: Workers, request: Request) -> Scorer:
-    rule = sample.spec.rule
-    if isinstance(rule, Criterion):
-        return CriterionScorer(sample, rule, workers)
-    # With a fixed λ, it is α=cv that asks for folds.
-    validation = rule if isinstance(rule, CrossValidation | Holdout) else CrossValidation()
-    return ValidationScorer(sample, validation, workers, request)

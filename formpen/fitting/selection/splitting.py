@@ -1,7 +1,6 @@
-"""The splits that a rule for λ asks for, checked against the sample."""
+"""The splits that a rule for λ asks for, checked against the model frame."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +10,15 @@ from formpen.data import levels
 from formpen.data.columns import read_labels, read_numbers
 from formpen.errors import DataError
 from formpen.fitting.model_frame import ModelFrame
-from formpen.fitting.selection.folds import FoldMemory, Partition, Splitter
-from formpen.formula.rules import CrossValidation, Holdout, fold_column, splitting_columns
+from formpen.fitting.selection.folds import Partition, Splits, Splitter
+from formpen.formula.rules import (
+    Criterion,
+    CrossValidation,
+    Fixed,
+    Holdout,
+    fold_column,
+    splitting_columns,
+)
 from formpen.syntax import tree
 from formpen.text.phrases import counted
 
@@ -21,58 +27,58 @@ _FIXED_LAMBDA = "Give λ a value, as in lasso(λ=1)"
 _LEAST_ESTIMABLE = 0.5
 
 
-class Plan(NamedTuple):
-    splits: list[Partition]
-    method: str
-    notes: list[str]
-    memory: FoldMemory | None = None
-
-
-def plan_splits(
-    sample: ModelFrame, rule: CrossValidation | Holdout, earlier: FoldMemory | None
-) -> Plan:
+def split_rows(model_frame: ModelFrame) -> Splits:
+    rule = model_frame.spec.rule
+    if isinstance(rule, Criterion) or not model_frame.needs_tuning:
+        return Splits([Partition.whole(len(model_frame.y), model_frame.cases)])
+    if isinstance(rule, Fixed):
+        rule = CrossValidation()  # It is α=cv that asks for folds.
     if not splitting_columns(rule):
-        rule = replace(rule, by=sample.clusters)
+        rule = replace(rule, by=model_frame.clusters)
     if clusters := rule.by or fold_column(rule):
-        _refuse_free_clusters(sample, clusters)
-    plan = _folds(sample, rule) if isinstance(rule, CrossValidation) else _holdout(sample, rule)
+        _refuse_free_clusters(model_frame, clusters)
+    splits = (
+        _folds(model_frame, rule)
+        if isinstance(rule, CrossValidation)
+        else _holdout(model_frame, rule)
+    )
     given = rule.folds if isinstance(rule, CrossValidation) else rule.rows
-    if sample.cases is None and isinstance(given, int | float):
-        plan = _remembered(sample, rule, plan, earlier)
-    for split in plan.splits:
-        _require_events(sample, split, rule.metric == "auc")
-    return plan
+    if model_frame.cases is None and isinstance(given, int | float):
+        splits = _remembered(model_frame, rule.by, splits)
+    for partition in splits.partitions:
+        _require_events(model_frame, partition, rule.metric == "auc")
+    return splits
 
 
-def _remembered(
-    sample: ModelFrame, rule: CrossValidation | Holdout, plan: Plan, earlier: FoldMemory | None
-) -> Plan:
+def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -> Splits:
     """Rows, or clusters, that were dealt in the same way before keep their folds."""
-    splits, remembered = [], []
-    for repeat, split in enumerate(plan.splits):
-        labels = split.labels()
-        in_frame = np.full(len(sample.frame), -1, labels.dtype)
-        if earlier and earlier.method == plan.method:
+    earlier, partitions, remembered = model_frame.request.earlier_splits, [], []
+    for repeat, partition in enumerate(splits.partitions):
+        labels = partition.labels()
+        in_frame = np.full(len(model_frame.frame), -1, labels.dtype)
+        if earlier and earlier.labels and earlier.method == splits.method:
             in_frame = earlier.labels[repeat].copy()
-            known = in_frame[sample.rows]
-            if rule.by:
-                clusters = _groups(sample, rule.by)
+            known = in_frame[model_frame.rows]
+            if by:
+                clusters = _groups(model_frame, by)
                 by_cluster = np.full(clusters.max() + 1, -1)
                 np.maximum.at(by_cluster, clusters, known)
                 known = by_cluster[clusters]
             kept = Partition.by_part(merged := np.where(known >= 0, known, labels), None)
-            if len(kept.edges) == len(split.edges):
-                split, labels = replace(kept, held_out=split.held_out), merged
-        in_frame[sample.rows] = labels
-        splits.append(split)
+            if len(kept.edges) == len(partition.edges):
+                partition, labels = replace(kept, held_out=partition.held_out), merged
+        in_frame[model_frame.rows] = labels
+        partitions.append(partition)
         remembered.append(in_frame)
-    return plan._replace(splits=splits, memory=FoldMemory(plan.method, remembered))
+    return replace(splits, partitions=partitions, labels=remembered)
 
 
-def splitter_for(sample: ModelFrame, by: tree.Name | None) -> Splitter:
-    _refuse_frequency_table(sample)
-    strata = sample.y if sample.family.classes else None
-    splitter = Splitter(len(sample.y), strata, sample.cases, _groups(sample, by) if by else None)
+def splitter_for(model_frame: ModelFrame, by: tree.Name | None) -> Splitter:
+    _refuse_frequency_table(model_frame)
+    strata = model_frame.y if model_frame.family.classes else None
+    splitter = Splitter(
+        len(model_frame.y), strata, model_frame.cases, _groups(model_frame, by) if by else None
+    )
     if splitter.units < 2:
         unit = f"value of {by}" if by else "row"
         raise DataError(
@@ -81,13 +87,13 @@ def splitter_for(sample: ModelFrame, by: tree.Name | None) -> Splitter:
     return splitter
 
 
-def _folds(sample: ModelFrame, rule: CrossValidation) -> Plan:
+def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
     if isinstance(rule.folds, tree.Name):
-        split = Partition.by_part(_groups(sample, rule.folds), sample.cases)
-        if split.held_out < 2:
+        partition = Partition.by_part(_groups(model_frame, rule.folds), model_frame.cases)
+        if partition.held_out < 2:
             raise DataError(f"folds={rule.folds} has only one value.", rule.folds.span)
-        return Plan([split], f"{split.held_out}-fold CV (folds={rule.folds})", [])
-    splitter, notes = splitter_for(sample, rule.by), []
+        return Splits([partition], f"{partition.held_out}-fold CV (folds={rule.folds})")
+    splitter, notes = splitter_for(model_frame, rule.by), []
     count = min(rule.folds, splitter.units) if isinstance(rule.folds, int) else splitter.units
     if count > limits.FOLDS:
         raise DataError(
@@ -97,56 +103,62 @@ def _folds(sample: ModelFrame, rule: CrossValidation) -> Plan:
         units = counted(count, "cluster" if rule.by else "row")
         notes.append(f"With {units} there are {count} folds, not {rule.folds}.")
     generator = np.random.default_rng(rule.seed)
-    splits = [splitter.deal(count, generator) for _ in range(rule.repeats)]
+    partitions = [splitter.split(count, generator) for _ in range(rule.repeats)]
     by = f" by {rule.by}" if rule.by else ""
     if rule.folds == "loo":
-        return Plan(splits, f"leave-one-out CV{by}", notes)
+        return Splits(partitions, f"leave-one-out CV{by}", notes)
     repeats = f"{rule.repeats} × " if rule.repeats > 1 else ""
-    return Plan(splits, f"{repeats}{count}-fold CV{by} (seed {rule.seed})", notes)
+    return Splits(partitions, f"{repeats}{count}-fold CV{by} (seed {rule.seed})", notes)
 
 
-def _holdout(sample: ModelFrame, rule: Holdout) -> Plan:
+def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
     if isinstance(rule.rows, tree.Name):
-        marks = read_numbers(sample.frame, rule.rows)[sample.rows]
+        marks = read_numbers(model_frame.frame, rule.rows)[model_frame.rows]
         if set(np.unique(marks)) != {0, 1}:
             problem = f"{rule.rows} must be true in the validation rows and false in the others."
             raise DataError(problem, rule.rows.span, "There must be some of each.")
-        split, how = Partition.by_part((marks == 0).astype(int), sample.cases), str(rule.rows)
+        partition, how = (
+            Partition.by_part((marks == 0).astype(int), model_frame.cases),
+            str(rule.rows),
+        )
     else:
-        split = splitter_for(sample, rule.by).deal(rule.rows, np.random.default_rng(rule.seed))
+        partition = splitter_for(model_frame, rule.by).split(
+            rule.rows, np.random.default_rng(rule.seed)
+        )
         how = f"{rule.rows:.0%}{f' by {rule.by}' if rule.by else ''}, seed {rule.seed}"
-    split.held_out = 1
-    return Plan([split], f"holdout ({how})", [])
+    return Splits([replace(partition, held_out=1)], f"holdout ({how})")
 
 
-def _groups(sample: ModelFrame, column: tree.Name) -> np.ndarray:
+def _groups(model_frame: ModelFrame, column: tree.Name) -> np.ndarray:
     """The kept rows' labels, numbered from 0 in their sorted order."""
-    found = read_labels(sample.frame, column)
-    codes = found.codes[sample.rows]
+    found = read_labels(model_frame.frame, column)
+    codes = found.codes[model_frame.rows]
     present = [found.labels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
     numbers = {label: number for number, label in enumerate(levels.sort(present))}
     return np.array([numbers.get(label, 0) for label in found.labels], np.int32)[codes]
 
 
-def _refuse_free_clusters(sample: ModelFrame, column: tree.Name) -> None:
+def _refuse_free_clusters(model_frame: ModelFrame, column: tree.Name) -> None:
     """An effect that only one cluster has cannot be estimated while that cluster is held out.
 
     The held-out error is then mostly those effects, and says little of the penalized terms.
     """
-    design_spec = sample.design_spec
+    design_spec = model_frame.design_spec
     free = [term for term in design_spec.terms if not term.penalized and _factors(term)]
     if not free:
         return
-    clusters = _groups(sample, column)
+    clusters = _groups(model_frame, column)
     for term in free:
         cells = np.zeros(len(clusters), np.int64)
         for part in _factors(term):
-            codes = design_spec.level_codes(sample.column_values, part.index, sample.positions)
+            codes = design_spec.level_codes(
+                model_frame.column_values, part.index, model_frame.positions
+            )
             cells = cells * part.variable.width + codes
         owner = np.zeros(cells.max() + 1, clusters.dtype)
         owner[cells] = clusters
         is_shared = np.bincount(cells, owner[cells] != clusters) > 0
-        if np.average(is_shared[cells], weights=sample.total_weights) < _LEAST_ESTIMABLE:
+        if np.average(is_shared[cells], weights=model_frame.total_weights) < _LEAST_ESTIMABLE:
             raise DataError(
                 f"{term.label} has no penalty, and its effects cannot be estimated for a value "
                 f"of {column} that is held out, so they would swamp the choice of λ.",
@@ -162,28 +174,32 @@ def _factors(term: CodedTerm) -> list[Part]:
     return [p for p in term.parts if p.contrast and p.width >= p.variable.width - 1]
 
 
-def _require_events(sample: ModelFrame, split: Partition, needs_pairs: bool) -> None:
+def _require_events(model_frame: ModelFrame, partition: Partition, needs_pairs: bool) -> None:
     """Each training set must hold what the family needs for a finite intercept."""
-    family, y = sample.family, split.take(sample.y)
-    kinds = {f"{sample.spec.response} {kind}": rows for kind, rows in family.needed_rows(y).items()}
+    family, y = model_frame.family, partition.take(model_frame.y)
+    kinds = {
+        f"{model_frame.spec.response} {kind}": rows for kind, rows in family.needed_rows(y).items()
+    }
     if not kinds:
         return
-    in_part = np.array([np.logical_or.reduceat(rows, split.edges[:-1]) for rows in kinds.values()])
+    in_part = np.array(
+        [np.logical_or.reduceat(rows, partition.edges[:-1]) for rows in kinds.values()]
+    )
     for (kind, rows), present in zip(kinds.items(), in_part, strict=True):
-        if (present.sum() - present[: split.held_out]).min() == 0:
+        if (present.sum() - present[: partition.held_out]).min() == 0:
             raise DataError(
                 f"too few events to validate: holding out the {counted(rows.sum(), 'row')} with "
                 f"{kind} leaves none to learn from.",
                 hint=f"{_FIXED_LAMBDA}, or merge or leave out so rare a class.",
             )
-    if needs_pairs and not in_part[:, : split.held_out].all(axis=0).any():
+    if needs_pairs and not in_part[:, : partition.held_out].all(axis=0).any():
         raise DataError(
             "metric=auc needs both classes in a held-out fold.", hint="Use fewer folds."
         )
 
 
-def _refuse_frequency_table(sample: ModelFrame) -> None:
-    if sample.is_frequency_table():
+def _refuse_frequency_table(model_frame: ModelFrame) -> None:
+    if model_frame.is_frequency_table():
         raise DataError(
             "these rows look like a frequency table: whole-number weights, only categories, and "
             "no row twice. Holding out whole cells would pick too simple a model.",

@@ -1,71 +1,94 @@
-"""Chooses λ, and α with it: walks down the grid in every split at once, judging each fit."""
+"""Choose λ, and α with it: walk down the grid in every split at once, scoring each fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.request import Request
-from formpen.fitting.selection.folds import FoldMemory
+from formpen.fitting.selection.folds import Splits
 from formpen.fitting.selection.grid import make_grid
 from formpen.fitting.selection.path_end import Ending
-from formpen.fitting.selection.scorers import Scorer, scorer_for
-from formpen.fitting.selection.splits import Split
-from formpen.formula.rules import Fixed
+from formpen.fitting.selection.scorers import CriterionScorer, Scorer, ValidationScorer
+from formpen.fitting.setup import Setup
+from formpen.formula.rules import Criterion, Fixed, Validation
 from formpen.model.curve import Curve
-from formpen.solver.moments import Moments
 from formpen.solver.path import Path
 from formpen.solver.workers import Workers
 from formpen.text.progress import progress_bar
 
-# Fits are judged this many λ at a time; more, if they are small and the walk cannot end early.
+# Fits are scored this many λ at a time; more, if they are small and the walk cannot end early.
 _STRIDE, _SMALL_CELLS = 10, 1 << 15
-# Ties go to the earlier, sparser mix.
-_ALPHAS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.0)
+# Ties go to the earlier, sparser α; errors that agree to this many digits are tied.
+_ALPHAS, _TIED_DIGITS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.0), 10
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tuning:
-    trial: Split
-    curve: Curve
-    # The solver's θ for all rows, a row for each λ.
-    thetas: np.ndarray
-    notes: list[str]
-    converged: bool
-    folds: FoldMemory | None
+    """A λ, the problem that it is for, and how it was chosen: a fit's link to its rows."""
+
+    setup: Setup
+    # None if the formula has no penalty.
+    lam: float | None
+    # Those that an update is to keep.
+    splits: Splits | None
+    curve: Curve | None = None
+    # The solver's θ for all rows, a row for each λ of the curve.
+    thetas: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    notes: list[str] = field(default_factory=list)
+    converged: bool = True
+
+    @property
+    def start(self) -> np.ndarray | None:
+        """The solver's θ at the nearest λ of the path, unless that ends far above."""
+        if self.curve and self.lam and self.lam > self.curve.lam[-1] / 2:
+            return self.thetas[np.abs(np.log(self.curve.lam / self.lam)).argmin()]
+        return None
+
+    def next_request(self) -> Request:
+        """For another formula on the same data, clusters and folds."""
+        model_frame = self.setup.model_frame
+        request, clusters = model_frame.request, model_frame.clusters
+        reserved = [*request.reserved, *(name.name for name in model_frame.spec.other_columns)]
+        return replace(request, reserved=reserved, earlier_splits=self.splits, clusters=clusters)
 
 
-def tune(sample: ModelFrame, workers: Workers, request: Request) -> Tuning:
-    scorer = scorer_for(sample, workers, request)
-    alphas = _ALPHAS if sample.tunes_alpha else (None,)
-    known: list[Moments | None] = [None] * len(scorer.trials)
-    found: list[Tuning] = []
-    with progress_bar(
-        "Choosing λ", sample.spec.grid * len(known) * len(alphas), request.progress
-    ) as step:
+def choose_lambda(setups: list[Setup], splits: Splits, workers: Workers) -> Tuning:
+    setup, model_frame = setups[0], setups[0].model_frame
+    rule, request = model_frame.spec.rule, model_frame.request
+    if not model_frame.needs_tuning:
+        lam = rule.value if isinstance(rule, Fixed) and model_frame.is_penalized else None
+        return Tuning(setup, lam, request.earlier_splits)
+    scorer: Scorer
+    if isinstance(rule, Criterion):
+        scorer = CriterionScorer(setup, rule, workers)
+    else:
+        scorer = ValidationScorer(setups, splits)
+    alphas = _ALPHAS if model_frame.tunes_alpha else (None,)
+    steps, walks, converged = model_frame.spec.grid * len(setups) * len(alphas), [], True
+    with progress_bar("Choosing λ", steps, request.progress) as step:
         for alpha in alphas:
-            trials = [
-                t if alpha is None else replace(t, setup=t.setup.with_alpha(alpha))
-                for t in scorer.trials
+            setups = setups if alpha is None else [s.with_alpha(alpha) for s in setups]
+            paths = [Path(s.problem, workers, s.moments) for s in setups]
+            setups = [
+                replace(s, moments=path.newton.moments)
+                for s, path in zip(setups, paths, strict=True)
             ]
-            paths = [
-                Path(t.setup.problem, workers, moments)
-                for t, moments in zip(trials, known, strict=True)
-            ]
-            known = [path.newton.moments for path in paths]
-            found.append(_walk(scorer, trials, paths, step))
-    best = min(found, key=lambda tuning: float(f"{tuning.curve.badness.min():.10g}"))
-    best.trial.setup.moments = known[0].first_lane() if known[0] else None
-    return replace(best, converged=all(tuning.converged for tuning in found))
+            walks.append((setups[0], *_walk(setups[0], paths, scorer, step)))
+            converged &= all(path.newton.converged for path in paths)
+    setup, curve, thetas = min(walks, key=lambda w: float(f"{w[1].badness.min():.{_TIED_DIGITS}g}"))
+    setup = replace(setup, moments=setup.moments.first_lane() if setup.moments else None)
+    is_simplest = isinstance(rule, Validation) and rule.rule == "1se"
+    lam = float(curve.lam[curve.within_one_se if is_simplest else curve.best])
+    return Tuning(setup, lam, splits, curve, thetas, scorer.notes + curve.caveats(), converged)
 
 
 def _walk(
-    scorer: Scorer, trials: list[Split], paths: list[Path], step: Callable[[], None]
-) -> Tuning:
-    setup = trials[0].setup
-    spec, design_spec = setup.sample.spec, setup.sample.design_spec
-    is_wide = design_spec.width - design_spec.intercept > setup.design.statistics.cases[0]
+    setup: Setup, paths: list[Path], scorer: Scorer, step: Callable[[], None]
+) -> tuple[Curve, np.ndarray]:
+    """The scores along the grid, and the θ for all rows at each λ."""
+    spec, design_spec = setup.model_frame.spec, setup.design_spec
+    is_wide = design_spec.width - design_spec.intercept > setup.cases
     if isinstance(spec.rule, Fixed):
         grid, floor = np.array([spec.rule.value * setup.lam_scale]), 0.0
         for path in paths:
@@ -85,8 +108,8 @@ def _walk(
         further = min(_STRIDE, max(spec.grid // _STRIDE, 1))
         stop = min(done + stride, spec.grid) if done < spec.grid else done + further
         lams = grid[done:stop].tolist()
-        judged = []
-        for trial, path in zip(trials, paths, strict=True):
+        by_repeat = []
+        for repeat, path in enumerate(paths):
             fits = []
             for lam in lams:
                 fits.append(path.advance(lam))
@@ -94,14 +117,15 @@ def _walk(
                     losses.append(path.newton.loss[0])
                 step()
             thetas += [theta[0].copy() for theta in fits if path is paths[0]]
-            judged.append(scorer.score(trial, path, lams, fits))
-        scores = np.hstack([scores, np.mean(judged, axis=0)])
+            by_repeat.append(scorer.score(repeat, path, lams, fits))
+        scores = np.hstack([scores, np.mean(by_repeat, axis=0)])
         curve = scorer.curve(grid[: len(thetas)] / setup.lam_scale, scores)
         if len(thetas) == len(grid):
             break
         if spec.min_ratio is None and ending.is_reached(curve, losses, thetas[curve.best]):
             break
     fitted = np.array(thetas)
-    curve.terms = design_spec.selected(setup.stacking.by_column(fitted != 0)).sum(axis=1)
-    converged = all(path.newton.converged for path in paths)
-    return Tuning(trials[0], curve, fitted, scorer.notes, converged, scorer.folds)
+    terms = design_spec.selected(setup.stacking.by_column(fitted != 0)).sum(axis=1)
+    # A given λ is reported as written, not as it comes back from the solver's scale.
+    reported = np.array([spec.rule.value], float) if isinstance(spec.rule, Fixed) else curve.lam
+    return replace(curve, lam=reported, terms=terms), fitted

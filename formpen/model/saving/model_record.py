@@ -8,7 +8,7 @@ import numpy as np
 from formpen import limits
 from formpen.coding.design import Design
 from formpen.data import levels
-from formpen.families import FAMILIES
+from formpen.families import FAMILIES, Family
 from formpen.formula.formula import read
 from formpen.model.curve import Curve
 from formpen.model.model import Inference, Model
@@ -59,12 +59,21 @@ def model_from(record: dict[str, Any]) -> Model:
     family = FAMILIES[record["family"]](spec.family_settings, classes)
     if spec.response is None or not family.suits_classes or len(classes) > limits.CLASSES:
         raise ValueError("its response does not suit its family")
-    model = Model(
+    theta = to_numbers(record["theta"], len(family.loadings), design.design_spec.width)
+    directions, inference, curve, theta_path = None, None, None, None
+    if record["open_directions"] is not None:
+        count, blocks = record["open_directions"]
+        directions = _raw_from(blocks, design, checked(count, int))
+    if record["inference"] is not None:
+        inference = _inference_from(record["inference"], design, family)
+    if record["tuning"] is not None:
+        curve, theta_path = _tuning_from(record["tuning"], theta.shape)
+    return Model(
         formula,
         spec.response,
         design,
         family,
-        to_numbers(record["theta"], len(family.loadings), design.design_spec.width),
+        theta,
         _raw_from(record["shifted_coefficients"], design, family.predictors),
         None if record["lambda"] is None else to_number(record["lambda"]),
         checked(record["objective"], str),
@@ -88,15 +97,11 @@ def model_from(record: dict[str, Any]) -> Model:
             for i in checked(record["fused"], list)
         ],
         refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
+        open_directions=directions,
+        inference=inference,
+        curve=curve,
+        theta_path=theta_path,
     )
-    if record["open_directions"] is not None:
-        count, directions = record["open_directions"]
-        model.open_directions = _raw_from(directions, design, checked(count, int))
-    if record["inference"] is not None:
-        model.inference = _inference_from(record["inference"], model)
-    if record["tuning"] is not None:
-        model.curve, model.theta_path = _tuning_from(record["tuning"], model.theta.shape)
-    return model
 
 
 def _raw_record(raw: np.ndarray, design: Design) -> list[Any]:
@@ -138,15 +143,15 @@ def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
     }
 
 
-def _inference_from(record: Any, model: Model) -> Inference:
-    cuts = model.family.predictors * model.family.has_thresholds
-    rank = fields.to_position(record["rank"], model.theta.size + 1)
+def _inference_from(record: Any, design: Design, family: Family) -> Inference:
+    sets, cuts = len(family.loadings), family.predictors * family.has_thresholds
+    rank = fields.to_position(record["rank"], sets * design.design_spec.width + 1)
     return Inference(
-        to_numbers(record["std_errors"], *model.beta.shape, finite=False),
+        to_numbers(record["std_errors"], sets, len(design.units.names), finite=False),
         to_numbers(record["threshold_errors"], cuts, finite=False),
         to_number(record["residual_df"]),
         to_number(record["dispersion"], finite=False),
-        _raw_from(record["covariance_root"], model.design, rank),
+        _raw_from(record["covariance_root"], design, rank),
         checked(record["kind"], str),
     )
 

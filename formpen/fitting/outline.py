@@ -1,0 +1,35 @@
+"""A fit, from the formula to the model. Each stage takes what the last gave, and changes none."""
+
+from typing import TYPE_CHECKING
+
+from formpen.fitting.choosing_rows import choose_rows
+from formpen.fitting.model_frame import learn_coding
+from formpen.fitting.parsing import parse_terms
+from formpen.fitting.request import Request
+from formpen.fitting.selection.splitting import split_rows
+from formpen.formula.formula import Formula
+from formpen.model.model import Model
+
+if TYPE_CHECKING:
+    from formpen.fitting.selection.tuning import Tuning
+
+
+def fit_model(formula: Formula, request: Request) -> tuple[Model, Tuning]:
+    """The model, and what it takes to fit the same rows again."""
+    parsed = parse_terms(formula, request)
+    rows = choose_rows(parsed)
+    model_frame = learn_coding(rows)
+    model_frame.require_estimable()
+    splits = split_rows(model_frame)
+
+    # Imported only now, so that a mistake in the call is reported without waiting for numba.
+    from formpen.fitting.final_fit import solve, solving
+    from formpen.fitting.reporting import report
+    from formpen.fitting.selection.tuning import choose_lambda
+    from formpen.fitting.setup import build_problems
+
+    with solving(model_frame) as workers:
+        setups = build_problems(model_frame, splits, workers)
+        tuning = choose_lambda(setups, splits, workers)
+        solution = solve(tuning.setup, tuning.lam, tuning.start, workers)
+        return report(solution, workers, tuning), tuning

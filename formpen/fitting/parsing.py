@@ -1,0 +1,75 @@
+"""Parse: the formula against the data's columns, as terms with their penalties and constraints."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from formpen.data.columns import holds_numbers
+from formpen.data.frame import Frame
+from formpen.errors import FormulaError
+from formpen.fitting.assignment import assign, named_terms
+from formpen.fitting.request import Request
+from formpen.formula.formula import Formula
+from formpen.formula.rules import splitting_columns
+from formpen.formula.specification import Specification
+from formpen.penalties.constraints import Constraint
+from formpen.penalties.kinds import Penalty
+from formpen.syntax import tree
+from formpen.syntax.arithmetic import columns_in
+from formpen.syntax.terms import Expansion, Term
+
+
+class Parsed(NamedTuple):
+    formula: Formula
+    request: Request
+    spec: Specification
+    expansion: Expansion
+    # One for each of the expansion's terms.
+    penalties: list[Penalty]
+    # Each with the position of its term.
+    constraints: list[tuple[int, Constraint]]
+    # The columns of clusters, folds or validation rows.
+    splitting: list[tree.Name]
+
+
+def parse_terms(formula: Formula, request: Request, needs_response: bool = True) -> Parsed:
+    if needs_response and formula.response is None:
+        raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
+    spec, frame = formula.specify(request.family), request.frame
+    splitting = [*splitting_columns(spec.rule), *filter(None, [request.clusters])]
+    reserved = [*filter(None, request.weight_columns), *request.reserved]
+    expansion = spec.expand(frame.names, [*reserved, *(column.name for column in splitting)])
+    _check_names(spec, expansion, frame)
+    assigned = assign(expansion.terms, spec.penalties)
+    terms, penalties = [term for term, _ in assigned], [penalty for _, penalty in assigned]
+    constraints = []
+    for constraint in spec.constraints:
+        for position, term in named_terms(terms, constraint.call).items():
+            terms[position] = term
+            constraints.append((position, constraint))
+    for position in (i for i, constraint in constraints if constraint.on_steps):
+        terms[position] = _by_steps(terms[position], frame)
+    expansion = replace(expansion, terms=terms)
+    return Parsed(formula, request, spec, expansion, penalties, constraints, splitting)
+
+
+def _by_steps(term: Term, frame: Frame) -> Term:
+    """A bare factor that must rise or fall is coded by its steps."""
+    atom = term.atoms[0]
+    if len(term.atoms) > 1 or atom.coding or holds_numbers(frame, atom.variable):
+        return term
+    return Term((replace(atom, coding=tree.Call("bdiff", span=atom.variable.span)),), term.block)
+
+
+def _check_names(spec: Specification, expansion: Expansion, frame: Frame) -> None:
+    for term in expansion.removed:
+        for atom in term.atoms:
+            for name in columns_in(atom.variable):
+                if name.name not in frame.names:
+                    frame.position(name.name, name.span)
+    response = str(spec.response)
+    for term in expansion.terms:
+        for atom in term.atoms:
+            if atom.key == response:
+                raise FormulaError(
+                    f"{response} is the response, so it cannot be a term.", atom.variable.span
+                )
