@@ -11,7 +11,6 @@ from formpen.fitting.setup import Setup
 from formpen.model.model import Inference, in_original_units
 from formpen.solver.information import covariance_root, independent_columns, information
 from formpen.solver.loss import Loss
-from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
 from formpen.solver.sandwich import hc3_root
 from formpen.solver.workers import Workers
