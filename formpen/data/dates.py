@@ -1,0 +1,140 @@
+"""Dates, times and durations, in whichever type a frame holds them."""
+
+import datetime
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from formpen.data.spellings import MISSING_MARKERS
+
+_CLOCK = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+_ISO_DATE = re.compile(rf"\s*{_CLOCK}(?: ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?))?\s*")
+_EPOCH, _DAY = np.datetime64("1970-01-01", "us"), np.timedelta64(1, "D")
+# Text is read as dates only if this many of its first cells could be.
+_FIRST_CELLS = 20
+
+
+@dataclass(frozen=True)
+class Times:
+    """Durations; or what the clock showed, with the instants in UTC where a zone is known."""
+
+    clock: pd.DatetimeIndex | pd.TimedeltaIndex
+    instants: pd.DatetimeIndex | None = None
+    # The name of the zone. Offsets that are written row by row name none.
+    named_zone: str | None = None
+
+    @property
+    def are_durations(self) -> bool:
+        return isinstance(self.clock, pd.TimedeltaIndex)
+
+    @property
+    def zone(self) -> str | None:
+        return None if self.instants is None else self.named_zone or "UTC"
+
+    def on_clock(self, zone: str | None) -> pd.DatetimeIndex:
+        """As a clock in `zone` shows them. Times with no zone are taken to be from there."""
+        if zone is None or self.instants is None:
+            return pd.DatetimeIndex(self.clock)
+        return self.instants.tz_convert(zone).tz_localize(None)
+
+    def days(self, zone: str | None) -> np.ndarray:
+        """Since the start of 1970: in UTC given a `zone`, and else by the clock."""
+        if self.are_durations:
+            return np.asarray(self.clock.to_numpy() / _DAY)
+        moments = pd.DatetimeIndex(self.clock)
+        if zone is not None:
+            # An hour that the clocks repeat is taken the first time.
+            first = np.ones(len(moments), bool)
+            instants = self.instants
+            if instants is None:
+                instants = moments.tz_localize(zone, ambiguous=first, nonexistent="shift_forward")
+            moments = instants.tz_convert(None)
+        return np.asarray((moments.as_unit("us").to_numpy() - _EPOCH) / _DAY)
+
+
+def read_times(column: pd.Series) -> Times | None:
+    """None unless every cell is missing or a date, or every cell is missing or a duration."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        return Times(pd.PeriodIndex(column).to_timestamp())
+    if dtype.kind in "mM":
+        if isinstance(dtype, pd.ArrowDtype):
+            column = column.array.__arrow_array__().to_pandas(date_as_object=False)
+        return _typed(pd.Index(column))
+    if dtype.kind not in "OU" or not may_be_times(column.iloc[:_FIRST_CELLS]):
+        return None
+    try:
+        codes, cells = pd.factorize(column)
+    except TypeError, NotImplementedError:
+        return None
+    found = _from_cells(pd.Series(np.asarray(cells, object), dtype=object))
+    if found is None:
+        return None
+    clock, instants = (
+        None if values is None else values.take(codes, fill_value=pd.NaT)
+        for values in (found.clock, found.instants)
+    )
+    return Times(clock, instants, found.named_zone)
+
+
+def may_be_times(cells: pd.Series) -> bool:
+    return all(_is_time(cell) or _is_gap(cell) for cell in cells.dropna())
+
+
+def first_stray(column: pd.Series) -> int:
+    """The position of the first cell that keeps a column from being read as dates."""
+    texts = column.astype(object).map(str, na_action="ignore").astype("str")
+    unread = _clocks(texts).isna() | ~texts.str.fullmatch(_ISO_DATE.pattern).to_numpy(bool)
+    gaps = texts.isna() | texts.str.strip().isin(["", *MISSING_MARKERS])
+    return int((unread & ~gaps.to_numpy()).argmax())
+
+
+def _is_time(cell: object) -> bool:
+    if isinstance(cell, str):
+        return _ISO_DATE.fullmatch(cell) is not None
+    return isinstance(cell, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64)
+
+
+def _is_gap(cell: object) -> bool:
+    return isinstance(cell, str) and (cell.strip() in MISSING_MARKERS or not cell.strip())
+
+
+def _typed(values: pd.Index) -> Times:
+    if isinstance(values, pd.TimedeltaIndex) or values.tz is None:
+        return Times(values)
+    # A fixed offset has no key, and is written as UTC+02:00, which pandas reads back.
+    is_fixed = isinstance(values.tz, datetime.timezone)
+    name = str(values.tz) if is_fixed else getattr(values.tz, "key", None)
+    return Times(values.tz_localize(None), values.tz_convert("UTC"), name)
+
+
+def _from_cells(cells: pd.Series) -> Times | None:
+    """From distinct objects or texts, none of them null."""
+    kind = pd.api.types.infer_dtype(cells)
+    if kind in ("timedelta", "timedelta64"):
+        return Times(pd.TimedeltaIndex(cells))
+    if kind == "datetime" and len({cell.tzinfo for cell in cells}) == 1:
+        return _typed(pd.DatetimeIndex(cells))
+    texts = (cells if kind == "string" else cells.map(str)).astype("str").str.strip()
+    gaps = texts.isin(["", *MISSING_MARKERS]).to_numpy()
+    if gaps.all() or not texts[~gaps].str.fullmatch(_ISO_DATE.pattern).all():
+        return None
+    texts = texts.mask(gaps)
+    clock = _clocks(texts)
+    if (clock.isna() & ~gaps).any():
+        return None
+    offsets = texts.str.replace(f"^{_CLOCK} ?", "", regex=True).dropna()
+    if (offsets == "").all():
+        return Times(clock)
+    texts = texts.str.replace(" ?UTC", "Z", regex=True)
+    instants = pd.DatetimeIndex(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
+    if (instants.isna() & ~gaps).any():
+        return None
+    return Times(clock, instants, "UTC" if offsets.isin(["Z", "UTC"]).all() else None)
+
+
+def _clocks(texts: pd.Series) -> pd.DatetimeIndex:
+    bare = texts.str.replace(rf"^\s*({_CLOCK}).*", r"\1", regex=True)
+    return pd.DatetimeIndex(pd.to_datetime(bare, format="ISO8601", errors="coerce"))
