@@ -1,23 +1,16 @@
 """Which expressions are variables: columns, and R's arithmetic on them."""
 
-from collections.abc import Callable, Iterable
-
-import numpy as np
+import math
+from collections.abc import Iterable
+from dataclasses import replace
 
 from formpen.errors import FormulaError
-from formpen.syntax import tree
+from formpen.syntax import options, tree
+from formpen.syntax.functions import FUNCTIONS as FUNCTIONS
 from formpen.text.phrases import listing, nearest
 
-FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-    "I": lambda values: values,
-}
+_CONSTANTS = {"pi": math.pi, "NA": math.nan}
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 _FOREIGN_FUNCTIONS = {
     **dict.fromkeys(("C", "factor", "as.factor", "relevel"), "Write dummy(f), or dummy(f, ref=a)."),
@@ -44,7 +37,27 @@ def as_variable(node: tree.Node) -> tree.Node:
 def columns_in(node: tree.Node) -> list[tree.Name]:
     if isinstance(node, tree.Name):
         return [node]
-    return [part for part in node.walk() if isinstance(part, tree.Name)]
+    parts = node.arguments if isinstance(node, tree.Call) else node.children()
+    return [] if isinstance(node, tree.Items) else [n for part in parts for n in columns_in(part)]
+
+
+def constant(node: tree.Node) -> float | None:
+    """What a name such as pi stands for in arithmetic, unless a column has that name."""
+    if not isinstance(node, tree.Name):
+        return None
+    return _CONSTANTS.get(node.name, _TRUTH_VALUES.get(node.name.lower()))
+
+
+def members(listed: tree.Node) -> tuple[tuple[str, ...], bool]:
+    """The labels on the right of %in%, and whether NA is among them."""
+    items = listed.items if isinstance(listed, tree.Items) else (listed,)
+    labels = tuple(item for item in items if item != tree.Name("NA"))
+    try:
+        if isinstance(listed, tree.Name):
+            raise options.Expected("a list such as [a, b]")
+        return options.labels(tree.Items(labels)), len(labels) < len(items)
+    except options.Expected as expected:
+        raise FormulaError(f"%in% takes {expected}, not {str(listed)[:60]}.", listed.span) from None
 
 
 def unknown_function(call: tree.Call, known: Iterable[str]) -> FormulaError:
@@ -60,7 +73,18 @@ def unknown_function(call: tree.Call, known: Iterable[str]) -> FormulaError:
 
 
 def _unquoted(node: tree.Node) -> tree.Node:
+    if isinstance(node, tree.Items):
+        return replace(node, items=tuple(map(_as_label, node.items)))
     return as_variable(node) if isinstance(node, tree.Name) else node.map(_unquoted)
+
+
+def _as_label(item: tree.Node) -> tree.Node:
+    """A word in a list is a label, and must not be taken for a column."""
+    if isinstance(item, tree.Name) and (item.quoted or item.name != "NA"):
+        word = item.name.lower()
+        is_truth = word in _TRUTH_VALUES and not item.quoted
+        return tree.Number(f"{_TRUTH_VALUES[word]:g}") if is_truth else tree.String(item.name)
+    return item
 
 
 def _quoting_hint(node: tree.Node) -> str:
@@ -69,14 +93,28 @@ def _quoting_hint(node: tree.Node) -> str:
     return ""
 
 
-def _check(expression: tree.Node) -> None:
-    for node in expression.walk():
-        if isinstance(node, tree.Call):
-            if node.name not in FUNCTIONS:
-                raise unknown_function(node, ())
-            if len(node.arguments) != 1 or node.options:
-                raise FormulaError(f"{node.name}() takes one expression.", node.span)
-        elif isinstance(node, tree.Dot | tree.Items):
-            raise FormulaError(f"{str(node)[:40]!r} cannot be used in arithmetic.", node.span)
-        elif isinstance(node, tree.Operation) and ":" in node.operators:
-            raise FormulaError("':' cannot be used in arithmetic.", node.span, "Multiply with *.")
+def _check(node: tree.Node) -> None:
+    parts = node.children()
+    if isinstance(node, tree.Call):
+        _check_call(node)
+        parts = node.arguments
+    elif isinstance(node, tree.Dot | tree.Items):
+        raise FormulaError(f"{str(node)[:40]!r} cannot be used in arithmetic.", node.span)
+    elif isinstance(node, tree.Operation) and ":" in node.operators:
+        raise FormulaError("':' cannot be used in arithmetic.", node.span, "Multiply with *.")
+    elif isinstance(node, tree.Operation) and "%in%" in node.operators:
+        parts, listed = node.operands[:1], node.operands[1]
+        if not any(isinstance(part, tree.Param) for part in listed.walk()):
+            members(listed)
+    for part in parts:
+        _check(part)
+
+
+def _check_call(call: tree.Call) -> None:
+    if call.name not in FUNCTIONS:
+        raise unknown_function(call, ())
+    function = FUNCTIONS[call.name]
+    too_many = len(call.children()) > function.most
+    if too_many or len(call.arguments) < function.least:
+        raise FormulaError(f"{call.name}() takes {function.takes}.", call.span)
+    options.read_options(call, function.readers)

@@ -31,6 +31,9 @@ def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True) ->
         return replace(node, arguments=arguments, options=tuple(options))
     if isinstance(node, tree.Items):
         return replace(node, items=_spliced(node.items, params, False))
+    if isinstance(node, tree.Operation) and node.operators == ("%in%",):
+        left, right = node.operands
+        return replace(node, operands=(fill(left, params, as_term), fill(right, params, False)))
     return node.map(lambda child: fill(child, params, as_term))
 
 

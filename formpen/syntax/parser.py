@@ -24,7 +24,7 @@ _CHARACTER_HINTS = {
     "“”‘’": 'Use straight quotes: "like this".',
     "−–—": "Use a plain minus sign: -",
     "{}": "Alternatives in braces are for formpen.compare.",
-    "%": "R's %in% is written with a slash: a/b is a + a:b.",
+    "%": "The only operator with a % is %in%. For a remainder, write I(x - 7 * floor(x / 7)).",
     "$": "Write a column by its name alone; $name is filled from params.",
 }
 

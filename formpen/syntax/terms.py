@@ -143,6 +143,9 @@ class _Algebra:
         if first == "|":
             hint = "For effects shrunk to their mean, write y ~ x + g | free(x) + ridge(g)."
             raise FormulaError("formpen has no random effects such as (1|g).", node.span, hint)
+        if first == "%in%" and isinstance(node.operands[1], tree.Name | tree.Call):
+            # Between terms it is R's nesting.
+            return self.operation(tree.Operation((":",), node.operands[::-1], span=node.span))
         if first not in "*/:":
             raise FormulaError(f"{first!r} does not join terms.", node.span, f"Write I({node}).")
         left = self.terms(node.operands[0])
