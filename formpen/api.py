@@ -19,6 +19,7 @@ def fit(
     family: str | None = None,
     weights: Any = None,
     counts: Any = None,
+    missing: str | None = None,
     se: str | None = None,
     params: Mapping[str, object] | None = None,
     n_jobs: int | None = None,
@@ -30,6 +31,7 @@ def fit(
     family: such as "poisson"; by default that of the formula, or inferred from the response.
     weights: a column's name or an array; each row's loss is multiplied by its weight.
     counts: likewise; each row stands for that many cases.
+    missing: "keep" or "drop" the rows with gaps; by default, only penalized terms keep them.
     se: "model" for the likelihood's own standard errors, whatever the weights and dispersion.
     params: values for the formula's `$names`.
     n_jobs: how many threads to use; by default one for each core, up to 8.
@@ -37,7 +39,14 @@ def fit(
     """
     formula = read(formula).filled(params)
     request = Request.of(
-        data, weights, counts, family=family, n_jobs=n_jobs, progress=progress, se=se
+        data,
+        weights,
+        counts,
+        family=family,
+        missing=missing,
+        n_jobs=n_jobs,
+        progress=progress,
+        se=se,
     )
     return Fit.of(formula, request)
 
@@ -48,10 +57,11 @@ def design(
     *,
     weights: Any = None,
     counts: Any = None,
+    missing: str | None = None,
     params: Mapping[str, object] | None = None,
 ) -> Design:
     """The coding that `fit` would learn from these data."""
-    request = Request.of(data, weights, counts)
+    request = Request.of(data, weights, counts, missing=missing)
     parsed = parse_terms(read(formula).filled(params), request, needs_response=False)
     learned = learn_coding(choose_rows(parsed))
     weights, edges = learned.total_weights, [0, len(learned.y)]

@@ -60,7 +60,10 @@ def _corrections(term: CodedTerm, shifted: list[Part], spans: _Spans) -> list[_E
             if lower is None:
                 return None
             factor = math.prod(-_shift(part) for part in removed)
-            entries.append((lower[0], lower[1] + term.start, lower[2] * factor))
+            # A number's values are shifted, and its indicator of gaps is not.
+            own = np.arange(term.start, term.stop).reshape([p.width for p in term.parts], order="F")
+            own = own[tuple(0 if part in removed else slice(None) for part in term.parts)]
+            entries.append((lower[0], own.ravel("F")[lower[1]], lower[2] * factor))
     return entries
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,9 @@ _LARGEST_CODE = 9
 
 
 class DesignBuilder:
-    def __init__(self, frame: Frame, terms: Sequence[Term]) -> None:
+    def __init__(
+        self, frame: Frame, terms: Sequence[Term], keeps_gaps: Callable[[Atom], bool]
+    ) -> None:
         self._frame, self._terms = frame, terms
         self._smooth: dict[int, SmoothCoding] = {}
         self._factors: dict[str, list[tuple[Atom, Coding | None]]] = {}
@@ -64,12 +66,21 @@ class DesignBuilder:
         categorical = [uses[0][0].variable for uses in self._factors.values()]
         self.column_values = Values(frame, [atom.variable for atom in self._numbers], categorical)
         self.column_values.labelled = [found.merged() for found in self.column_values.labelled]
+        # By variable. A coding's own missing= has the last word.
+        self._keeps_gaps = list(map(keeps_gaps, self._numbers))
+        for uses in self._factors.values():
+            written = _shared_setting(uses, "missing")
+            self._keeps_gaps.append(written == "level" if written else keeps_gaps(uses[0][0]))
 
     def missing(self) -> Iterator[tuple[tree.Node, np.ndarray]]:
         """Each variable that may cost rows, with the rows in which it is missing."""
-        yield from self.column_values.missing_numbers()
-        for uses, found in zip(self._factors.values(), self.column_values.labelled, strict=True):
-            if _shared_setting(uses, "missing") != "level" and found.codes.min(initial=0) < 0:
+        values, split = self.column_values, len(self._numbers)
+        dropping = {i for i, keeps in enumerate(self._keeps_gaps) if not keeps}
+        yield from ((values.numeric[i], rows) for i, rows in values.missing_numbers(dropping))
+        for i, (uses, found) in enumerate(
+            zip(self._factors.values(), values.labelled, strict=True)
+        ):
+            if split + i in dropping and found.codes.min(initial=0) < 0:
                 yield uses[0][0].variable, found.codes < 0
 
     def learn(
@@ -88,6 +99,8 @@ class DesignBuilder:
         learned: list[Variable] = [*self._numerics(keep, cases)]
         learned += self._learn_factors(keep, cases, weights)
         guards.refuse(self._suspects)
+        for variable, keeps_gaps in zip(learned, self._keeps_gaps, strict=True):
+            variable.keeps_gaps = keeps_gaps
         edges = [0, *itertools.accumulate([len(term.atoms) for term in self._terms])]
         products = (self._indices[a:b] for a, b in itertools.pairwise(edges) if b - a > 1)
         variables = with_distinct_names(learned, products)
@@ -108,8 +121,14 @@ class DesignBuilder:
         rows = np.arange(len(self._frame)) if keep is None else np.flatnonzero(keep)
         sampled = rows[np.linspace(0, len(rows) - 1, _SAMPLE_ROWS).astype(int)]
         shift, (indicator, like_codes) = np.zeros(len(nodes)), np.zeros((2, len(nodes)), bool)
+        missing_rows = np.zeros(len(nodes))
         for which, values in self.column_values.slabs():
             sample = np.sort(values[:, sampled], axis=1)
+            if self.column_values.may_have_gaps[which].any():
+                gaps = np.isnan(values) if keep is None else np.isnan(values)[:, keep]
+                missing_rows[which] = _count(gaps, cases)
+                if (gapped := missing_rows[which] > 0).any():
+                    sample[gapped] = _observed_sample(values, rows)[gapped]
             shift[which] = _typical(sample)
             whole = (sample == np.floor(sample)).all(axis=1)
             for i in np.flatnonzero(whole).tolist():
@@ -119,6 +138,8 @@ class DesignBuilder:
             small = whole & (sample[:, 0] >= 0) & (sample[:, -1] <= _LARGEST_CODE)
             if small.any():
                 kept = values[small] if keep is None else values[small][:, keep]
+                if missing_rows[which].any():
+                    kept = np.where(np.isnan(kept), sample[small, :1], kept)
                 low, high = kept.min(axis=1), kept.max(axis=1)
                 codes = (kept == np.floor(kept)).all(axis=1) & (low >= 0) & (high <= _LARGEST_CODE)
                 indicator[which[small]] = codes & (low == 0) & (high == 1)
@@ -129,7 +150,11 @@ class DesignBuilder:
         numerics = list(map(Numeric, nodes, *traits, strict=True))
         for i, coding in self._smooth.items():
             x = read_numbers(self._frame, nodes[i])[rows]
-            numerics[i] = _smooth(nodes[i], coding, x, cases)
+            observed = ~np.isnan(x) if missing_rows[i] else slice(None)
+            own_cases = None if cases is None else cases[observed]
+            numerics[i] = _smooth(nodes[i], coding, x[observed], own_cases)
+        for i in np.flatnonzero(missing_rows).tolist():
+            numerics[i].missing_rows = float(missing_rows[i])
         return numerics
 
     def _learn_factors(
@@ -152,6 +177,8 @@ class DesignBuilder:
 def _smooth(
     node: tree.Node, coding: SmoothCoding, x: np.ndarray, cases: np.ndarray | None
 ) -> Smooth:
+    if not len(x):
+        raise DataError(f"{node} is missing in every row.", node.span, "Remove it.")
     written, extent = coding.written(str(node)), (float(x.min()), float(x.max()))
     if max(map(abs, extent)) > LARGEST_VALUE:
         raise DataError(f"{node} has values beyond 1e60.", node.span, "Change its units.")
@@ -172,6 +199,23 @@ def _smooth(
             "Use fewer columns.",
         ) from None
     return Smooth(node, basis=basis, written=written, extent=extent)
+
+
+def _count(rows: np.ndarray, cases: np.ndarray | None) -> np.ndarray:
+    # With an axis, NumPy counts many times as slowly.
+    return np.array(list(map(np.count_nonzero, rows))) if cases is None else rows @ cases
+
+
+def _observed_sample(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A sorted sample of each variable's values in these rows; zeros if it has none."""
+    # Most variables have enough values among a few rows.
+    for some in (rows[:: max(len(rows) // _SAMPLE_ROWS**2, 1)], rows):
+        ordered = np.sort(values[:, some], axis=1)
+        counts = len(some) - np.isnan(ordered).sum(axis=1, keepdims=True)
+        if counts.min() >= min(_SAMPLE_ROWS, len(rows)):
+            break
+    ranks = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * counts
+    return np.nan_to_num(np.take_along_axis(ordered, ranks.astype(int), axis=1))
 
 
 def _typical(samples: np.ndarray) -> np.ndarray:

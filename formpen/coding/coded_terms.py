@@ -42,8 +42,13 @@ class Part:
         return self.contrast.width if self.contrast else self.variable.width - self.skipped
 
     @property
+    def value_width(self) -> int:
+        """Its columns, apart from the one for gaps."""
+        return self.width - self.variable.has_missing
+
+    @property
     def size(self) -> float:
-        return max(1.0, self.contrast.size if self.contrast else self.width)
+        return max(1.0, self.contrast.size if self.contrast else self.value_width)
 
     @property
     def names(self) -> list[str]:
@@ -76,7 +81,7 @@ class CodedTerm:
     block: str | None
     start: int
     stop: int
-    # Whether it is a single numeric column, as all terms of wide data are.
+    # Whether it is a single number, as all terms of wide data are. It may have a column for gaps.
     is_number: bool = False
 
     @property

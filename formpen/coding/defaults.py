@@ -54,7 +54,7 @@ class Coder:
             scaled = penalized and not variable.indicator
             centred = scaled and self._intercept
             part = Part(index, variable, _STD if scaled else _RAW, centred, scaled, None, None)
-            return CodedTerm((part,), penalized, term.block, start, start + 1, True)
+            return CodedTerm((part,), penalized, term.block, start, start + variable.width, True)
         slots: list[Slot] = []
         for at, atom in enumerate(term.atoms, first):
             index, coding = self._indices[at], self._written[at]
@@ -121,9 +121,9 @@ class Coder:
             all_levels = self._constant_spanned = True
         if written and (not isinstance(written, Dummy) or "ref" in written.settings):
             return written
-        if not written and factor.ordered and factor.width > 2 and not all_levels:
+        if not written and factor.ordered and len(factor.answers) > 2 and not all_levels:
             return _BDIFF
-        one_indicator = not written and factor.width == 2
+        one_indicator = not written and 2 in (factor.width, len(factor.answers))
         no_reference = all_levels or (penalized and not one_indicator)
         return self._with_option(written or _DUMMY, "ref", "none" if no_reference else "first")
 

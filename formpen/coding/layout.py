@@ -44,6 +44,10 @@ class Layout:
         self.starts = dict(zip(blocks, starts, strict=False))
         self.width, self.dense_width = starts[-1], starts[len(blocks) - len(self._coded)]
         self.numeric_width = starts[1 + split]
+        # The first column of each number, and its indicator of gaps: 0 if it has none.
+        self._firsts = np.array(starts[1 : 1 + split], int)
+        has_missing = np.array([variable.has_missing for variable in self.numerics], int)
+        self.gap_columns = has_missing * (np.array(starts[2 : 2 + split], int) - 1)
         if self.width > limits.COLUMNS * (1 + spare_level):
             largest = blocks[sizes.index(max(sizes))]
             raise DataError(
@@ -56,6 +60,10 @@ class Layout:
 
     def span(self, block: Block) -> slice:
         return slice(self.starts[block], self.starts[block] + self.size(block))
+
+    def value_span(self, index: int) -> slice:
+        """A number's columns, apart from its indicator of gaps."""
+        return slice(self.starts[index,], self.starts[index,] + self.numerics[index].value_width)
 
     def strides(self, block: Block) -> dict[int, int]:
         return {variable: self.size(block[i + 1 :]) for i, variable in enumerate(block)}
@@ -75,9 +83,16 @@ class Layout:
         return block[:count], block[count:]
 
     def rows(
-        self, values: Values, levels: Sequence[np.ndarray], order: np.ndarray | None
+        self,
+        values: Values,
+        levels: Sequence[np.ndarray],
+        order: np.ndarray | None,
+        means: np.ndarray | None = None,
     ) -> RawRows:
-        """Z for the frame's rows at `order`; `levels` recodes each factor among the values."""
+        """Z for the frame's rows at `order`; `levels` recodes each factor among the values.
+
+        `means`, of the numeric columns, fill the gaps of numbers that have no indicator.
+        """
         count = len(values.frame) if order is None else len(order)
         if count * (self.dense_width + len(self._cells) / 2) > limits.CELLS:
             raise DataError(
@@ -100,22 +115,33 @@ class Layout:
             start, step = self.starts[block], self.size(factors)
             for k in range(self.size(numeric)):
                 strips.append((cells[factors], self.starts[numeric] + k, start + k * step))
-        dense = self._dense_rows(values, order, count)
+        dense = self._dense_rows(values, order, count, means)
         return RawRows(dense, codes, np.array(strips, np.int64).reshape(-1, 3), self.width)
 
-    def _dense_rows(self, values: Values, order: np.ndarray | None, count: int) -> np.ndarray:
+    def _dense_rows(
+        self, values: Values, order: np.ndarray | None, count: int, means: np.ndarray | None
+    ) -> np.ndarray:
         dense = np.empty((self.dense_width, count))
         dense[0] = 1
         shifts = np.array([variable.shift for variable in self.numerics])
-        firsts = np.cumsum([1, *self.widths[: len(self.numerics)]])
+        smooth = np.array([variable.is_smooth for variable in self.numerics], bool)
         for which, slab in values.slabs():
-            chosen = slab if order is None else slab.take(order, axis=1)
-            dense[firsts[which]] = chosen - shifts[which, None]
-        for first, variable in zip(firsts.tolist(), self.numerics, strict=False):
-            if isinstance(variable, Smooth):
-                for start in range(0, count, SLAB_ROWS):
-                    slab = dense[first : first + variable.width, start : start + SLAB_ROWS]
-                    slab[:] = variable.basis.evaluate(slab[0])
+            chosen = (slab if order is None else slab.take(order, axis=1)) - shifts[which, None]
+            if values.may_have_gaps[which].any():
+                gaps, indicators = np.isnan(chosen), self.gap_columns[which]
+                dense[indicators[indicators > 0]] = gaps[indicators > 0]
+                fill = 0.0 if means is None else means[self._firsts[which]] * (indicators == 0)
+                chosen = np.where(gaps, np.where(smooth[which], np.nan, fill)[:, None], chosen)
+            dense[self._firsts[which]] = chosen
+        for i in np.flatnonzero(smooth).tolist():
+            variable, own = self.numerics[i], self.value_span(i)
+            assert isinstance(variable, Smooth)
+            fill = 0.0 if means is None or variable.has_missing else means[own, None]
+            for start in range(0, count, SLAB_ROWS):
+                slab = dense[own, start : start + SLAB_ROWS]
+                gaps = np.isnan(slab[0])
+                slab[:] = variable.basis.evaluate(np.where(gaps, variable.extent[0], slab[0]))
+                slab[:, gaps] = fill
         for block in self._dense:
             product = dense[self.span(block[:1])]
             for i in block[1:]:

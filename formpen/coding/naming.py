@@ -19,14 +19,19 @@ def with_distinct_names(
 
     The levels play no part, so that a fit to other rows gives the same names.
     """
-    marked = list(variables)
+    # Both would have a coefficient x[(missing)].
+    levelled = {v.label for v in variables if isinstance(v, Factor) and v.has_missing}
+    marked = [
+        _ambiguous(v) if levelled and not isinstance(v, Factor) and v.label in levelled else v
+        for v in variables
+    ]
     smooths = {i: v for i, v in enumerate(variables) if isinstance(v, Smooth)}
     columns = {i: v.node.name for i, v in enumerate(variables) if isinstance(v.node, tree.Name)}
     if not smooths and not _MARK.search("".join(columns.values())):
         return marked
     uses = Counter(name for variable in variables for name in _own_names(variable))
     openings = {f"{name}:" for i in set().union(*products) for name in _own_names(variables[i])}
-    openings |= {f"{v.label}[" for v in variables if isinstance(v, Factor)}
+    openings |= {f"{v.label}[" for v in variables if isinstance(v, Factor) or v.has_missing}
     openings |= {f"{smooth.written}[" for smooth in smooths.values()} | {"`"}
     computed = {
         name

@@ -10,7 +10,7 @@ from formpen.coding import unseen
 from formpen.coding.layout import Block, Layout
 from formpen.coding.variables import Factor
 from formpen.data import levels
-from formpen.data.columns import Labelled
+from formpen.data.columns import Labelled, label_of_variable
 from formpen.data.frame import Frame
 from formpen.data.values import Values
 from formpen.errors import DataError
@@ -41,6 +41,8 @@ class Support:
     ordered: Collection[int] = ()
     # The weight in each cell, for crossed factors in which an empty cell counts as unseen.
     cells: Mapping[Block, np.ndarray] = field(default_factory=dict)
+    # Of Z's numeric columns. With them, a gap where training had none gets the mean effect.
+    means: np.ndarray | None = None
 
 
 @dataclass
@@ -61,6 +63,8 @@ class NewRows:
     fillers: dict[Block, unseen.Filler]
     # Set where each factor has one more level, which stands for the average of the others.
     widened: Layout | None
+    # How many rows got a variable's mean effect, for a gap where training had none.
+    new_gaps: dict[str, int]
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """(k, width) coefficients of the design's Z to (k, rows) values, NaN where unusable."""
@@ -102,8 +106,9 @@ def read_new_rows(
     layout, positions, columns = _narrowed(whole, support.needed)
     values = Values(frame, [v.node for v in layout.numerics], [f.node for f in layout.factors])
     unusable, strange = np.zeros((2, len(frame)), bool)
-    for _, missing in values.missing_numbers():
-        unusable |= missing
+    # The variables for whose gaps nothing was learned.
+    unlearned = {i for i, variable in enumerate(layout.variables) if not variable.has_missing}
+    gaps = dict(values.missing_numbers(unlearned))
     recodings: dict[int, np.ndarray] = {}
     factors = zip(list(positions)[len(layout.numerics) :], layout.factors, strict=True)
     for (index, factor), found in zip(factors, values.labelled, strict=True):
@@ -116,9 +121,13 @@ def read_new_rows(
             strange |= new
             if index in support.ordered:
                 _place_in_order(table, factor, found)
-        if not factor.has_missing:
-            unusable |= found.codes < 0
+        if not factor.has_missing and (missing := found.codes < 0).any():
+            gaps[positions[index]] = missing
+            table[-1] = factor.width if factor.keeps_gaps and support.means is not None else 0
         recodings[index] = np.maximum(table, 0)
+    for i in list(gaps):
+        if support.means is None or not layout.variables[i].keeps_gaps:
+            unusable |= gaps.pop(i)
     found_by_index, fillers = dict(zip(recodings, values.labelled, strict=True)), {}
     for block, weights in support.cells.items():
         if not positions.keys() >= set(block):
@@ -134,14 +143,31 @@ def read_new_rows(
     for undefined in () if strict else values.undefined_numbers():
         unusable |= undefined
     values.require_finite(~unusable)
-    widened = Layout(layout.variables, layout.products, spare_level=True) if strange.any() else None
-    tables = list(recodings.values())
+    needs_spare = strange.any() or any(i >= len(layout.numerics) for i in gaps)
+    widened = Layout(layout.variables, layout.products, spare_level=True) if needs_spare else None
+    tables, means, new_gaps = list(recodings.values()), support.means, dict[str, int]()
+    if means is not None and not isinstance(columns, slice):
+        means = means[columns[: layout.numeric_width]]
+    for i, missing in sorted(gaps.items()):
+        strange |= missing
+        if count := int(np.count_nonzero(missing & ~unusable)):
+            new_gaps[label_of_variable(layout.variables[i].node)] = count
     with np.errstate(invalid="ignore"):
-        rows = (widened or layout).rows(values, tables, None)
+        rows = (widened or layout).rows(values, tables, None, means)
     if unusable.any():
         rows.dense[1:, unusable] = 0
     return NewRows(
-        rows, layout, positions, columns, values, tables, unusable, strange, fillers, widened
+        rows,
+        layout,
+        positions,
+        columns,
+        values,
+        tables,
+        unusable,
+        strange,
+        fillers,
+        widened,
+        new_gaps,
     )
 
 

@@ -39,13 +39,15 @@ def centres_and_scales(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What is subtracted from each of the part's columns, and what it is then divided by."""
     mean, deviation = np.zeros(part.width), np.ones(part.width)
+    own = slice(part.value_width)
     if part.rotation:
-        mean = statistics.mean[0, layout.span((part.index,))] @ statistics.rotation(part, layout)
+        columns = layout.value_span(part.index)
+        mean[own] = statistics.mean[0, columns] @ statistics.rotation(part, layout)
     elif isinstance(part.variable, Numeric):
-        columns = layout.span((part.index,))
-        mean = statistics.mean[0, columns] + part.variable.shift
+        columns = layout.value_span(part.index)
+        mean[own] = statistics.mean[0, columns] + part.variable.shift
         ddof = part.coding.settings.get("ddof", 1)
-        deviation = statistics.deviation(statistics.variance[:, columns], ddof)[0]
+        deviation[own] = statistics.deviation(statistics.variance[:, columns], ddof)[0]
     elif part.contrast and part.scaled:
         (own_mean,), (own_deviation,) = contrast_moments(part, part.contrast, statistics)
         constant = 0 if part.contrast.constant is None else part.contrast.constant

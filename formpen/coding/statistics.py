@@ -30,6 +30,7 @@ class ColumnStatistics:
 
     cases: np.ndarray
     # Of Z's numeric columns, so of shifted values. The variance of a constant is exactly 0.
+    # A number with gaps has the mean of its values, and its variance once filled with that mean.
     mean: np.ndarray
     variance: np.ndarray
     # The weight of each level, for the factors whose columns are standardized.
@@ -48,7 +49,7 @@ class ColumnStatistics:
         assert part.rotation
         assert isinstance(part.variable, Smooth)
         if (key := (part.index, part.rotation)) not in self._rotations:
-            gram, mean = self.covariances[part.index], self.mean[0, layout.span((part.index,))]
+            gram, mean = self.covariances[part.index], self.mean[0, layout.value_span(part.index)]
             if not part.rotation.about_mean:
                 gram = gram + np.outer(mean, mean)
             found = part.variable.basis.rotation(gram)[:, part.skipped :]
@@ -92,8 +93,10 @@ def measure(
     widths = layout.widths[: len(layout.numerics)]
     shifts = np.repeat([0.0, *(variable.shift for variable in layout.numerics)], [1, *widths])
     _require_moderate(layout, second[0], shifts, widths)
-    variance = second - first**2
-    variance[variance <= np.fmax(CANCELLATION * second, (_LAST_DIGITS * (first + shifts)) ** 2)] = 0
+    shifts[layout.gap_columns] = 0
+    mean = _observed_means(layout, first, widths)
+    variance = second - first * mean
+    variance[variance <= np.fmax(CANCELLATION * second, (_LAST_DIGITS * (mean + shifts)) ** 2)] = 0
     counts = [part.stop - part.start if cases is None else cases[part].sum() for part in parts]
     level_weights = {}
     for index, codes in levels.items():
@@ -102,21 +105,30 @@ def measure(
     covariances = {}
     for index, variable in enumerate(layout.numerics):
         if variable.is_smooth:
-            own = layout.span((index,))
+            own, gaps = layout.value_span(index), layout.gap_columns[index]
+            observed = weights * (1 - rows.dense[gaps]) if gaps else weights
             varies = variance[0, own] > 0
-            covariance = _covariance(rows.dense[own], first[0, own], weights)
+            covariance = _scatter(rows.dense[own], mean[0, own], observed) / weights.sum()
             covariances[index] = covariance * np.outer(varies, varies)
     totals = np.array(training_sums(counts, held_out), float)
-    return ColumnStatistics(totals, first, variance, level_weights, covariances)
+    return ColumnStatistics(totals, mean, variance, level_weights, covariances)
 
 
-def _covariance(columns: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _observed_means(layout: Layout, first: np.ndarray, widths: list[int]) -> np.ndarray:
+    """From means over all rows, with 0 in the gaps. A lane that has only gaps gets 0."""
+    gaps = np.repeat([0, *layout.gap_columns], [1, *widths])
+    gaps[layout.gap_columns] = 0
+    observed = 1 - first[:, gaps] * (gaps > 0)
+    return np.divide(first, observed, out=np.zeros_like(first), where=observed > CANCELLATION)
+
+
+def _scatter(columns: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
     total = np.zeros((len(mean), len(mean)))
     for start in range(0, len(weights), SLAB_ROWS):
         slab = slice(start, start + SLAB_ROWS)
         centred = (columns[:, slab] - mean[:, None]) * np.sqrt(weights[slab])
         total += centred @ centred.T
-    return total / weights.sum()
+    return total
 
 
 def _require_moderate(

@@ -55,6 +55,14 @@ class Transform:
             columns = np.array([term.start for term in numbers])
             slope, constant = self._numeric_map(parts, rows)
             found += [_Entries(rows, columns, slope), _Entries(0 * rows, columns, constant)]
+            indices = np.array([part.index for part in parts])
+            if (gapped := np.flatnonzero(self.layout.gap_columns[indices])).size:
+                rows, columns = rows[gapped], columns[gapped]
+                fill = self.statistics.mean[:, rows]
+                if self.view is View.ORIGINAL:
+                    fill += [self.layout.numerics[i].shift for i in indices[gapped].tolist()]
+                found.append(_Entries(rows + 1, columns, slope[:, gapped] * fill))
+                found.append(_Entries(rows + 1, columns + 1, np.ones_like(fill)))
         rows, columns, values = (np.concatenate(side, axis=-1) for side in zip(*found, strict=True))
         return LinearMap.from_entries(rows, columns, values, (self.layout.width, width), chain)
 
@@ -107,11 +115,27 @@ class Transform:
             yield _Entries(rows, columns, values)
 
     def _numeric_pieces(self, part: Part) -> list[_Entries]:
-        if part.rotation:
-            return self._rotated_pieces(part)
-        own = np.arange(part.width)
+        own, constant = self._rotated_pieces(part) if part.rotation else self._scaled_pieces(part)
+        return [self._with_gaps(part, own) if part.variable.has_missing else own, constant]
+
+    def _with_gaps(self, part: Part, own: _Entries) -> _Entries:
+        """Each column has in the gaps what it has at the lane's means; their indicator follows."""
+        means = self.statistics.mean[:, self.layout.value_span(part.index)]
+        if self.view is View.ORIGINAL:
+            means = self.layout.numerics[part.index].in_own_units(means.T).T
+        filled = means[:, own.rows] * own.values
+        gaps = np.array([np.bincount(own.columns, lane, part.width) for lane in filled], float)
+        gaps[:, -1] = 1
+        return _Entries(
+            np.append(own.rows, np.full(part.width, part.variable.width - 1)),
+            np.append(own.columns, np.arange(part.width)),
+            np.hstack([np.broadcast_to(own.values, filled.shape), gaps]),
+        )
+
+    def _scaled_pieces(self, part: Part) -> list[_Entries]:
+        own = np.arange(part.value_width)
         first = self.layout.starts[part.index,]
-        slope, constant = self._numeric_map([part] * part.width, first + own)
+        slope, constant = self._numeric_map([part] * len(own), first + own)
         if self.view is View.ORIGINAL and isinstance(part.variable, Smooth):
             listed = part.variable.basis.original()
             rows, columns = np.nonzero(listed[1:])
@@ -122,8 +146,9 @@ class Transform:
 
     def _rotated_pieces(self, part: Part) -> list[_Entries]:
         assert isinstance(part.variable, Smooth)
-        matrix, own = self.statistics.rotation(part, self.layout), np.arange(part.width)
-        constant = -self.statistics.mean[:, self.layout.span((part.index,))] @ matrix * part.centred
+        matrix, own = self.statistics.rotation(part, self.layout), np.arange(part.value_width)
+        means = self.statistics.mean[:, self.layout.value_span(part.index)]
+        constant = -means @ matrix * part.centred
         if self.view is View.ORIGINAL:
             listed = part.variable.basis.original() @ matrix
             matrix, constant = listed[1:], constant + listed[0]

@@ -9,7 +9,7 @@ from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import FactorCoding
 from formpen.coding.layout import Block
 from formpen.coding.transform import View
-from formpen.coding.variables import Factor, Smooth, Variable
+from formpen.coding.variables import Factor, Numeric, Smooth, Variable
 
 if TYPE_CHECKING:
     from formpen.coding.design import Design, DesignSpec
@@ -38,6 +38,22 @@ class Effect(NamedTuple):
         """The variable, if this is the main effect of a factor."""
         alone = self.variables[0] if len(self.variables) == 1 else None
         return alone if isinstance(alone, Factor) else None
+
+    @property
+    def number(self) -> Numeric | None:
+        """The variable, if this is the main effect of a number."""
+        alone = self.variables[0] if len(self.variables) == 1 else None
+        return alone if isinstance(alone, Numeric) else None
+
+    @property
+    def gap(self) -> int | None:
+        """The position of x[(missing)], if this is the main effect of a number with gaps."""
+        return self.stop - 1 if self.number and self.number.has_missing else None
+
+    @property
+    def value_width(self) -> int:
+        """How many coefficients it has, apart from `gap`."""
+        return (self.gap or self.stop) - self.start
 
     @property
     def is_stepped(self) -> bool:

@@ -18,17 +18,32 @@ MISSING = "(missing)"
 
 @dataclass(slots=True, eq=False)
 class Numeric:
-    """Z holds x - shift, for a typical value of x, so that timestamps keep their digits."""
+    """Z holds x - shift, for a typical value of x, so that timestamps keep their digits.
+
+    If training rows lack it, Z holds 0 there, and one more column that is 1 there.
+    """
 
     node: tree.Node
     shift: float = 0.0
     indicator: bool = False
     like_codes: bool = False
+    # Whether a row that lacks it is still fitted and predicted, and how many cases did lack it.
+    keeps_gaps: bool = False
+    missing_rows: float = 0.0
     is_smooth: ClassVar[bool] = False
 
     @property
-    def width(self) -> int:
+    def has_missing(self) -> bool:
+        return self.missing_rows > 0
+
+    @property
+    def value_width(self) -> int:
+        """Its columns, apart from the indicator of gaps."""
         return 1
+
+    @property
+    def width(self) -> int:
+        return self.value_width + (self.missing_rows > 0)
 
     @property
     def label(self) -> str:
@@ -37,7 +52,18 @@ class Numeric:
     @property
     def names(self) -> list[str]:
         """Of its coefficients in original units."""
+        return self._with_gap(self.value_names, self.label)
+
+    @property
+    def value_names(self) -> list[str]:
         return [self.label]
+
+    def in_own_units(self, columns: np.ndarray, observed: np.ndarray | float = 1.0) -> np.ndarray:
+        """From its (value_width, ...) columns of Z to what its coefficients multiply."""
+        return columns + self.shift * observed
+
+    def _with_gap(self, names: list[str], stem: str) -> list[str]:
+        return [*names, f"{stem}[{MISSING}]"] if self.missing_rows else names
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -51,7 +77,7 @@ class Smooth(Numeric):
     is_smooth: ClassVar[bool] = True
 
     @property
-    def width(self) -> int:
+    def value_width(self) -> int:
         return self.basis.width
 
     @property
@@ -60,18 +86,24 @@ class Smooth(Numeric):
 
     @property
     def coded_names(self) -> list[str]:
-        return [f"{self.written}[{k + 1}]" for k in range(self.width)]
+        numbered = [f"{self.written}[{k + 1}]" for k in range(self.value_width)]
+        return self._with_gap(numbered, self.written)
 
     @property
-    def names(self) -> list[str]:
+    def value_names(self) -> list[str]:
         if not isinstance(self.basis, Polynomials):
-            return self.coded_names
+            return self.coded_names[: self.value_width]
         plain = replace(self.node, ambiguous=False)
         powers = (
-            tree.Operation(("^",), (plain, tree.Number(str(k + 1)))) for k in range(1, self.width)
+            tree.Operation(("^",), (plain, tree.Number(str(k + 1))))
+            for k in range(1, self.value_width)
         )
         names = [label_of_variable(plain), *(f"I({power})" for power in powers)]
         return [f"{self.written}[{name}]" for name in names] if self.node.ambiguous else names
+
+    def in_own_units(self, columns: np.ndarray, observed: np.ndarray | float = 1.0) -> np.ndarray:
+        listed = self.basis.original()
+        return np.linalg.solve(listed[1:].T, (columns.T - np.multiply.outer(observed, listed[0])).T)
 
 
 @dataclass(slots=True, eq=False)
@@ -85,6 +117,7 @@ class Factor:
     has_missing: bool = False
     ordered: bool = False
     order_inferred: bool = False
+    keeps_gaps: bool = False
     is_smooth: ClassVar[bool] = False
 
     @property

@@ -1,6 +1,6 @@
 """The values of a model's variables in one frame, held without copying them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class Values:
                 for which, sheet in self._sheets
                 for i in np.flatnonzero(~np.isfinite(sheet.sum(axis=1)))
             ]
+        self.may_have_gaps = np.zeros(len(numeric), bool)
+        self.may_have_gaps[[i for i, _ in self._suspects]] = True
 
     def slabs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Numeric variables a few at a time: their positions, and their values as rows."""
@@ -53,9 +55,9 @@ class Values:
             for start in range(0, len(which), step):
                 yield which[start : start + step], sheet[start : start + step]
 
-    def missing_numbers(self) -> Iterator[tuple[tree.Node, np.ndarray]]:
-        for i, values in self._suspects:
-            yield self.numeric[i], np.isnan(values)
+    def missing_numbers(self, among: Container[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """The positions of those that may have gaps, each with the rows in which it is missing."""
+        return ((i, np.isnan(values)) for i, values in self._suspects if i in among)
 
     def undefined_numbers(self) -> Iterator[np.ndarray]:
         return (np.isinf(values) for _, values in self._suspects)

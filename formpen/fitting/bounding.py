@@ -8,6 +8,7 @@ import numpy as np
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import FactorCoding
 from formpen.coding.design import DesignSpec
+from formpen.coding.variables import Variable
 from formpen.errors import FormulaError
 from formpen.fitting.stacking import Stacking
 from formpen.matrices.linear_map import LinearMap
@@ -77,7 +78,9 @@ def _gains(
     """Each constrained column, and by lane what a unit of it adds to what is constrained."""
     part, own = term.parts[0], design_spec.layout.span(term.own_block)
     if len(term.parts) == 1 and isinstance(part.coding, FactorCoding) and part.contrast:
-        count, answers = len(part.contrast.names), part.variable.width - part.contrast.missing_apart
+        # The effect of a gap stands outside any order, and is not constrained.
+        answers = part.variable.width - part.variable.has_missing
+        count = part.width if part.contrast.base == answers else part.value_width
         if part.coding.step and (constraint.on_steps or count == 1):
             return [(term.start + j, np.array([float(part.coding.step)])) for j in range(count)]
         if count == 1 and (constraint.on_steps or answers == 2):
@@ -89,7 +92,7 @@ def _gains(
                     return [(term.start, sign * steps.sum(axis=1))]
         if not count:
             return []
-    elif own.stop - own.start == 1 and not any(p.variable.is_smooth for p in term.parts):
+    elif all(_is_one_column(p.variable) for p in term.parts):
         return [(term.start, _entries(transform, term.start, own)[:, 0])]
     wanted = (
         "a plain number, or to the steps of bdiff() or fdiff()"
@@ -97,6 +100,10 @@ def _gains(
         else "one coefficient"
     )
     raise _no_meaning(term, constraint, f"it applies to {wanted}")
+
+
+def _is_one_column(variable: Variable) -> bool:
+    return variable.width - variable.has_missing == 1 and not variable.is_smooth
 
 
 def _entries(transform: LinearMap, column: int, rows: slice) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Choose rows: read what the formula uses, and keep the rows that have all of it."""
+"""Choose rows: read what the formula uses, and keep the rows that have what it needs."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from formpen.data.frame import Frame
 from formpen.errors import DataError
 from formpen.fitting.parsing import Parsed
 from formpen.syntax import tree
+from formpen.syntax.terms import Atom
 from formpen.text.phrases import counted, listing
 
 # Advice that names more variables than this is too long to read.
@@ -43,7 +44,7 @@ class ChosenRows(NamedTuple):
 def choose_rows(parsed: Parsed) -> ChosenRows:
     spec, request, frame = parsed.spec, parsed.request, parsed.request.frame
     response = Response(frame, spec.response, spec.stated_family()) if spec.response else None
-    builder = DesignBuilder(frame, parsed.expansion.terms)
+    builder = DesignBuilder(frame, parsed.expansion.terms, _gap_rule(parsed))
     offsets = [(node, read_numbers(frame, node)) for node in parsed.expansion.offsets]
     weights = read_amounts(frame, request.weights, "weights")
     counts = read_amounts(frame, request.counts, "counts")
@@ -59,6 +60,18 @@ def choose_rows(parsed: Parsed) -> ChosenRows:
             causes += [(f"{name} missing", np.isnan(values)), (f"{name} 0", values == 0)]
     keep, dropped = _rows_left(frame, causes + request.excluded, advice)
     return ChosenRows(parsed, response, builder, offsets, weights, counts, keep, dropped, advice)
+
+
+def _gap_rule(parsed: Parsed) -> Callable[[Atom], bool]:
+    """Whether the rows that lack a variable are kept: by default, if all its terms are penalized.
+
+    Filling gaps serves prediction, but biases the estimates and tests that free terms are for.
+    """
+    request, pairs = parsed.request, zip(parsed.expansion.terms, parsed.penalties, strict=True)
+    if request.missing:
+        return lambda _: request.missing == "keep"
+    free = {atom.key for term, penalty in pairs if not penalty.penalizes for atom in term.atoms}
+    return lambda atom: request.earlier_gaps.get(atom.key, atom.key not in free)
 
 
 def _gaps_advice(
@@ -79,8 +92,8 @@ def _gaps_advice(
     more = f" and {len(emptiest) - len(named):,} more" * (len(emptiest) > len(named))
     return (
         f"Remove the emptiest variables with - {' - '.join(named)}{more}, which leaves "
-        f"{counted(int(complete.sum()), 'row')}; or keep a factor's missing answers with "
-        "dummy(f, missing=level)."
+        f"{counted(int(complete.sum()), 'row')}; or keep the rows with gaps: "
+        'missing="keep".'
     )
 
 

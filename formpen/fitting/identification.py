@@ -132,7 +132,11 @@ def _keep_selection(found: Identification, design_spec: DesignSpec, theta: np.nd
     """Penalized terms that (sets, coded) θ drops stay dropped, and equal levels stay equal."""
     for term in design_spec.terms:
         own, columns = theta[:, term.columns], np.arange(term.start, term.stop)
-        codings = [part.coding for part in term.parts if part.width > 1]
+        codings = [
+            part.coding
+            for part in term.parts
+            if (part.width if isinstance(part.coding, Dummy) else part.value_width) > 1
+        ]
         by_level = all(
             isinstance(c, Dummy) or (isinstance(c, FactorCoding) and c.step) for c in codings
         )

@@ -142,7 +142,9 @@ class Groups:
 
 def fused_levels(term: CodedTerm, penalty: Penalty, intercept: bool) -> int:
     """How many levels' pairs `fused` acts on; 0 where it is Σ|θ|."""
-    wide = [part for part in term.parts if part.width > 1]
+    # In a factor's own indicators, the level of gaps is one to merge like any other.
+    by_level = len(term.parts) == 1 and isinstance(term.parts[0].coding, Dummy)
+    wide = [part for part in term.parts if (part.width if by_level else part.value_width) > 1]
     if all(isinstance(part.coding, FactorCoding) and part.coding.step for part in wide):
         return 0
     part = wide[0]

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +32,9 @@ class Request:
     n_jobs: int | None = None
     progress: bool | None = None
     se: str | None = None
+    missing: str | None = None
+    # Whether the fit that is being updated kept the rows that lack each variable, if any do.
+    earlier_gaps: Mapping[str, bool] = field(default_factory=dict)
     # Columns that wildcards must leave out, since an earlier formula gave them another role.
     reserved: list[str] = field(default_factory=list)
     # Rows to leave out, each with its cause.
@@ -59,6 +62,9 @@ class Request:
             )
         if not (self.se is None or (isinstance(self.se, str) and self.se == "model")):
             raise FormpenError(f'se must be "model" or None, not {self.se!r:.40}.')
+        missing = self.missing
+        if not (missing is None or (isinstance(missing, str) and missing in ("keep", "drop"))):
+            raise FormpenError(f'missing must be "keep", "drop" or None, not {missing!r:.40}.')
 
     @property
     def weight_columns(self) -> list[str]:

@@ -254,7 +254,7 @@ def _units(
     layout = design_spec.layout
     deviations = np.sqrt(statistics.variance[0])
     indicators = [layout.starts[i,] for i, number in enumerate(layout.numerics) if number.indicator]
-    deviations[[0, *indicators]] = 1
+    deviations[[0, *indicators]] = deviations[layout.gap_columns] = 1
     units = np.zeros(transform.width)
     sizes = np.abs(transform.values[0]) * layout.magnitudes(deviations)[transform.rows]
     np.maximum.at(units, transform.columns, sizes)

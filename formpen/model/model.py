@@ -118,10 +118,18 @@ class Model:
         """(sets, points) of a smooth main effect, relative to its average over the points."""
         (variable,), layout = effect.variables, self.design.design_spec.layout
         assert isinstance(variable, Smooth)
-        own = (self.raw if raw is None else raw)[..., layout.span(effect.indices)]
+        own = (self.raw if raw is None else raw)[..., layout.value_span(*effect.indices)]
         columns = variable.basis.evaluate(x)
         centred = columns - columns.mean(axis=1, keepdims=True)
         return np.linalg.pinv(self.family.loadings.T) @ own @ centred
+
+    def gap_of(self, effect: Effect, beta: np.ndarray | None = None) -> np.ndarray:
+        """The effect of a number's gap, less the mean effect of its values: (..., sets)."""
+        beta, (index,) = self.beta if beta is None else beta, effect.indices
+        variable = self.design.design_spec.layout.numerics[index]
+        means = self.design.statistics.mean[0, self.design.design_spec.layout.value_span(index)]
+        values = beta[..., effect.start : effect.gap]
+        return beta[..., effect.stop - 1] - values @ variable.in_own_units(means)
 
     @functools.cached_property
     def selected(self) -> list[CodedTerm]:
@@ -155,7 +163,8 @@ class Model:
                 i for b in layout.starts if directions[:, layout.span(b)].any() for i in b
             )
         need_rows = factors_needing_rows(design_spec, self.theta, self.lam, self.refit_of)
-        return Support(sorted(needed), need_rows, unseen.ordered_factors(terms), self.cells)
+        ordered, means = unseen.ordered_factors(terms), self.design.statistics.mean[0]
+        return Support(sorted(needed), need_rows, ordered, self.cells, means)
 
     @property
     def uses_t(self) -> bool:

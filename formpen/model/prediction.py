@@ -1,7 +1,9 @@
 """A model applied to new rows."""
 
 import functools
+import os
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from formpen.coding.new_rows import NewRows, read_new_rows
 from formpen.coding.offsets import total_offset
 from formpen.coding.response import Response
 from formpen.coding.units import Effect
-from formpen.coding.variables import Factor, Smooth
+from formpen.coding.variables import Factor
 from formpen.data.amounts import read_amounts
 from formpen.data.columns import read_numbers
 from formpen.data.frame import Frame
@@ -23,12 +25,18 @@ from formpen.text.phrases import counted, listing
 
 # Rows of the covariance's root taken together, so that memory stays a few numbers a row.
 _ROOTS_AT_ONCE = 8
+# A warning points at the first caller outside this folder.
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def read_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> tuple[NewRows, Any]:
     """The frame's Z and its offset, which is 0 if there is none."""
     design_spec = model.design.design_spec
     new = read_new_rows(design_spec.layout, frame, unseen, model.support, strict)
+    if new.new_gaps:
+        where = listing(f"{name} in {counted(n, 'row')}" for name, n in new.new_gaps.items())
+        message = f"gaps where training had none get their term's mean effect: {where}."
+        warnings.warn(printable(message), FormpenWarning, skip_file_prefixes=(_PACKAGE,))
     if model.open_directions is not None:
         is_open = (np.abs(new.times(model.open_directions)) > 1).any(axis=0) & ~new.averaged
         if unseen == "error" and is_open.any():
@@ -148,10 +156,9 @@ def _contribution(effect: Effect, beta: np.ndarray, new: NewRows) -> np.ndarray:
     table = table[cells] if len(cells) > 1 else table[..., None]
     for i in block:
         if not isinstance(variable := layout.variables[i], Factor):
-            columns = new.rows.dense[layout.span((i,))] + variable.shift
-            if isinstance(variable, Smooth):
-                listed = variable.basis.original()
-                columns = np.linalg.solve(listed[1:].T, columns - listed[:1].T)
+            columns, own = new.rows.dense[layout.span((i,))].copy(), slice(variable.value_width)
+            observed = 1 - columns[-1] if variable.has_missing else 1.0
+            columns[own] = variable.in_own_units(columns[own], observed)
             table = np.einsum("sj...n,jn->s...n", table, columns)
     return table
 

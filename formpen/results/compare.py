@@ -53,6 +53,7 @@ def compare(
     family: str | None = None,
     weights: Any = None,
     counts: Any = None,
+    missing: str | None = None,
     params: Mapping[str, object] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -71,7 +72,9 @@ def compare(
         raise FormpenError(f"splits must be 2 or more folds, or a Resample, not {splits!r}.")
     if not (isinstance(seed, numbers.Integral) and seed >= 0):
         raise FormpenError(f"seed must be a whole number from 0 up, not {seed!r}.")
-    request = Request.of(data, weights, counts, family=family, n_jobs=n_jobs, progress=False)
+    request = Request.of(
+        data, weights, counts, family=family, missing=missing, n_jobs=n_jobs, progress=False
+    )
     candidates = read_candidates(
         formulas, params, request, None if by is None else tree.Name(str(by))
     )

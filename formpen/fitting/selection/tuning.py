@@ -1,5 +1,6 @@
 """Choose λ, and α with it: walk down the grid in every split at once, scoring each fit."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -46,11 +47,21 @@ class Tuning:
         return None
 
     def next_request(self) -> Request:
-        """For another formula on the same data, clusters and folds."""
+        """For another formula on the same data, clusters and folds, which treats gaps alike."""
         model_frame = self.setup.model_frame
         request, clusters = model_frame.request, model_frame.clusters
         reserved = [*request.reserved, *(name.name for name in model_frame.spec.other_columns)]
-        return replace(request, reserved=reserved, earlier_splits=self.splits, clusters=clusters)
+        values, layout = model_frame.column_values, model_frame.design_spec.layout
+        has_gaps = [*values.may_have_gaps, *((found.codes < 0).any() for found in values.labelled)]
+        gapped = itertools.compress(layout.variables, has_gaps)
+        gaps = {**request.earlier_gaps, **{str(v.node): v.keeps_gaps for v in gapped}}
+        return replace(
+            request,
+            reserved=reserved,
+            earlier_splits=self.splits,
+            clusters=clusters,
+            earlier_gaps=gaps,
+        )
 
 
 def choose_lambda(setups: list[Setup], splits: Splits, workers: Workers) -> Tuning:

@@ -18,6 +18,8 @@ from formpen.model.saving import fields
 from formpen.model.saving.fields import checked, from_numbers, to_number, to_numbers
 from formpen.syntax import tree
 
+_FACTOR_FLAGS = ["has_missing", "ordered", "order_inferred", "keeps_gaps"]
+
 
 def record_of(design: Design) -> dict[str, Any]:
     spec, statistics = design.design_spec, design.statistics
@@ -30,7 +32,9 @@ def record_of(design: Design) -> dict[str, Any]:
             start = spec.layout.starts[index,]
             columns = slice(start, start + variable.width)
             record.update(shift=variable.shift, mean=means[columns], variance=variances[columns])
-            flags = ["indicator", "like_codes"]
+            flags = ["indicator", "like_codes", "keeps_gaps"]
+            if variable.has_missing:
+                record["missing_rows"] = variable.missing_rows
             if isinstance(variable, Smooth):
                 basis = variable.basis
                 record.update(
@@ -44,7 +48,7 @@ def record_of(design: Design) -> dict[str, Any]:
             record.update(rows=from_numbers(variable.rows), weights=from_numbers(variable.weights))
             if index in statistics.level_weights:
                 record["scaling_weights"] = from_numbers(statistics.level_weights[index][0])
-            flags = ["has_missing", "ordered", "order_inferred"]
+            flags = _FACTOR_FLAGS
         variables.append(record | {flag: True for flag in flags if getattr(variable, flag)})
     spelled = functools.cache(lambda coding: str(coding.call))
     terms = [
@@ -96,7 +100,9 @@ def design_from(record: dict[str, Any]) -> Design:
         if "scaling_weights" in item
     }
     covariances = {
-        part.index: to_numbers(described[part.index]["covariance"], *[part.variable.width] * 2)
+        part.index: to_numbers(
+            described[part.index]["covariance"], *[part.value_width + part.skipped] * 2
+        )
         for term in terms
         for part in term.parts
         if part.rotation
@@ -128,6 +134,10 @@ def _variable(record: Any) -> Variable:
     def flags(*names: str) -> list[bool]:
         return [checked(record.get(name, False), bool) for name in names]
 
+    # Version 1 has neither, so its numbers give no prediction for a gap.
+    (keeps_gaps,), missing_rows = flags("keeps_gaps"), to_number(record.get("missing_rows", 0))
+    if missing_rows < 0:
+        raise ValueError(f"the gaps of {node} are impossible")
     if "basis" in record:
         knots = to_numbers(record["knots"], -1)[: 2 * limits.BASIS_COLUMNS]
         degree = fields.to_position(record["degree"], limits.DEGREE + 1)
@@ -137,15 +147,23 @@ def _variable(record: Any) -> Variable:
             raise ValueError(f"the range of {node} is impossible")
         to_numbers(basis.evaluate(np.array([low, high])), basis.width, 2)
         written = checked(record["written"], str)
-        return Smooth(node, basis=basis, written=written, extent=(low, high))
+        return Smooth(
+            node,
+            keeps_gaps=keeps_gaps,
+            missing_rows=missing_rows,
+            basis=basis,
+            written=written,
+            extent=(low, high),
+        )
     if "levels" not in record:
         indicator, like_codes = flags("indicator", "like_codes")
-        shift, (variance,) = to_number(record["shift"]), to_numbers(record["variance"], 1)
+        shift = to_number(record["shift"])
+        variance = to_numbers(record["variance"], 1 + (missing_rows > 0))[0]
         if variance and not np.isfinite(shift / np.sqrt(variance)):
             raise ValueError(f"the variance of {node} is impossible")
-        return Numeric(node, shift, indicator, like_codes)
+        return Numeric(node, shift, indicator, like_codes, keeps_gaps, missing_rows)
     levels = fields.to_labels(record["levels"])
     rows, weights = (to_numbers(record[name], len(levels)) for name in ("rows", "weights"))
     if not weights.sum() > 0 or min(rows.min(), weights.min()) < 0:
         raise ValueError(f"the levels of {node} have no weight")
-    return Factor(node, levels, rows, weights, *flags("has_missing", "ordered", "order_inferred"))
+    return Factor(node, levels, rows, weights, *flags(*_FACTOR_FLAGS))
