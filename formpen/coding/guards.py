@@ -31,9 +31,8 @@ _AMOUNT = re.compile(r"-?[$€£¥₹]? ?-?\d+([.,]\d{3})*([.,]\d+)? ?[%$€£¥
 # A leading zero, or more digits than a float holds, shows that digits are no quantity.
 _CODE = re.compile(r"0\d+|\d{16,}")
 # With fewer values than this, a pattern among them may be chance.
-_FEW_ROWS = 10
-# Identifiers are nearly all distinct. Numbers must be more so, as measurements often are too.
-_DISTINCT_LABELS, _DISTINCT_NUMBERS = 0.8, 0.9
+FEW_ROWS = 10
+_DISTINCT_NUMBERS = 0.9
 # As many columns as fit on a screen.
 _MOST_NAMED = 20
 
@@ -83,11 +82,11 @@ def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str)
     if words and numbers >= max(3, 2 * len(words)):
         problem = f"{node} holds numbers, but {_located(frame, found, words[0])}."
         remedy = "Correct such cells or make them missing"
-    elif not words and numbers > _FEW_ROWS and any("." in v and type(v) is str for v in present):
+    elif not words and numbers > FEW_ROWS and any("." in v and type(v) is str for v in present):
         example = next(level for level in present if "." in level)
         problem = f"{node} holds decimal numbers as text, such as {example[:60]!r}."
         remedy = "Convert them to numbers"
-    elif len(present) > _FEW_ROWS and not found.listed and all(map(_is_amount, present)):
+    elif len(present) > FEW_ROWS and not found.listed and all(map(_is_amount, present)):
         problem = f"{node} holds numbers as text, such as {present[-1][:60]!r}."
         remedy = "Convert them to numbers"
     else:
@@ -126,29 +125,33 @@ def warn_of_marker(frame: Frame, factor: Factor, found: Labelled) -> None:
 def bare_factor(frame: Frame, factor: Factor, found: Labelled) -> list[Suspect]:
     if suspects := numbers_as_text(frame, factor, found, "dummy"):
         return suspects
-    node, present, rows = factor.node, np.count_nonzero(factor.rows), factor.rows.sum()
-    if present < _FEW_ROWS or present <= _DISTINCT_LABELS * rows:
+    node = factor.node
+    if np.count_nonzero(factor.rows) < FEW_ROWS:
         return []
     words = [level for level in _present(factor) if not _AMOUNT.fullmatch(level)]
     if words and all(map(ACCOUNTING_NEGATIVE.fullmatch, words)):
         problem = f"{node} holds numbers as text, such as {words[0]!r}."
         hint = f"Write negative numbers as in -5; for categories, write dummy({node})."
         return [Suspect(node, problem, hint, False)]
-    problem = f"{node} has {present:,} levels in {rows:,.0f} rows, like an identifier."
-    hint = f"Remove it with - {node}, or write dummy({node}) to use it all the same."
-    return [Suspect(node, problem, hint, True)]
+    return []
 
 
 def dotted_integers(node: tree.Name, values: np.ndarray) -> list[Suspect]:
     """For a column that `.` took in, and whose first values are whole numbers."""
     if _IDENTIFIER.fullmatch(node.name) and _distinct_integers(values):
         what = "looks like an identifier"
-    elif len(values) >= _FEW_ROWS and values[1] - values[0] == 1 and (np.diff(values) == 1).all():
+    elif len(values) >= FEW_ROWS and values[1] - values[0] == 1 and (np.diff(values) == 1).all():
         what = "rises by one in each row, like a row counter"
     else:
         return []
     hint = f"Remove it with - {node}, or name it as a term (+ {node}) to use it."
     return [Suspect(node, f"'.' takes in {node}, which {what}.", hint, True)]
+
+
+def is_quantity(label: str) -> bool:
+    """A number or an amount, in any of the ways that text writes them."""
+    is_number = levels.is_number(label) and not _CODE.fullmatch(label)
+    return is_number or _is_amount(label) or bool(ACCOUNTING_NEGATIVE.fullmatch(label))
 
 
 def _present(factor: Factor) -> list[str]:

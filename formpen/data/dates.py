@@ -11,6 +11,7 @@ from formpen.data.spellings import MISSING_MARKERS
 
 _CLOCK = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
 _ISO_DATE = re.compile(rf"\s*{_CLOCK}(?: ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?))?\s*")
+OTHER_DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}( .*)?")
 _EPOCH, _DAY = np.datetime64("1970-01-01", "us"), np.timedelta64(1, "D")
 # Text is read as dates only if this many of its first cells could be.
 _FIRST_CELLS = 20
@@ -63,6 +64,8 @@ def read_times(column: pd.Series) -> Times | None:
         if isinstance(dtype, pd.ArrowDtype):
             column = column.array.__arrow_array__().to_pandas(date_as_object=False)
         return _typed(pd.Index(column))
+    if isinstance(dtype, pd.CategoricalDtype):
+        return None
     if dtype.kind not in "OU" or not may_be_times(column.iloc[:_FIRST_CELLS]):
         return None
     try:
@@ -83,12 +86,12 @@ def may_be_times(cells: pd.Series) -> bool:
     return all(_is_time(cell) or _is_gap(cell) for cell in cells.dropna())
 
 
-def first_stray(column: pd.Series) -> int:
-    """The position of the first cell that keeps a column from being read as dates."""
+def first_stray(column: pd.Series) -> int | None:
+    """The position of the first cell that keeps a column from being read as dates, if any."""
     texts = column.astype(object).map(str, na_action="ignore").astype("str")
     unread = _clocks(texts).isna() | ~texts.str.fullmatch(_ISO_DATE.pattern).to_numpy(bool)
     gaps = texts.isna() | texts.str.strip().isin(["", *MISSING_MARKERS])
-    return int((unread & ~gaps.to_numpy()).argmax())
+    return None if gaps.all() else int((unread & ~gaps.to_numpy()).argmax())
 
 
 def _is_time(cell: object) -> bool:

@@ -73,6 +73,13 @@ class Frame:
         frame.plain_numbers = [*self.plain_numbers, False]
         return frame
 
+    def take(self, rows: Sequence[int] | np.ndarray) -> Frame:
+        frame, at = Frame(self), np.asarray(rows)
+        frame._data = self._data[at] if self._library == "polars" else self._data.take(at)
+        frame._added = {position: column.take(at) for position, column in self._added.items()}
+        frame.index = self.index.take(at)
+        return frame
+
     def __len__(self) -> int:
         return len(self.index)
 

@@ -50,6 +50,8 @@ class ModelFrame:
     # How many rows were left out, by cause; a row with two causes counts under both.
     dropped: dict[str, int]
     dropped_rows: int
+    # The columns that `.` passed over, and what each seems to be.
+    left_out: dict[str, str]
     # Whether the call gave weights, and they are not the counts of a frequency table.
     has_sampling_weights: bool = False
 
@@ -178,6 +180,7 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
         trials,
         rows.dropped,
         len(frame) - count,
+        parsed.left_out,
     )
     is_sampled = rows.weights is not None and not model_frame.is_frequency_table()
     return replace(model_frame, has_sampling_weights=is_sampled)

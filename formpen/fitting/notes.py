@@ -16,6 +16,8 @@ OPTIMISTIC = (
 )
 # A term shares the blame for separation unless another runs away this many times as fast.
 _OUTRUN = 5
+# As many as fill three lines.
+_MOST_LEFT_OUT = 8
 
 
 def convergence_note(solution: Solution) -> str:
@@ -32,6 +34,11 @@ def convergence_note(solution: Solution) -> str:
         "in truth and their standard errors mean nothing. A penalty on those terms, such as "
         "ridge(λ=cv), makes them finite."
     )
+
+
+def left_out_notes(columns: dict[str, str]) -> list[str]:
+    named = listing((f"{name} ({kind})" for name, kind in columns.items()), _MOST_LEFT_OUT)
+    return [f"Left out of '.': {named}. To use a column, name it."] if columns else []
 
 
 def design_notes(setup: Setup) -> list[str]:
@@ -53,7 +60,7 @@ def design_notes(setup: Setup) -> list[str]:
     ]
     if design_spec.intercept:
         constant += [f.label for f in layout.factors if np.count_nonzero(f.rows) == 1]
-    notes = []
+    notes = left_out_notes(setup.model_frame.left_out)
     if constant:
         notes.append(f"Constant, so without effect: {listing(dict.fromkeys(constant))}.")
     if setup.family.quadratic and not setup.problem.y.any():

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from formpen.coding.codings import CODINGS
+from formpen.coding.identifiers import row_labels
 from formpen.data.columns import holds_numbers
 from formpen.data.frame import Frame
 from formpen.errors import FormulaError
@@ -15,7 +17,7 @@ from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import Penalty
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
-from formpen.syntax.terms import Expansion, Term
+from formpen.syntax.terms import Expansion, Term, select
 
 
 class Parsed(NamedTuple):
@@ -29,6 +31,8 @@ class Parsed(NamedTuple):
     constraints: list[tuple[int, Constraint]]
     # The columns of clusters, folds or validation rows.
     splitting: list[tree.Name]
+    # The columns that `.` passed over, and what each seems to be.
+    left_out: dict[str, str]
 
 
 def parse_terms(formula: Formula, request: Request, needs_response: bool = True) -> Parsed:
@@ -37,7 +41,10 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
     spec, frame = formula.specify(request.family), request.frame
     splitting = [*splitting_columns(spec.rule), *filter(None, [request.clusters])]
     reserved = [*filter(None, request.weight_columns), *request.reserved]
-    expansion = spec.expand(frame.names, [*reserved, *(column.name for column in splitting)])
+    reserved += [column.name for column in splitting]
+    expansion = spec.expand(frame.names, reserved)
+    if left_out := row_labels(frame, _taken_by_dot_alone(spec, expansion)):
+        expansion = spec.expand(frame.names, [*reserved, *left_out])
     _check_names(spec, expansion, frame)
     assigned = assign(expansion.terms, spec.penalties)
     terms, penalties = [term for term, _ in assigned], [penalty for _, penalty in assigned]
@@ -49,7 +56,18 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
     for position in (i for i, constraint in constraints if constraint.on_steps):
         terms[position] = _by_steps(terms[position], frame)
     expansion = replace(expansion, terms=terms)
-    return Parsed(formula, request, spec, expansion, penalties, constraints, splitting)
+    return Parsed(formula, request, spec, expansion, penalties, constraints, splitting, left_out)
+
+
+def _taken_by_dot_alone(spec: Specification, expansion: Expansion) -> list[str]:
+    """The columns that neither a term nor a penalty or constraint names."""
+    atoms = [atom for term in expansion.terms for atom in term.atoms]
+    calls = [*(p.call for p in spec.penalties), *(c.call for c in spec.constraints)]
+    named = {atom.key for atom in atoms if not atom.from_wildcard}
+    for argument in (argument for call in calls for argument in call.arguments):
+        named |= {atom.key for term in select(argument, CODINGS, []) for atom in term.atoms}
+    dotted = {atom.key: atom.variable for atom in atoms if atom.key not in named}
+    return [node.name for node in dotted.values() if isinstance(node, tree.Name)]
 
 
 def _by_steps(term: Term, frame: Frame) -> Term:

@@ -122,45 +122,14 @@ def test_two_columns_with_one_name_matter_only_if_used(data):
     assert formpen.fit("y ~ x1", data).n_obs == len(data)
 
 
-@pytest.mark.parametrize("terms", ["seen", "."])
-def test_bare_dates(data, terms):
-    data["seen"] = pd.date_range("2020-01-01", periods=len(data))
-    with pytest.raises(formpen.DataError, match="seen"):
-        formpen.fit(f"y ~ {terms}", data[["y", "seen"]])
-
-
 @pytest.mark.parametrize("terms", ["reading", "."])
-@pytest.mark.parametrize(
-    ("values", "named"),
-    [
-        ([*(f"{row % 30}.5" for row in range(119)), "pending"], "pending"),
-        ([f"person {row % 118}" for row in range(120)], "reading"),
-    ],
-    ids=["stray word", "identifier"],
-)
-def test_suspect_text_is_refused_unless_coded(data, terms, values, named):
+def test_suspect_text_is_refused_unless_coded(data, terms):
+    values = [*(f"{row % 30}.5" for row in range(119)), "pending"]
     data = data[["y"]].assign(reading=values)
-    with pytest.raises(formpen.DataError, match=named):
+    with pytest.raises(formpen.DataError, match="pending"):
         formpen.fit(f"y ~ {terms} | ridge(λ=1)", data)
     fit = formpen.fit("y ~ dummy(reading) | ridge(λ=1)", data)
     assert len(fit.coef) == 1 + len(set(values))
-
-
-@pytest.mark.parametrize(
-    ("name", "values"),
-    [
-        ("number", np.arange(120)),
-        ("number", np.arange(1, 121)),
-        ("id", 1000 + 7 * np.random.default_rng(0).permutation(120)),
-        ("rownames", 3 * np.random.default_rng(0).permutation(120)),
-    ],
-)
-def test_a_dot_refuses_row_counters_and_identifiers(data, name, values):
-    data = data[["y", "x1"]].assign(**{name: values})
-    with pytest.raises(formpen.DataError, match=f"- {name}"):
-        formpen.fit("y ~ .", data)
-    assert list(formpen.fit(f"y ~ . - {name}", data).coef.index) == ["Intercept", "x1"]
-    assert name in formpen.fit(f"y ~ . + {name}", data).coef.index
 
 
 def test_a_dot_takes_distinct_integers_with_an_ordinary_name(data):

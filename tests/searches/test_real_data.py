@@ -29,23 +29,6 @@ def test_a_sample_of_real_frames_fits_soundly():
     assert [str(outcome) for outcome in found if outcome.faults or not outcome.summary] == []
 
 
-def test_one_error_names_every_identifier(frame):
-    frame["rownames"] = np.arange(ROWS) + 1
-    frame["t"] = np.arange(ROWS)
-    frame["full name"] = [f"person {row}" for row in range(ROWS)]
-    outcome = real_data.check("people", frame, "y", "lasso")
-    (message,) = outcome.errors
-    assert message.startswith("3 columns seem to name or count the rows")
-    assert outcome.attempt.terms == ". - rownames - t - `full name`"
-    assert outcome.kind == "fit after advice"
-
-
-def test_very_many_identifiers_make_a_short_error(frame):
-    message = refusal("y ~ .", frame.assign(**{f"c{k}": np.arange(ROWS) + k for k in range(50)}))
-    assert "and 30 more" in message
-    assert len(message.splitlines()) < 25
-
-
 def test_one_error_names_every_column_with_a_stray_word(frame):
     frame["a"] = [*(str(row % 9) for row in range(ROWS - 1)), "?"]
     frame["b"] = ["n/a", *(str(row % 7) for row in range(ROWS - 1))]
