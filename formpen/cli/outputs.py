@@ -36,6 +36,8 @@ def check_outputs(
             raise FormpenError(f"cannot write '{path}': there is no folder '{path.parent}'.")
         if any(_is_same_file(source, path) for source in sources):
             raise FormpenError(f"'{path}' is an input.", hint="Write the output to another file.")
+        if any(path.resolve().is_relative_to(source.resolve()) for source in sources):
+            raise FormpenError(f"'{path}' is in the folder that is read.", hint="Write it outside.")
 
 
 def save_figure(figure: Any, path: Path) -> None:

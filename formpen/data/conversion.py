@@ -21,7 +21,7 @@ def is_enum(column: pd.Series) -> bool:
     )
 
 
-def _as_enum(codes: np.ndarray, labels: list[str]) -> pd.Series:
+def as_enum(codes: np.ndarray, labels: list[str]) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels, name=_ENUM_MARK)))
 
 
@@ -29,7 +29,7 @@ def polars_column(column: Any) -> pd.Series:
     # Polars' own conversion would make an Enum ordinal, and a Categorical's order seem chosen.
     if type(column.dtype).__name__ == "Enum":
         codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
-        return _as_enum(codes, column.dtype.categories.to_list())
+        return as_enum(codes, column.dtype.categories.to_list())
     if column.dtype.is_integer() and column.null_count():
         values, missing = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
         return pd.Series(pd.arrays.IntegerArray(values, missing))
@@ -45,7 +45,7 @@ def table_column(table: pa.Table | pa.RecordBatch, position: int) -> pd.Series:
     # Polars marks an Enum as ordered here, though it is as often used for unordered labels.
     if any(key.startswith(b"_PL_ENUM_VALUES") for key in field.metadata or ()):
         labels = _without_views(column).to_pandas().cat
-        return _as_enum(labels.codes.to_numpy(), labels.categories.tolist())
+        return as_enum(labels.codes.to_numpy(), labels.categories.tolist())
     if {b"pandas", b"r"} & set(table.schema.metadata or ()):
         return _without_views(column).to_pandas()
     return plain_column(column)

@@ -12,7 +12,7 @@ import formpen
 from formpen.cli.arguments import add_output_argument, nfc
 from formpen.cli.files.options import FileOptions, add_file_arguments
 from formpen.cli.outputs import check_outputs
-from formpen.errors import FormpenError, FormpenWarning
+from formpen.errors import DataError, FormpenError, FormpenWarning
 from formpen.text.phrases import counted, listing
 
 SUMMARY = "apply a saved model to a file"
@@ -50,16 +50,26 @@ def run(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.model, arguments.file], table=arguments.output)
     fit = formpen.load(arguments.model)
 
+    from formpen.cli.bad_rows import all_at_once
+    from formpen.cli.files.cells import name_places
     from formpen.cli.files.opening import open_table
     from formpen.cli.files.writing import write_table
     from formpen.cli.inputs import column_kinds
+    from formpen.data.frame import Frame
+    from formpen.model.prediction import read_rows
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
     kinds = column_kinds(fit._model)
     keep = list(dict.fromkeys(arguments.keep))
     # Read as labels, an identifier keeps its leading zeros.
-    data = table.read([*kinds, *keep], {name: [] for name in keep} | kinds)
-    predicted = fit.predict(data, type=arguments.type, unseen=arguments.unseen)
+    unread: dict[str, DataError] = {}
+    data = table.read([*kinds, *keep], {name: [] for name in keep} | kinds, unread)
+    try:
+        if unread:
+            raise next(iter(unread.values()))
+        predicted = fit.predict(data, type=arguments.type, unseen=arguments.unseen)
+    except DataError as error:
+        raise all_at_once(fit._model, data, arguments.unseen, unread) or error from None
     result = predicted.to_frame("prediction") if predicted.ndim == 1 else predicted
     if result.columns.nlevels > 1:
         result.columns = [f"{label}: {term}" for label, term in result.columns]
@@ -69,10 +79,18 @@ def run(arguments: argparse.Namespace) -> None:
             f"{listing(table.gaps, _GAPS_LISTED)}. "
             "Pass --keep COL to tell the rows apart."
         )
-    if len(blank := result.index[result.isna().all(axis=1)]):
+    is_blank = result.isna().all(axis=1).to_numpy()
+    if arguments.unseen == "average":
+        new, _ = read_rows(fit._model, Frame(data), "average")
+        if len(filled := result.index[new.averaged & ~is_blank]):
+            _warn(
+                f"a mean effect stands in for an unseen level in {counted(len(filled), 'row')}: "
+                f"{name_places(filled.name, filled)}."
+            )
+    if len(blank := result.index[is_blank]):
         _warn(
             f"no prediction for {counted(len(blank), 'row')} with a missing input or an unseen "
-            f"level, the first at {blank.name} {blank[0]}."
+            f"level: {name_places(blank.name, blank)}."
         )
     for position, name in enumerate(keep):
         if name in result.columns:

@@ -8,6 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from formpen.text.phrases import listing
+
+_PLACES_NAMED = 100  # More than anyone corrects by hand, and still less than a screen.
+
+
+def name_places(unit: str, numbers: Collection[int]) -> str:
+    """'line 3' or 'lines 3, 8'."""
+    return f"{unit}{'s' * (len(numbers) > 1)} {listing(numbers, _PLACES_NAMED)}"
+
 
 @dataclass(frozen=True)
 class TextColumn:
@@ -44,3 +53,8 @@ class TextColumn:
         """The text and where it first occurs, for a message."""
         row = int(np.argmax(self.codes == self.texts.index(text)))
         return f"{text!r} ({self.unit} {self.line_numbers[row]})"
+
+    def locate_all(self, texts: Collection[str]) -> str:
+        """Every place that holds one of the texts."""
+        held = np.append(pd.Index(self.texts).isin(texts), False)[self.codes]
+        return name_places(self.unit, np.asarray(self.line_numbers)[held])

@@ -1,5 +1,6 @@
 """What a column holds: numbers, booleans, dates or labels. That decides how it is modelled."""
 
+import itertools
 import re
 import shlex
 import warnings
@@ -28,6 +29,7 @@ from formpen.data.spellings import (
     usual_spellings,
 )
 from formpen.errors import DataError, FormpenWarning
+from formpen.text.phrases import listing
 
 _ZERO_PADDED = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
@@ -65,7 +67,8 @@ def read_column(
     if numeric.all():
         raise mixed_marks(values)
     if kind == "number":
-        cause = _not_a_number(values, values.texts[numeric.argmin()])
+        words = list(itertools.compress(values.texts, ~numeric))
+        cause = _not_a_number(values, words[0]) + _the_others(values, words)
         raise DataError(f"the model takes column {cells.name!r} for numbers, but {cause}")
     if np.average(numeric, weights=values.counts()) > _MAJORITY and not _has_codes(values):
         _report_stray_word(values, values.texts[numeric.argmin()])
@@ -115,6 +118,13 @@ def _not_a_number(cells: TextColumn, word: str) -> str:
     )
 
 
+def _the_others(cells: TextColumn, texts: list[str]) -> str:
+    """For a message that has named the first cell with one of these texts."""
+    if len(texts) == 1 and cells.counts()[cells.texts.index(texts[0])] == 1:
+        return ""
+    return f"\nIn all, see {cells.locate_all(texts)}: {listing(map(repr, texts))}."
+
+
 def _report_stray_word(cells: TextColumn, word: str) -> None:
     """Leave it to the formula, since `dummy(children)` may well mean 0, 1, 2 and 3+."""
     cause = _not_a_number(cells, word)
@@ -160,13 +170,12 @@ def _spelled_as(cells: TextColumn, levels: Sequence[str], spellings: str | None)
         return cells
     exact = {tidy(level): level for level in levels}
     similar = {} if spellings == "keep" else {spelling_key(level): level for level in levels}
-    spelled = []
-    for text in cells.texts:
-        level = exact.get(text) or similar.get(spelling_key(text), text)
-        if not spellings and tidy(level) != text:
-            raise DataError(
-                f"column {cells.name!r} has {cells.locate(text)}, where the model has {level!r}.\n"
-                + _ASK
-            )
-        spelled.append(level)
+    spelled = [exact.get(text) or similar.get(spelling_key(text), text) for text in cells.texts]
+    pairs = zip(cells.texts, spelled, strict=True)
+    if not spellings and (odd := {text: level for text, level in pairs if tidy(level) != text}):
+        text, level = next(iter(odd.items()))
+        raise DataError(
+            f"column {cells.name!r} has {cells.locate(text)}, where the model has {level!r}.\n"
+            f"{_ASK}{_the_others(cells, list(odd))}"
+        )
     return cells.respelled(spelled)

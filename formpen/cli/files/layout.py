@@ -11,6 +11,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from formpen.cli.files.header import (
+    Row,
+    refuse_data_as_header,
+    refuse_rows_under_header,
+    refuse_title,
+)
 from formpen.cli.files.numbers import is_number
 from formpen.cli.files.options import FileOptions
 from formpen.data.spellings import tidy
@@ -23,9 +29,6 @@ _QUOTED_NA = re.compile(rb'"NA"(?<!""NA")(?!")')
 _QUOTED = re.compile(rb'"[^"]*(?:"|$)')
 _BARE_WORD = re.compile(rb"\b[A-Za-z]+")
 _R_CONSTANTS = {b"NA", b"NaN", b"Inf", b"TRUE", b"FALSE"}
-
-# A row's first and last line, counted from 1, and its cells.
-_Row = tuple[int, int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,21 @@ def find_layout(text: bytes, options: FileOptions) -> FileLayout:
     """`text` is UTF-8, and its lines end in a line feed."""
     skip = options.skip or 0
     separator = options.sep or _choose_separator(text, skip)
-    sample = _sample(text, skip, separator)
-    if len(sample) < 2:
-        after = f" after --skip {skip}" if skip else ""
-        raise DataError(f"the file has no rows of data{after}.")
-    if options.skip is None:
-        _refuse_title(sample)
+    if separator == " ":
+        text = text.replace(b"\t", b" ")
+    header, header_line, header_end, first_rows = _find_header(text, separator, options)
+    *_, body = text.split(b"\n", header_end)
+    names = list(options.names or header)
+    if header and _has_row_labels(header, first_rows, body, separator):
+        names.insert(0, "")
+    width = _table_width(names, first_rows)
+    if options.names and not any(len(cells) == width for cells in first_rows):
+        raise DataError(
+            f"--names gives {counted(len(names), 'name')}, "
+            f"but the first row has {counted(len(first_rows[0]), 'cell')}."
+        )
+    names = [tidy(name) for name in (names + [""] * width)[:width]]
 
-    _, header_end, header = sample[0]
-    first_rows = [cells for _, _, cells in sample[1:] if cells != header]
-    width = _table_width(header, first_rows)
-    names = [tidy(name) for name in (header + [""] * width)[:width]]
-
-    *_, header_line, body = text.split(b"\n", header_end)
     quoted = _quotes_labels(header_line, body, separator)
     if quoted:
         # A space keeps "NA" apart from NA, and is tidied away later.
@@ -98,6 +103,29 @@ def find_layout(text: bytes, options: FileOptions) -> FileLayout:
     return FileLayout(separator, names, body, line_numbers, first_rows, last_row, gaps, quoted)
 
 
+def _find_header(
+    text: bytes, separator: str, options: FileOptions
+) -> tuple[list[str], bytes, int, list[list[str]]]:
+    """Its cells and line, both empty if it has none; the lines above the data; the first rows."""
+    end, header, header_line = options.skip or 0, list[str](), b""
+    if not options.names and (sample := _sample(text, end, separator)):
+        if options.skip is None:
+            refuse_title(sample)
+            refuse_data_as_header(sample, options)
+        _, end, header = sample[0]
+        header_line = next(islice(io.BytesIO(text), end - 1, None)).removesuffix(b"\n")
+    under = islice(_rows(text, end, separator), options.skip_under or 0)
+    end = max((last for _, last, _ in under), default=end)
+    rows = [row for row in _sample(text, end, separator) if row[2] != header]
+    if not rows:
+        skips = {"--skip": options.skip, "--skip-under": options.skip_under}
+        after = " and ".join(f"{flag} {count}" for flag, count in skips.items() if count)
+        raise DataError(f"the file has no rows of data{after and ' after '}{after}.")
+    if options.skip_under is None:
+        refuse_rows_under_header(rows, options)
+    return header, header_line, end, [cells for _, _, cells in rows]
+
+
 def _quotes_labels(header_line: bytes, body: bytes, separator: str) -> bool:
     """Whether every name is in quotes, and so is every word in the first rows."""
     marks = separator.encode() + b" "
@@ -131,9 +159,11 @@ def _count_regular_rows(body: bytes, header_line: bytes, separator: str, width: 
     return 0 if re.match(skipped, body) or re.search(rb"\n" + skipped, body) else count
 
 
-def _rows(text: bytes, skip: int, separator: str) -> Iterator[_Row]:
+def _rows(text: bytes, skip: int, separator: str) -> Iterator[Row]:
     """The rows that are not empty."""
-    lines = islice(io.TextIOWrapper(io.BytesIO(text), "utf-8"), skip, None)
+    lines: Iterator[str] = islice(io.TextIOWrapper(io.BytesIO(text), "utf-8"), skip, None)
+    if separator == " ":  # Spaces that pad a line's end start no cell.
+        lines = (line.rstrip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     last = skip
     try:
@@ -148,7 +178,7 @@ def _rows(text: bytes, skip: int, separator: str) -> Iterator[_Row]:
         ) from error
 
 
-def _sample(text: bytes, skip: int, separator: str) -> list[_Row]:
+def _sample(text: bytes, skip: int, separator: str) -> list[Row]:
     return list(islice(_rows(text, skip, separator), _SAMPLE_ROWS))
 
 
@@ -159,6 +189,8 @@ def _choose_separator(text: bytes, skip: int) -> str:
         widths = [len(cells) for _, _, cells in _sample(text, skip, separator) if len(cells) > 1]
         if widths:
             scores[separator] = (len(widths), max(Counter(widths).values()))
+    if _is_spaced(text, skip, max(scores.values(), default=(0, 0))[0]):
+        return " "
     best = [separator for separator, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         flags = " or ".join(f"--sep {_SEPARATORS[separator]}" for separator in best)
@@ -166,17 +198,24 @@ def _choose_separator(text: bytes, skip: int) -> str:
     return best[0] if best else ","
 
 
-def _refuse_title(sample: list[_Row]) -> None:
-    """Stop if the first row leaves columns unnamed, and the first one to fill them is all words."""
-    # The first column does not count: R and pandas leave their row labels unnamed.
-    filled = [sum(bool(cell.strip()) for cell in cells[1:]) for _, _, cells in sample]
-    usual = Counter(filled).most_common(1)[0][0]
-    line, _, cells = next(row for row, count in zip(sample, filled, strict=True) if count >= usual)
-    if line != sample[0][0] and not any(is_number(cell.strip()) for cell in cells):
-        raise DataError(
-            f"line {sample[0][0]} looks like a title, and line {line} like the column names.\n"
-            f"Pass --skip {line - 1} if so, or --skip 0 if the names do come first."
-        )
+def _is_spaced(text: bytes, skip: int, rival: int) -> bool:
+    """Whether spaces split more than `rival` rows, and not just the words of a title or a name."""
+    rows = [cells for _, _, cells in _sample(text, skip, " ") if len(cells) > 1]
+    return (
+        len(rows) > max(rival, 1)
+        and 2 * sum(any(map(is_number, cells)) for cells in rows) >= len(rows)
+        and not any(cell.endswith((",", ";", "|")) for cells in rows for cell in cells)
+    )
+
+
+def _has_row_labels(header: list[str], rows: list[list[str]], body: bytes, separator: str) -> bool:
+    """R's `write.table` gives them no cell in the header. Nor has a cell that was split in two."""
+    labels = [cells[0] for cells in rows]
+    if {len(cells) for cells in rows} != {len(header) + 1} or len(set(labels)) < len(labels):
+        return False
+    counts = separator == " " and all(map(str.isdecimal, labels))
+    spare = not any(cells[-1].strip() for cells in rows)
+    return not spare and (separator == "\t" or counts or body.startswith(b'"'))
 
 
 def _table_width(header: list[str], rows: list[list[str]]) -> int:

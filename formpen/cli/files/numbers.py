@@ -96,7 +96,10 @@ def without_stated_missing(column: pd.Series, na: Iterable[str], decimal: str) -
     """--na -999 also means -999.0."""
     missing = to_floats([text for text in na if decimal in possible_marks([text])], decimal)
     missing = missing.astype(narrow_type(column.dtype) or float)
-    return column.mask(column.isin(missing)) if len(missing) else column
+    if not len(missing) or not (stated := column.isin(missing)).any():
+        return column
+    # As floats, large identifiers would lose their last digits.
+    return (column.convert_dtypes() if column.dtype.kind in "iu" else column).mask(stated)
 
 
 def mixed_marks(cells: TextColumn) -> DataError:

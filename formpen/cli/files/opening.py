@@ -13,23 +13,30 @@ from formpen.errors import DataError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
+_LABELLED = (".dta", ".sav", ".zsav")
+_FOR_CELLS = ("sep", "decimal", "skip", "skip_under", "names", "sheet")
 
 
 def open_table(path: Path, options: FileOptions) -> DataFile:
     suffix = path.suffix.lower()
     try:
-        if suffix in _PARQUET:
+        if suffix in _PARQUET or (str(path) != "-" and path.is_dir()):
             from formpen.cli.files.parquet import ParquetFile
 
-            _refuse_flags(path, options, "sep", "decimal", "encoding", "skip", "sheet")
+            _refuse_flags(path, options, *_FOR_CELLS, "encoding")
             return ParquetFile(path, options)
+        if suffix in _LABELLED:
+            from formpen.cli.files.labelled import LabelledFile
+
+            _refuse_flags(path, options, *_FOR_CELLS)
+            return LabelledFile(path, options)
         if suffix in _WORKBOOKS:
             from formpen.cli.files.workbook import open_sheet
 
             _refuse_flags(path, options, "sep", "encoding")
             return open_sheet(path, options)
         _refuse_flags(path, options, "sheet")
-        return DelimitedFile(_read_text(path, options.encoding), options)
+        return DelimitedFile(_read_text(path, options.encoding or "utf-8"), options)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read '{path}': {cause}.") from error
@@ -38,7 +45,9 @@ def open_table(path: Path, options: FileOptions) -> DataFile:
 def _refuse_flags(path: Path, options: FileOptions, *flags: str) -> None:
     for flag in flags:
         if getattr(options, flag) != getattr(FileOptions, flag):
-            raise DataError(f"--{flag} does not apply to a file such as '{path}'.")
+            raise DataError(
+                f"--{flag.replace('_', '-')} does not apply to a file such as '{path}'."
+            )
 
 
 def _read_text(path: Path, encoding: str) -> bytes:
@@ -61,5 +70,5 @@ def _not_text(path: Path, encoding: str) -> DataError:
     return DataError(
         f"'{path}' has bytes that are not {encoding} text.\n"
         "Name its encoding, such as --encoding cp1252 or --encoding utf-16. "
-        "If it is not plain text, its name must end in .gz, .parquet or .xlsx."
+        "If it is not plain text, its name must end in .gz, .parquet, .xlsx, .dta or .sav."
     )

@@ -13,8 +13,10 @@ class FileOptions:
 
     sep: str | None = None
     decimal: str | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     skip: int | None = None
+    skip_under: int | None = None
+    names: Sequence[str] | None = None
     na: Sequence[str] = ()
     spellings: str | None = None
     sheet: str | None = None
@@ -29,14 +31,15 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
         "file",
         metavar="FILE",
         type=Path,
-        help="CSV or TSV (also .gz), .parquet or .xlsx; - is standard input",
+        help="CSV, TSV or other text (also .gz), .parquet or a folder of it, .xlsx, .ods, "
+        ".dta or .sav; - is standard input",
     )
     group = parser.add_argument_group("reading the file")
     group.add_argument(
         "--sep",
         metavar="CHAR",
         type=_separator,
-        help="what separates cells, or 'tab' (default: whichever of , ; | and tab the file uses)",
+        help="what separates cells, or 'tab' or 'space' (default: whichever the file uses)",
     )
     group.add_argument(
         "--decimal",
@@ -47,11 +50,19 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--encoding",
         metavar="NAME",
-        default=FileOptions.encoding,
-        help="such as cp1252 or utf-16 (default: %(default)s)",
+        help="such as cp1252 or utf-16 (default: utf-8)",
     )
     group.add_argument(
         "--skip", metavar="N", type=_line_count, help="the number of lines above the header"
+    )
+    group.add_argument(
+        "--skip-under",
+        metavar="N",
+        type=_line_count,
+        help="the number of rows under the header that are not data, such as units",
+    )
+    group.add_argument(
+        "--names", metavar="A,B,...", type=_names, help="column names, for a file with no header"
     )
     group.add_argument(
         "--na",
@@ -70,10 +81,14 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _separator(text: str) -> str:
-    separator = "\t" if text in ("tab", r"\t") else text
+    separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
         raise argparse.ArgumentTypeError(f"give one character, such as ';', or 'tab', not {text!r}")
     return separator
+
+
+def _names(text: str) -> list[str]:
+    return text.split(",")
 
 
 def _line_count(text: str) -> int:

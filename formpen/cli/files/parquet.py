@@ -1,4 +1,4 @@
-"""A Parquet file, whose columns keep the types that it declares."""
+"""A Parquet file or a folder of them, whose columns keep the types that they declare."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -6,55 +6,72 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from formpen.cli.files.cells import TextColumn
-from formpen.cli.files.columns import Kind, read_labels
-from formpen.cli.files.numbers import without_stated_missing
+from formpen.cli.files.columns import Kind, read_column
+from formpen.cli.files.numbers import NumberDialect
 from formpen.cli.files.options import FileOptions
 from formpen.cli.files.table import DataFile
+from formpen.cli.files.typed import read_typed, text_cells
 from formpen.data.conversion import table_column
 from formpen.data.frame import PANDAS_ROW_LABELS
 from formpen.data.spellings import tidy
 from formpen.errors import DataError
 
+_IN_FOLDER_NAMES = NumberDialect(".", ",", set())
+
 
 class ParquetFile(DataFile):
     def __init__(self, path: Path, options: FileOptions) -> None:
         self._path, self._options = path, options
+        self._keys: list[str] = []
         try:
-            self._file = pq.ParquetFile(pa.BufferReader(path.read_bytes()))
+            if path.is_dir():
+                folder, self._keys = _open_folder(path)
+                self._load, schema, rows = folder.to_table, folder.schema, folder.count_rows()
+            else:
+                file = pq.ParquetFile(pa.BufferReader(path.read_bytes()))
+                self._load, schema, rows = file.read, file.schema_arrow, file.metadata.num_rows
         except pa.ArrowException as error:
             raise DataError(f"cannot read '{path}' as Parquet: {error}") from error
-        names = self._file.schema_arrow.names
-        self._stored = [name for name in names if not PANDAS_ROW_LABELS.fullmatch(name)]
+        self._stored = [name for name in schema.names if not PANDAS_ROW_LABELS.fullmatch(name)]
         self.header = list(map(tidy, self._stored))
-        self.index = pd.RangeIndex(1, self._file.metadata.num_rows + 1, name="row")
+        self.index = pd.RangeIndex(1, rows + 1, name="row")
 
     def column_readers(
         self, indices: list[int], kinds: Mapping[str, Kind] | None
     ) -> list[Callable[[], pd.Series | None]]:
         try:
-            stored = self._file.read([self._stored[index] for index in indices])
+            stored = self._load(columns=[self._stored[index] for index in indices])
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"cannot read '{self._path}' as Parquet: {error}") from error
 
         def read(index: int) -> pd.Series:
             name = self.header[index]
-            column = table_column(stored, stored.column_names.index(self._stored[index]))
-            if isinstance(column.dtype, pd.ArrowDtype):
-                column = column.array.__arrow_array__().to_pandas()
-            if column.dtype.kind in "iuf":
-                return without_stated_missing(column, self._options.na, ".")
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                # Declared levels are kept as they are spelled, and in their order.
-                levels = column.cat.categories
-                return column.cat.set_categories(levels[~levels.map(str).isin(self._options.na)])
-            if pd.api.types.infer_dtype(column) != "string":
-                return column
-            codes, texts = pd.factorize(column)
-            cells = TextColumn(name, texts.tolist(), codes, range(1, len(codes) + 1), "row")
             kind = (kinds or {}).get(name)
-            return read_labels(cells, self._options, kind if isinstance(kind, list) else None)
+            column = table_column(stored, stored.column_names.index(self._stored[index]))
+            if column.dtype.kind in "iu" and column.hasnans:
+                # As floats, large identifiers would lose their last digits.
+                column = column.convert_dtypes(dtype_backend="numpy_nullable")
+            elif isinstance(column.dtype, pd.ArrowDtype):
+                column = column.array.__arrow_array__().to_pandas()
+            if self._stored[index] in self._keys:
+                return read_column(text_cells(name, column), _IN_FOLDER_NAMES, self._options, kind)
+            return read_typed(name, column, self._options, kind)
 
         return [functools.partial(read, index) for index in indices]
+
+
+def _open_folder(path: Path) -> tuple[ds.Dataset, list[str]]:
+    """The files as one table, and its columns that only folder names such as site=north hold."""
+    root = path.resolve()
+    plain = ds.dataset(root, format="parquet")
+    if not plain.files:
+        raise DataError(f"the folder '{path}' has no Parquet files.")
+    folders = Path(plain.files[0]).relative_to(root).parent.parts
+    named = (folder.partition("=")[0] for folder in folders if "=" in folder)
+    keys = [key for key in named if key not in plain.schema.names]
+    # Arrow would take zip=007 for the number 7.
+    as_text = ds.partitioning(pa.schema(dict.fromkeys(keys, pa.string())), flavor="hive")
+    return ds.dataset(root, format="parquet", partitioning=as_text), keys

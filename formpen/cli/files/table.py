@@ -26,11 +26,16 @@ class DataFile(ABC):
     ) -> list[Callable[[], pd.Series | None]]:
         """For each position a function that gives the column, or `None` if it is no variable."""
 
-    def read(self, wanted: Iterable[str], kinds: Mapping[str, Kind] | None = None) -> pd.DataFrame:
+    def read(
+        self,
+        wanted: Iterable[str],
+        kinds: Mapping[str, Kind] | None = None,
+        unread: dict[str, DataError] | None = None,
+    ) -> pd.DataFrame:
         """A frame with the `wanted` columns. `kinds` is given when a model is applied to them.
 
         The other columns are there with every value missing, so that `. - id` and hints for a
-        misspelt name still find them.
+        misspelt name still find them. So is one that cannot be read, if `unread` takes its error.
         """
         wanted = dict.fromkeys(wanted)
         if absent := sorted(wanted.keys() - set(self.header)):
@@ -41,7 +46,14 @@ class DataFile(ABC):
         readers = self.column_readers(list(used), kinds) if used else []
         columns = dict.fromkeys(self.header, np.broadcast_to(np.nan, len(self.index)))
         for name, read in zip(used.values(), readers, strict=True):
-            if (column := read()) is None:
+            try:
+                column = read()
+            except DataError as error:
+                if unread is None:
+                    raise
+                unread[name] = error
+                continue
+            if column is None:
                 del columns[name]
             else:
                 columns[name] = column

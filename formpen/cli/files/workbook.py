@@ -18,15 +18,16 @@ from formpen.text.phrases import listing
 
 
 def open_sheet(path: Path, options: FileOptions) -> DelimitedFile:
+    merged = path.suffix.lower() != ".ods"  # calamine does not report that format's merged cells.
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
-        sheet = _choose_sheet(workbook, options.sheet)
+        sheet = _choose_sheet(workbook, options.sheet, merged)
         # With the empty rows above the table, line numbers and --skip count the sheet's rows.
         rows = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise DataError(f"cannot read '{path}' as a workbook: {error}.") from error
     # A cell merged down several rows shows its value in each, but stores it in the first alone.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in (merged and sheet.merged_cell_ranges) or ():
         for row in rows[top + 1 : bottom + 1] if left == right < len(rows and rows[0]) else ():
             row[left] = rows[top][left]
     text, decimal = io.StringIO(), options.decimal or "."
@@ -38,9 +39,9 @@ def open_sheet(path: Path, options: FileOptions) -> DelimitedFile:
     return DelimitedFile(text.getvalue().encode(), replace(options, sep="\t"))
 
 
-def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, merged: bool) -> CalamineSheet:
     names = workbook.sheet_names
-    load = functools.partial(workbook.get_sheet_by_name, load_merged_cells=True)
+    load = functools.partial(workbook.get_sheet_by_name, load_merged_cells=merged)
     if wanted is None:
         sheets = list(map(load, names))
         filled = [sheet for sheet in sheets if sheet.height]

@@ -1,0 +1,74 @@
+"""Every row is fitted and predicted, or the command says which are not."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+import formpen
+from formpen.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        assert main(arguments) == status
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def data(run):
+    rng = np.random.default_rng(0)
+    x, z, t, y = rng.uniform(1, 2, size=(4, 24)).round(2)
+    labels = {"site": ["north", "south"] * 12, "grade": ["low", "mid", "high"] * 8}
+    frame = pd.DataFrame({"y": y, "x": x, "z": z, "t": t} | labels)
+    frame.to_csv("data.csv", index=False)
+    return frame
+
+
+def test_predict_names_every_bad_row_at_once(run, data):
+    run("fit", "y ~ x + log(z) + site + grade + offset(log(t))", "data.csv", "--save", "m.json")
+    rows = ["lost,1,1,north,low", "1,0,1,west,low", "oops,1,1,north,top", "1,1,0,east,low"]
+    Path("new.csv").write_text("\n".join(["x,z,t,site,grade", "1,1,1,north,low", *rows]))
+    message = run("predict", "m.json", "new.csv", status=1).err
+    assert "lines 3, 5: 'lost', 'oops'" in message
+    assert "log(z) is infinite or undefined in line 4." in message
+    assert "log(t) is infinite or undefined in line 6." in message
+    assert "'west', 'east', in 2 rows. See lines 4, 6." in message
+    assert "'top', in 1 row. See line 5." in message
+
+
+def test_predict_counts_the_unseen_levels_that_got_a_mean_effect(run, data):
+    run("fit", "y ~ x + site", "data.csv", "--save", "m.json")
+    Path("new.csv").write_text("x,site\n1,west\n1,north\n2,east\n")
+    assert "in 2 rows: lines 2, 4." in run("predict", "m.json", "new.csv", "--unseen=average").err
+
+
+def test_keep_copies_large_identifiers(run, data):
+    ids = pd.array([None, *range(2**53 + 1, 2**53 + 24)], "Int64")
+    data.assign(id=ids).to_parquet("new.parquet")
+    run("fit", "y ~ x", "data.csv", "--save", "m.json")
+    written = io.StringIO(run("predict", "m.json", "new.parquet", "--keep", "id").out)
+    assert pd.read_csv(written, dtype={"id": "Int64"})["id"].array.equals(ids)
+
+
+def test_value_labels_give_an_ordered_coding_its_order(run, data):
+    labels = {"grade": {1: "low", 2: "mid", 3: "high"}}
+    pyreadstat.write_dta(data.assign(grade=[1, 2, 3] * 8), "a.dta", variable_value_labels=labels)
+    run("fit", "y ~ x + bdiff(grade) | ridge(λ=1)", "a.dta", "--save", "m.json")
+    expected = formpen.fit("y ~ x + bdiff(grade, levels=[low, mid, high]) | ridge(λ=1)", data)
+    for file in ("a.dta", "data.csv"):
+        found = pd.read_csv(io.StringIO(run("predict", "m.json", file).out))
+        np.testing.assert_allclose(found["prediction"], expected.predict())
+
+
+def test_no_output_goes_into_the_folder_that_is_read(run, data):
+    data.to_parquet("parts", partition_cols=["site"])
+    assert "in the folder" in run("design", "y ~ x", "parts", "-o", "parts/a.parquet", status=1).err
