@@ -15,11 +15,14 @@ from formpen.coding.defaults import Coder
 from formpen.coding.naming import with_distinct_names
 from formpen.coding.statistics import LARGEST_VALUE, TINY
 from formpen.coding.variables import Factor, Numeric, Smooth, Variable, learn_factor
+from formpen.data.bands import in_bands, in_one_band, with_breaks
 from formpen.data.columns import holds_numbers, read_numbers
+from formpen.data.expressions import computed_numbers
 from formpen.data.frame import Frame
 from formpen.data.values import Values
 from formpen.errors import DataError, FormulaError
 from formpen.syntax import tree
+from formpen.syntax.banding import is_banding
 from formpen.syntax.terms import Atom, Term
 from formpen.text.phrases import counted
 
@@ -63,7 +66,7 @@ class DesignBuilder:
         self._indices = [
             factors[atom.key] if i is None else i for atom, i in zip(atoms, found, strict=True)
         ]
-        categorical = [uses[0][0].variable for uses in self._factors.values()]
+        categorical = [in_one_band(uses[0][0].variable) for uses in self._factors.values()]
         self.column_values = Values(frame, [atom.variable for atom in self._numbers], categorical)
         self.column_values.labelled = [found.merged() for found in self.column_values.labelled]
         # By variable. A coding's own missing= has the last word.
@@ -160,9 +163,15 @@ class DesignBuilder:
     def _learn_factors(
         self, keep: np.ndarray | None, cases: np.ndarray | None, weights: np.ndarray | None
     ) -> Iterator[Factor]:
-        for uses, found in zip(self._factors.values(), self.column_values.labelled, strict=True):
+        labelled = self.column_values.labelled
+        for at, uses in enumerate(self._factors.values()):
             needs_order = any(isinstance(c, FactorCoding) and c.needs_order for _, c in uses)
             node, declared = uses[0][0].variable, _shared_setting(uses, "levels")
+            if is_banding(node):
+                x = computed_numbers(self._frame, node.arguments[0], exact=True)
+                node = with_breaks(node, x if keep is None else x[keep], cases)
+                labelled[at] = in_bands(node, x)
+            found = labelled[at]
             factor = learn_factor(
                 self._frame, node, found, keep, cases, weights, declared, needs_order
             )

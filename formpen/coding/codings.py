@@ -9,9 +9,17 @@ import numpy as np
 
 from formpen import limits
 from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
+from formpen.coding.contrasts import CONTRAST_READERS, named_contrast
 from formpen.coding.variables import Factor
+from formpen.data import levels as level_rules
+from formpen.data.bands import in_bands
 from formpen.errors import FormulaError
 from formpen.syntax import options, tree
+from formpen.syntax.banding import is_banding
+from formpen.text.phrases import listing
+
+# R's names for the linear, quadratic and cubic contrasts.
+_TRENDS = {1: ".L", 2: ".Q", 3: ".C"}
 
 
 @dataclass
@@ -143,6 +151,26 @@ class FactorCoding(Coding):
     def among(self, levels: list[str]) -> Contrast:
         raise NotImplementedError
 
+    def _reference(self, factor: Factor, penalized: bool) -> int | None:
+        ref = self.settings["ref"]
+        if (
+            is_banding(factor.node)
+            and isinstance(ref, options.Numeral)
+            and ref not in factor.levels
+        ):
+            # Nobody knows the bands' labels before the fit, so a value names its band.
+            return int(in_bands(factor.node, np.array([float(ref)])).codes[0])
+        if not isinstance(ref, options.Keyword):
+            return factor.position(ref, "ref", self.call.span)
+        if ref == "none":
+            return None
+        # Without a penalty, nothing can be measured against a level that has no rows.
+        usable = np.flatnonzero((factor.weights > 0)[: len(factor.answers)] | penalized)
+        if not usable.size:
+            return 0
+        most = usable[factor.weights[usable].argmax()]
+        return int({"first": usable[0], "last": usable[-1], "frequent": most}[ref])
+
     def _require_few(self, levels: list[str]) -> None:
         if len(levels) > limits.DENSE_LEVELS:
             raise FormulaError(
@@ -173,23 +201,37 @@ class Dummy(FactorCoding):
             base=base,
         )
 
-    def _reference(self, factor: Factor, penalized: bool) -> int | None:
-        ref = self.settings["ref"]
-        if not isinstance(ref, options.Keyword):
-            return factor.position(ref, "ref", self.call.span)
-        if ref == "none":
-            return None
-        # Without a penalty, nothing can be measured against a level that has no rows.
-        usable = np.flatnonzero((factor.weights > 0)[: len(factor.answers)] | penalized)
-        if not usable.size:
-            return 0
-        most = usable[factor.weights[usable].argmax()]
-        return int({"first": usable[0], "last": usable[-1], "frequent": most}[ref])
-
 
 class BackwardDifference(FactorCoding):
+    readers: ClassVar = {
+        "ref": options.word_or_label("first", "last", "frequent"),
+        **FactorCoding.readers,
+    }
     needs_order = True
     step = 1
+
+    def contrast(self, factor: Factor, penalized: bool) -> Contrast:
+        """The reference changes no coded column, only what is counted as their constant."""
+        steps = super().contrast(factor, penalized)
+        base = self._reference(factor, penalized) if "ref" in self.settings else 0
+        if not base:
+            return steps
+        if base == len(factor.answers):
+            raise FormulaError(
+                f"ref= cannot be {factor.levels[base]}, which has no place in the order.",
+                self.call.span,
+            )
+        assert steps.constant is not None
+        # Through the chain, what is taken from one column is taken from all before it.
+        steps.constant[base - 1] += self.step
+        own, others = steps.levels != base, np.delete(np.arange(len(factor.answers)), base)
+        return replace(
+            steps,
+            levels=np.append(steps.levels[own], others),
+            columns=np.append(steps.columns[own], np.full(len(others), base - 1)),
+            values=np.append(steps.values[own], np.full(len(others), -self.step)),
+            base=base,
+        )
 
     def among(self, levels: list[str]) -> Contrast:
         self._require_few(levels)
@@ -239,6 +281,66 @@ class Score(FactorCoding):
         )
 
 
+class Polynomial(FactorCoding):
+    needs_order = True
+
+    def among(self, levels: list[str]) -> Contrast:
+        if len(levels) > limits.DEGREE + 1:
+            raise FormulaError(
+                f"contr.poly takes at most {limits.DEGREE + 1} levels, not {len(levels):,}.",
+                self.call.span,
+                "Use bdiff(), or poly(x, 3) on a number.",
+            )
+        names = [_TRENDS.get(degree, f"^{degree}") for degree in range(1, len(levels))]
+        return Contrast.from_matrix(_formulaic_matrix("PolyContrasts", len(levels)), names)
+
+
+class Treatment(Dummy):
+    def _reference(self, factor: Factor, penalized: bool) -> int | None:
+        if "base" not in self.settings:
+            return super()._reference(factor, penalized)
+        if self.settings["base"] > len(factor.answers):
+            problem = (
+                f"base= is a position among the {len(factor.answers)} levels of {factor.label}."
+            )
+            raise FormulaError(problem, self.call.span)
+        return int(self.settings["base"]) - 1
+
+
+class OwnContrasts(FactorCoding):
+    """C() with the user's matrix. With a contrast's name, `read_coding` gives that coding."""
+
+    readers: ClassVar = {**CONTRAST_READERS, **FactorCoding.readers}
+
+    def among(self, levels: list[str]) -> Contrast:
+        matrix, rows = self.settings["contrast"], self.settings.get("rows")
+        if rows:
+            positions = level_rules.match(levels, rows)
+            if positions.min(initial=0) < 0:
+                raise FormulaError(
+                    f"the contrast matrix has no row for the level {levels[positions.argmin()]!r}.",
+                    self.call.span,
+                    f"Its rows are {listing(rows, 12)}.",
+                )
+            matrix = matrix[positions]
+        if len(matrix) != len(levels):
+            raise FormulaError(
+                f"the contrast matrix has {len(matrix)} rows for {len(levels)} levels.",
+                self.call.span,
+                f"Give a row for each of {listing(levels, 12)}, and a column for each contrast.",
+            )
+        names = self.settings.get("columns", range(1, matrix.shape[1] + 1))
+        return Contrast.from_matrix(matrix, list(map(str, names)))
+
+
+_NAMED_CONTRASTS: dict[str, tuple[type[FactorCoding], dict[str, Any]]] = {
+    "treatment": (Treatment, {"ref": options.Keyword("first")}),
+    "sas": (Treatment, {"ref": options.Keyword("last")}),
+    "sum": (Sum, {}),
+    "helmert": (Helmert, {}),
+    "poly": (Polynomial, {}),
+    "diff": (BackwardDifference, {}),
+}
 CODINGS: dict[str, type[Coding]] = {
     "std": Std,
     "center": Center,
@@ -249,6 +351,7 @@ CODINGS: dict[str, type[Coding]] = {
     "sum": Sum,
     "helmert": Helmert,
     "score": Score,
+    "C": OwnContrasts,
     "poly": Poly,
     "bs": BSpline,
     "ns": NaturalSpline,
@@ -260,7 +363,11 @@ def read_coding(call: tree.Call) -> Coding:
     if call.arguments and not kind.positional:
         hint = "Options are given by name, as in std(x, ddof=0)."
         raise FormulaError(f"{call.name}() takes variables.", call.arguments[0].span, hint)
-    return kind(call, options.read_options(call, kind.readers, kind.positional))
+    settings = options.read_options(call, kind.readers, kind.positional)
+    if kind is OwnContrasts and (named := named_contrast(call, settings)):
+        kind, defaults = _NAMED_CONTRASTS[named.name]
+        settings |= defaults | named.settings
+    return kind(call, settings)
 
 
 def with_option(coding: Coding, name: str, word: str) -> Coding:

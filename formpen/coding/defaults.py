@@ -13,6 +13,7 @@ from formpen.coding.codings import (
     Dummy,
     FactorCoding,
     NumericCoding,
+    OwnContrasts,
     SmoothCoding,
     read_coding,
     with_option,
@@ -119,6 +120,10 @@ class Coder:
         all_levels = not self._margin_precedes(position, atom)
         if not all_levels and not self._constant_spanned:
             all_levels = self._constant_spanned = True
+        if all_levels and written and written.name == "C" and not isinstance(written, OwnContrasts):
+            # As in R and patsy, a named contrast is used only where the model has the rest.
+            kept = (option for option in written.call.options if option.name != "contrast")
+            written = read_coding(tree.Call("dummy", (), tuple(kept), span=written.call.span))
         if written and (not isinstance(written, Dummy) or "ref" in written.settings):
             return written
         if not written and factor.ordered and len(factor.answers) > 2 and not all_levels:

@@ -124,8 +124,13 @@ class Design:
             kinds |= dict.fromkeys((name.name for name in columns_in(node)), "number")
         labelled = [variable.node for variable in variables if isinstance(variable, Factor)]
         for part in (part for variable in variables for part in variable.node.walk()):
-            if any(isinstance(side, tree.String) for side in part.children()):
-                labelled += part.children()
+            sides = part.children()
+            if isinstance(part, tree.Operation) and part.operators == ("%in%",):
+                sides = (sides[0], *sides[1].walk())
+            if isinstance(part, tree.Call):
+                sides = sides[1:] if part.name == "ifelse" else ()
+            if any(isinstance(side, tree.String) for side in sides):
+                labelled += sides
         return kinds | {node.name: "label" for node in labelled if isinstance(node, tree.Name)}
 
     @property

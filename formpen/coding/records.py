@@ -9,11 +9,11 @@ import pandas as pd
 
 from formpen.coding.bases import BSplines
 from formpen.coding.coded_terms import CodedTerm, Part
-from formpen.coding.codings import Dummy
 from formpen.coding.layout import Layout
 from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.transform import contrast_moments
 from formpen.coding.variables import Factor, Numeric, Smooth
+from formpen.syntax.banding import is_banding
 
 _FIELDS = ["term", "coding", "centre", "scale", "levels", "reference", "knots"]
 
@@ -59,8 +59,10 @@ def _records(part: Part, layout: Layout, statistics: ColumnStatistics) -> list[t
     levels = reference = knots = None
     if isinstance(part.variable, Factor) and part.contrast:
         levels = list(map(str, part.variable.levels))
-        if isinstance(part.coding, Dummy) and part.contrast.base is not None:
+        if "ref" in part.coding.settings and part.contrast.base is not None:
             reference = levels[part.contrast.base]
+        if is_banding(node := part.variable.node):
+            knots = list(node.breaks or ())
     if isinstance(part.variable, Smooth) and isinstance(part.variable.basis, BSplines):
         knots = part.variable.basis.knots.tolist()
     centres, scales = centres_and_scales(part, layout, statistics)

@@ -106,7 +106,8 @@ class OriginalUnits:
             contrast = terms[0].parts[0].contrast if len(order) == len(terms) == 1 else None
             if contrast and contrast.base is not None and touched[0]:
                 base, factor = contrast.base, self.effects[-1].factor
-                if factor and self.effects[-1].is_stepped:
+                is_chosen = "ref" in terms[0].parts[0].coding.settings
+                if factor and self.effects[-1].is_stepped and not is_chosen:
                     # Levels before the first that has rows get its effect, which is estimated.
                     base = int((factor.rows > 0).argmax())
                 self._rebased.append((layout.span(order), base))

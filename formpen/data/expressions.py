@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from formpen.data import levels
+from formpen.data.bands import in_bands
 from formpen.data.frame import Frame
 from formpen.data.precision import as_typed, narrow_type
 from formpen.data.series import Labelled, column_labels, column_numbers, is_numeric_column
 from formpen.errors import DataError
 from formpen.syntax import options, tree
 from formpen.syntax.arithmetic import constant, members
+from formpen.syntax.banding import is_banding
 from formpen.syntax.functions import FUNCTIONS
 from formpen.syntax.options import Numeral
 
@@ -43,7 +45,7 @@ def holds_numbers(frame: Frame, node: tree.Node) -> bool:
         return is_numeric_column(frame, node)
     if isinstance(node, tree.Call) and node.name in ("ifelse", "I"):
         return all(_is_numeric(frame, result) for result in node.arguments[-2:])
-    return not isinstance(node, tree.String)
+    return not isinstance(node, tree.String) and not is_banding(node)
 
 
 def computed_numbers(frame: Frame, node: tree.Node, exact: bool = False) -> np.ndarray:
@@ -56,6 +58,12 @@ def computed_labels(frame: Frame, node: tree.Node) -> Labelled:
         return Labelled(np.zeros(len(frame), np.int8), [node.text])
     if isinstance(node, tree.Name) and _constant(frame, node) is None:
         return column_labels(frame.column(node.name, node.span), node)
+    if is_banding(node):
+        if node.breaks is None:
+            raise _misplaced_bands(node)
+        x = computed_numbers(frame, node.arguments[0], exact=True)
+        require_finite(frame, node.arguments[0], x)
+        return in_bands(node, x)
     if isinstance(node, tree.Call) and not holds_numbers(frame, node):
         if node.name == "I":
             return computed_labels(frame, node.arguments[0])
@@ -124,6 +132,8 @@ def _operation(frame: Frame, node: tree.Operation, exact: bool) -> np.ndarray:
 
 
 def _call(frame: Frame, call: tree.Call, exact: bool) -> np.ndarray:
+    if is_banding(call):
+        raise _misplaced_bands(call)
     if call.name == "is.na":
         return _is_missing(frame, call.arguments[0])
     function = FUNCTIONS[call.name]
@@ -132,6 +142,14 @@ def _call(frame: Frame, call: tree.Call, exact: bool) -> np.ndarray:
     if function.sees_gaps:
         return np.asarray(function.compute(*inputs, *settings.values()), dtype=float)
     return _apply(function.compute, *inputs, *map(np.array, settings.values()))
+
+
+def _misplaced_bands(call: tree.Call) -> DataError:
+    return DataError(
+        f"{call.name}() makes the levels of a term, and cannot stand here.",
+        call.span,
+        f"Write {call} as a term, bare or in a coding of levels such as dummy() or score().",
+    )
 
 
 def _is_missing(frame: Frame, node: tree.Node) -> np.ndarray:

@@ -1,13 +1,16 @@
 """Which penalty takes which term."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from formpen.coding.codings import CODINGS, Coding
 from formpen.coding.defaults import is_plain
 from formpen.errors import FormulaError
 from formpen.penalties.kinds import Free, Penalty
 from formpen.syntax import tree
+from formpen.syntax.banding import is_banding
 from formpen.syntax.terms import Atom, Term, select
 from formpen.text.phrases import listing, nearest
 
@@ -81,9 +84,31 @@ def _mentions(terms: Sequence[Term], call: tree.Call) -> Iterator[tuple[Term, li
     for position, term in enumerate(terms):
         by_variables.setdefault(term.variables, []).append(position)
     mains = (term.atoms[0].variable for term in terms if len(term.atoms) == 1)
+    bands = _bands_by_variable(terms)
+    mains = (node.arguments[0] if is_banding(node) else node for node in mains)
     columns = list(dict.fromkeys(node.name for node in mains if isinstance(node, tree.Name)))
     for wanted in select(tree.joined("+", list(call.arguments)), CODINGS, columns):
-        yield wanted, by_variables.get(wanted.variables, [])
+        if wanted.variables in by_variables or not bands:
+            yield wanted, by_variables.get(wanted.variables, [])
+            continue
+        # A variable also names its bands.
+        choices = (
+            [
+                atom,
+                *(replace(atom, variable=node, key=str(node)) for node in bands.get(atom.key, ())),
+            ]
+            for atom in wanted.atoms
+        )
+        banded = (Term(atoms, wanted.block) for atoms in itertools.product(*choices))
+        for term in [term for term in banded if term.variables in by_variables] or [wanted]:
+            yield term, by_variables.get(term.variables, [])
+
+
+def _bands_by_variable(terms: Sequence[Term]) -> dict[str, set[tree.Call]]:
+    bands: dict[str, set[tree.Call]] = {}
+    for node in filter(is_banding, (atom.variable for term in terms for atom in term.atoms)):
+        bands.setdefault(str(node.arguments[0]), set()).add(node)
+    return bands
 
 
 def _closest(wanted: Term, terms: dict[int, Term]) -> list[int]:

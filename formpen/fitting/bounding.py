@@ -81,15 +81,16 @@ def _gains(
         # The effect of a gap stands outside any order, and is not constrained.
         answers = part.variable.width - part.variable.has_missing
         count = part.width if part.contrast.base == answers else part.value_width
+        # A bound is on the level that `coef` does not put at 0.
+        sign = -1 if part.contrast.base == 1 and not constraint.on_steps else 1
         if part.coding.step and (constraint.on_steps or count == 1):
-            return [(term.start + j, np.array([float(part.coding.step)])) for j in range(count)]
+            gain = np.array([float(sign * part.coding.step)])
+            return [(term.start + j, gain) for j in range(count)]
         if count == 1 and (constraint.on_steps or answers == 2):
             steps = np.diff(_entries(transform, term.start, own)[:, :answers], axis=1)
-            if (steps >= 0).all() or (steps <= 0).all():
-                # A bound is on the level that `coef` does not put at 0.
-                sign = -1 if part.contrast.base == 1 and not constraint.on_steps else 1
-                if constraint.on_steps or part.contrast.base is not None:
-                    return [(term.start, sign * steps.sum(axis=1))]
+            is_monotone = (steps >= 0).all() or (steps <= 0).all()
+            if is_monotone and (constraint.on_steps or part.contrast.base is not None):
+                return [(term.start, sign * steps.sum(axis=1))]
         if not count:
             return []
     elif all(_is_one_column(p.variable) for p in term.parts):

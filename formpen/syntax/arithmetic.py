@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from formpen.errors import FormulaError
 from formpen.syntax import options, tree
+from formpen.syntax.banding import BANDINGS, is_banding, read_banding
 from formpen.syntax.functions import FUNCTIONS as FUNCTIONS
 from formpen.text.phrases import listing, nearest
 
@@ -61,7 +62,7 @@ def members(listed: tree.Node) -> tuple[tuple[str, ...], bool]:
 
 
 def unknown_function(call: tree.Call, known: Iterable[str]) -> FormulaError:
-    names = [*known, *FUNCTIONS]
+    names = [*known, *FUNCTIONS, *BANDINGS]
     hint = _FOREIGN_FUNCTIONS.get(call.name) or nearest(call.name, names)
     # A coding or a family is a function too, but only in its own part of the formula.
     place = "" if call.name in _FOREIGN_FUNCTIONS else " in this part of a formula"
@@ -73,8 +74,10 @@ def unknown_function(call: tree.Call, known: Iterable[str]) -> FormulaError:
 
 
 def _unquoted(node: tree.Node) -> tree.Node:
-    if isinstance(node, tree.Items):
-        return replace(node, items=tuple(map(_as_label, node.items)))
+    if isinstance(node, tree.Operation) and node.operators == ("%in%",):
+        return replace(
+            node, operands=(_unquoted(node.operands[0]), node.operands[1].map(_as_label))
+        )
     return as_variable(node) if isinstance(node, tree.Name) else node.map(_unquoted)
 
 
@@ -95,7 +98,10 @@ def _quoting_hint(node: tree.Node) -> str:
 
 def _check(node: tree.Node) -> None:
     parts = node.children()
-    if isinstance(node, tree.Call):
+    if is_banding(node):
+        read_banding(node)
+        parts = node.arguments[:1]
+    elif isinstance(node, tree.Call):
         _check_call(node)
         parts = node.arguments
     elif isinstance(node, tree.Dot | tree.Items):

@@ -4,8 +4,10 @@ import math
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from formpen.errors import FormulaError
 from formpen.syntax import tree
@@ -26,6 +28,7 @@ def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True) ->
             else tree.Items((*values,), span=node.span)
         )
     if isinstance(node, tree.Call):
+        node = _with_matrix(node, params) if node.name == "C" else node
         options = (replace(opt, value=fill(opt.value, params, False)) for opt in node.options)
         arguments = _spliced(node.arguments, params, as_term)
         return replace(node, arguments=arguments, options=tuple(options))
@@ -35,6 +38,31 @@ def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True) ->
         left, right = node.operands
         return replace(node, operands=(fill(left, params, as_term), fill(right, params, False)))
     return node.map(lambda child: fill(child, params, as_term))
+
+
+def _with_matrix(call: tree.Call, params: Mapping[str, object]) -> tree.Call:
+    """Writes out the matrix in C(f, $matrix), with the labels of a DataFrame."""
+    for at, option in enumerate(call.options):
+        param = option.value
+        if option.name != "contrast" or not isinstance(param, tree.Param):
+            continue
+        if not _is_list(value := params.get(param.name)):
+            continue
+        is_array = hasattr(value, "__array__")
+        given: dict[str, Any] = {"contrast": np.asarray(value).tolist() if is_array else value}
+        for name, attribute in (("rows", "index"), ("columns", "columns")):
+            labels = getattr(value, attribute, None)
+            if isinstance(labels, Iterable) and not isinstance(labels, pd.RangeIndex):
+                given[name] = labels
+        written = (tree.Option(k, _nested(param, v, 2), span=param.span) for k, v in given.items())
+        return replace(call, options=(*call.options[:at], *written, *call.options[at + 1 :]))
+    return call
+
+
+def _nested(param: tree.Param, value: Any, depth: int) -> tree.Node:
+    if not depth or not _is_list(value):
+        return _node(param, value, False)
+    return tree.Items(tuple(_nested(param, item, depth - 1) for item in value), span=param.span)
 
 
 def _spliced(

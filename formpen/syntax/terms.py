@@ -11,6 +11,7 @@ from formpen import limits
 from formpen.errors import FormulaError
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, unknown_function
+from formpen.syntax.banding import is_banding
 from formpen.syntax.options import column, numeral
 
 
@@ -64,6 +65,8 @@ def expand(node: tree.Node, codings: Collection[str], columns: Sequence[str]) ->
         for term in result.terms:
             if len(term.atoms) == 1:
                 claims.setdefault(term.atoms[0].key, (rank, term.atoms[0].coding is not None))
+                if is_banding(banded := term.atoms[0].variable):
+                    claims.setdefault(str(banded.arguments[0]), (rank, True))
         result = _Algebra(codings, columns, claims, rank).run(node)
     result.terms.sort(key=lambda term: len(term.atoms))
     return result
@@ -125,7 +128,7 @@ class _Algebra:
             return self.sum([(node.operator, node.operand)])
         if is_wildcard(node):
             return {atom.key: Term((atom,)) for atom in self.matches(node, None)}
-        if isinstance(node, tree.Call) and node.name not in FUNCTIONS:
+        if isinstance(node, tree.Call) and node.name not in FUNCTIONS and not is_banding(node):
             return self.call(node)
         if isinstance(node, tree.Param):
             return {}

@@ -132,6 +132,8 @@ class Call(Node):
     name: str
     arguments: tuple[Node, ...] = ()
     options: tuple[Option, ...] = ()
+    # Set on a model's variable that is cut into bands: the breaks that it has learned.
+    breaks: tuple[float, ...] | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def children(self) -> tuple[Node, ...]:
         return self.arguments + self.options

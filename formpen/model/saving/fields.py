@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from formpen import limits
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import as_variable
+from formpen.syntax.banding import is_banding
 from formpen.syntax.options import Numeral
 from formpen.syntax.parser import parse_text
 
@@ -68,7 +70,11 @@ def to_labels(value: Any) -> list[str]:
 
 
 def from_variable(node: tree.Node) -> dict[str, Any]:
-    record = {"column": node.name} if isinstance(node, tree.Name) else {"expression": str(node)}
+    record: dict[str, Any] = (
+        {"column": node.name} if isinstance(node, tree.Name) else {"expression": str(node)}
+    )
+    if is_banding(node):
+        record["breaks"] = from_numbers(node.breaks)
     return {**record, "ambiguous": True} if node.ambiguous else record
 
 
@@ -77,6 +83,11 @@ def to_variable(record: Any) -> tree.Node:
         node: tree.Node = tree.Name(checked(record["column"], str))
     else:
         node = as_variable(to_node(record["expression"]))
+    if is_banding(node):
+        breaks = to_numbers(record["breaks"], -1)
+        if (np.diff(breaks) <= 0).any() or len(breaks) >= limits.DENSE_LEVELS:
+            raise ValueError(f"the breaks of {node} are out of order, or too many")
+        node = replace(node, breaks=tuple(breaks.tolist()))
     return replace(node, ambiguous=True) if checked(record.get("ambiguous", False), bool) else node
 
 

@@ -1,0 +1,105 @@
+"""Cuts a number into ordered bands, of which the first and the last are open."""
+
+import itertools
+from dataclasses import replace
+from decimal import ROUND_CEILING, Decimal
+
+import numpy as np
+
+from formpen.data.levels import label_of
+from formpen.data.series import Labelled
+from formpen.syntax import tree
+from formpen.syntax.banding import is_banding, read_banding
+
+# A break between equally wide bands may move by this share of a band to become a round number.
+_LEEWAY = 1e-3
+
+
+def in_one_band(node: tree.Node) -> tree.Node:
+    """Until the rows are chosen there are no breaks, and one band shows where x is missing."""
+    return replace(node, breaks=()) if is_banding(node) else node
+
+
+def with_breaks(call: tree.Call, x: np.ndarray, cases: np.ndarray | None) -> tree.Call:
+    """The call, with the inner breaks that it has for these training values."""
+    settings, known = read_banding(call), ~np.isnan(x)
+    given, x = settings.get("breaks"), x[known]
+    if isinstance(given, tuple):
+        return replace(call, breaks=_inner_breaks(call, given, x))
+    if not len(x) or x.min() == x.max():
+        return replace(call, breaks=())
+    if given:
+        return replace(call, breaks=_even_breaks(np.unique(x), given, _closes_right(call)))
+    if cases is None:
+        values, counts = np.unique(x, return_counts=True)
+    else:
+        values, positions = np.unique(x, return_inverse=True)
+        counts = np.bincount(positions, cases[known]).astype(int)
+    return replace(call, breaks=_quantile_breaks(values, counts, settings["bands"]))
+
+
+def in_bands(call: tree.Call, x: np.ndarray) -> Labelled:
+    assert call.breaks is not None
+    codes = np.searchsorted(call.breaks, x, "left" if _closes_right(call) else "right")
+    codes[np.isnan(x)] = -1
+    labels = [interval(call, band, band) for band in range(len(call.breaks) + 1)]
+    if len(named := read_banding(call).get("labels", ())) == len(labels):
+        labels = list(named)
+    return Labelled(codes.astype(np.int16), labels, ordered=True, declared=True, listed=True)
+
+
+def interval(call: tree.Call, first: int, last: int) -> str:
+    """The range from one band to another, such as (18, 65]."""
+    assert call.breaks is not None
+    low = label_of(call.breaks[first - 1]) if first else "-inf"
+    high = label_of(call.breaks[last]) if last < len(call.breaks) else "inf"
+    right = _closes_right(call)
+    opening, closing = "[" if first and not right else "(", "]" if high != "inf" and right else ")"
+    return f"{opening}{low}, {high}{closing}"
+
+
+def _closes_right(call: tree.Call) -> bool:
+    right = tuple(option for option in call.options if option.name == "right")
+    # Reading thousands of breaks again for each band's label would take seconds.
+    return not right or read_banding(tree.Call("cut", (call, tree.Number("2")), right))["right"]
+
+
+def _inner_breaks(call: tree.Call, given: tuple[float, ...], x: np.ndarray) -> tuple[float, ...]:
+    """An outer break with no rows beyond it only says where the data end, as in R."""
+    settings, right = read_banding(call), _closes_right(call)
+    if "labels" in settings:
+        return given[1:-1]
+    low, high = x.min(initial=np.inf), x.max(initial=-np.inf)
+    excludes = not settings.get("include.lowest", False)
+    has_below = low < given[0] or (low == given[0] and right and excludes)
+    has_above = high > given[-1] or (high == given[-1] and not right and excludes)
+    return given[not has_below : len(given) - (not has_above)]
+
+
+def _quantile_breaks(values: np.ndarray, counts: np.ndarray, bands: int) -> tuple[float, ...]:
+    """They part the rows as R's default quantiles do. Tied rows stay together."""
+    ranks = np.arange(1, bands) * (counts.sum() - 1) // bands
+    # Where the greatest value fills a band or more, the break goes below it.
+    lasts = np.minimum(np.searchsorted(np.cumsum(counts), ranks, "right"), len(values) - 2)
+    return tuple(_roundest(values[k], values[k + 1]) for k in np.unique(lasts))
+
+
+def _even_breaks(values: np.ndarray, bands: int, right: bool) -> tuple[float, ...]:
+    if not right:
+        return tuple(0.0 - edge for edge in _even_breaks(-values[::-1], bands, True)[::-1])
+    edges = np.unique(np.linspace(values[0], values[-1], bands + 1)[1:-1])
+    edges = edges[edges < values[-1]]
+    above = values[np.searchsorted(values, edges, "right")]
+    limits = np.minimum(above, edges + _LEEWAY * (values[-1] - values[0]) / bands)
+    return tuple(dict.fromkeys(map(_roundest, edges, limits, strict=True)))
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits from `low` up to, but not including, `high`."""
+    typed = Decimal(str(low))
+    coarsest = Decimal(str(max(abs(low), abs(high)))).adjusted() + 1
+    for place in itertools.count(coarsest, -1):
+        steps = typed.scaleb(-place).to_integral_value(ROUND_CEILING)
+        if (found := float(steps.scaleb(place))) < high or found == low:
+            break
+    return found + 0.0
