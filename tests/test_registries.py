@@ -29,6 +29,7 @@ def test_it_is_documented(name):
 @pytest.mark.parametrize("name", CODINGS)
 def test_a_coding_predicts_as_its_matrix_does(name, tmp_path):
     data, variable = clinic(), "grade" if issubclass(CODINGS[name], FactorCoding) else "x1"
+    variable += ", contrast=contr.poly" * (name == "C")
     fit = formpen.fit(f"y ~ {name}({variable}) * x2 | ridge(λ=1)", data)
     np.testing.assert_allclose(fit.design.matrix(data) @ fit.theta, fit.predict(data))
     np.testing.assert_allclose(fit.predict(data[5:6]), fit.predict(data)[5:6])
