@@ -18,6 +18,11 @@ def add_model_arguments(parser: argparse.ArgumentParser, family: bool = True) ->
     group.add_argument(
         "--counts", metavar="COL", type=nfc, help="the column of how many cases a row stands for"
     )
+    group.add_argument(
+        "--missing",
+        choices=["drop", "keep"],
+        help="what becomes of rows with gaps (default: only penalized terms keep them)",
+    )
     if family:
         group.add_argument("--family", metavar="NAME", help="such as poisson (default: inferred)")
     group.add_argument(
@@ -40,7 +45,7 @@ def add_se_argument(parser: argparse.ArgumentParser) -> None:
 
 def model_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags of `add_model_arguments`, as `formpen.fit` takes them."""
-    names = [name for name in ("weights", "counts", "family") if name in arguments]
+    names = [name for name in ("weights", "counts", "missing", "family") if name in arguments]
     return {name: getattr(arguments, name) for name in names} | {"params": dict(arguments.param)}
 
 

@@ -33,7 +33,8 @@ def _problems(model: Model, frame: Frame, unseen: str, unread: set[str]) -> Iter
         if (rows := np.isinf(read_numbers(frame, node))).any():
             yield f"{node} is infinite or undefined in {_places(frame, rows)}."
     for index in needed[len(numeric) :] if unseen == "error" else ():
-        if unread & {name.name for name in columns_in(spec.variables[index].node)}:
+        columns = {name.name for name in columns_in(spec.variables[index].node)}
+        if unread & columns:
             continue
         alone = replace(support, needed=[index])
         try:
@@ -42,6 +43,8 @@ def _problems(model: Model, frame: Frame, unseen: str, unread: set[str]) -> Iter
             cause, *advice = str(error).split("\n")
             with contextlib.suppress(DataError):  # A level that is undefined names its own rows.
                 rows = read_new_rows(spec.layout, frame, "nan", alone).averaged
+                for name in columns:  # A gap gets a mean effect too, but is no fault.
+                    rows &= frame.column(name).notna().to_numpy()
                 cause += f" See {_places(frame, rows)}."
             yield "\n".join([cause, *advice])
 

@@ -12,6 +12,8 @@ _AS_FLAGS = {
     r'\bparams=\{"(\w+)": \.\.\.\}': r"--param \1=VALUE",
     r"\b(counts|weights)=(?=[\s,.])": r"--\1",
     r"""\b(counts|weights)=["'](\w+)["']""": r"--\1 \2",
+    # Inside a coding's brackets, missing= belongs to the formula.
+    r'\bmissing="(drop|keep)"(?![^(]*\))': r"--missing \1",
     r'\bse="model"': "--se model",
     r"Pass sparse=True, or fewer rows": "Pass --transforms, or fewer rows",
 }

@@ -1,6 +1,7 @@
 """Every row is fitted and predicted, or the command says which are not."""
 
 import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +73,40 @@ def test_value_labels_give_an_ordered_coding_its_order(run, data):
 def test_no_output_goes_into_the_folder_that_is_read(run, data):
     data.to_parquet("parts", partition_cols=["site"])
     assert "in the folder" in run("design", "y ~ x", "parts", "-o", "parts/a.parquet", status=1).err
+
+
+@pytest.mark.parametrize(("unseen", "count"), [("average", "3 rows"), ("nan", "2 rows")])
+def test_predict_counts_gaps_that_got_a_mean_effect(run, data, unseen, count):
+    run("fit", "y ~ x + site | ridge(λ=1)", "data.csv", "--save", "m.json")
+    Path("new.csv").write_text("x,site\n1,north\n,south\n2,\n1,west\n")
+    with pytest.warns(formpen.FormpenWarning, match="x in 1 row, site in 1 row"):
+        formpen.load("m.json").predict(pd.read_csv("new.csv"), unseen=unseen)
+    assert f"a gap in {count}" in run("predict", "m.json", "new.csv", "--unseen", unseen).err
+    assert "See line 5." in run("predict", "m.json", "new.csv", status=1).err
+
+
+@pytest.fixture
+def from_r(data):
+    """As `write.csv` saves it: unnamed row labels, quoted words and a bare NA."""
+    frame = data.assign(x=data["x"].mask(data.index < 3), site=data["site"].mask(data.index > 21))
+    lines = ['"","Status","x","site"']
+    for row in frame.itertuples():
+        x, site = "NA" if pd.isna(row.x) else row.x, "NA" if pd.isna(row.site) else f'"{row.site}"'
+        lines.append(f'"{row.Index + 1}","{"good" if row.y > 1.5 else "bad"}",{x},{site}')
+    Path("r.csv").write_text("\n".join(lines))
+    return frame.assign(Status=np.where(frame["y"] > 1.5, "good", "bad"))[["Status", "x", "site"]]
+
+
+def test_a_file_from_r_with_gaps_is_fitted_and_predicted_in_full(run, from_r):
+    formula = "Status ~ . | lasso(λ=0.1)"
+    assert "24 rows" in run("fit", formula, "r.csv", "--save", "m.json").out
+    output = run("predict", "m.json", "r.csv")
+    found = pd.read_csv(io.StringIO(output.out))["prediction"]
+    np.testing.assert_allclose(found, formpen.fit(formula, from_r).predict(), equal_nan=False)
+    assert not output.err
+
+
+@pytest.mark.parametrize(("penalty", "choice", "rows"), [("| ridge", "drop", 19), ("", "keep", 24)])
+def test_missing_decides_for_all_terms(run, from_r, penalty, choice, rows):
+    arguments = (f"Status ~ x + site {penalty}", "r.csv", "--missing", choice)
+    assert json.loads(run("fit", *arguments, "--json").out)["n_obs"] == rows

@@ -55,8 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
     from formpen.cli.files.opening import open_table
     from formpen.cli.files.writing import write_table
     from formpen.cli.inputs import column_kinds
+    from formpen.coding.new_rows import read_new_rows
     from formpen.data.frame import Frame
-    from formpen.model.prediction import read_rows
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
     kinds = column_kinds(fit._model)
@@ -80,12 +80,13 @@ def run(arguments: argparse.Namespace) -> None:
             "Pass --keep COL to tell the rows apart."
         )
     is_blank = result.isna().all(axis=1).to_numpy()
-    if arguments.unseen == "average":
-        new, _ = read_rows(fit._model, Frame(data), "average")
-        if len(filled := result.index[new.averaged & ~is_blank]):
+    if arguments.unseen == "average" or data[list(kinds)].isna().any(axis=None):
+        layout, support = fit._model.design.design_spec.layout, fit._model.support
+        averaged = read_new_rows(layout, Frame(data), arguments.unseen, support).averaged
+        if len(filled := result.index[averaged & ~is_blank]):
             _warn(
-                f"a mean effect stands in for an unseen level in {counted(len(filled), 'row')}: "
-                f"{name_places(filled.name, filled)}."
+                "a mean effect stands in for an unseen level or a gap in "
+                f"{counted(len(filled), 'row')}: {name_places(filled.name, filled)}."
             )
     if len(blank := result.index[is_blank]):
         _warn(

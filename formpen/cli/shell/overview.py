@@ -7,6 +7,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from formpen.cli.files.table import DataFile
+from formpen.data.dates import read_times
 from formpen.data.levels import sort
 from formpen.errors import DataError, FormpenError, FormpenWarning
 from formpen.text.display import display_width
@@ -46,8 +47,8 @@ def _describe(read: Callable[[], pd.Series | None]) -> str:
     if values.dtype.kind in "iuf":
         distinct = counted(values.nunique(), "value")
         return f"number    {values.min():g} to {values.max():g}, {distinct}{missing}"
-    if values.dtype.kind == "M":
-        return f"date      {values.min():%Y-%m-%d} to {values.max():%Y-%m-%d}{missing}"
+    if (times := read_times(values)) and not times.are_durations:
+        return f"date      {times.clock.min():%Y-%m-%d} to {times.clock.max():%Y-%m-%d}{missing}"
     if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
         return f"ordered   {listing(values.dtype.categories, _LEVELS_SHOWN)}{missing}"
     return (
