@@ -18,7 +18,9 @@ from benchmarks.environments import PeerUnavailable, interpreter
 from benchmarks.peers import PEERS
 
 _WISCONSIN = "Class ~ bdiff(., levels=1:10) | coop(λ=cv)"
-_PYTHON = f"import formpen; print(formpen.fit({_WISCONSIN!r}, formpen.datasets.wisconsin()))"
+_PYTHON = (
+    f"import formpen; print(formpen.fit({_WISCONSIN!r}, formpen.datasets.wisconsin().dropna()))"
+)
 _R = (
     "suppressMessages(library(glmnet)); d <- as.matrix(read.csv(commandArgs(TRUE)[1])); "
     'print(cv.glmnet(d[, -1], d[, 1], family = "binomial", standardize = FALSE))'

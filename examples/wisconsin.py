@@ -15,7 +15,7 @@ parser = argparse.ArgumentParser(description="Fit the Wisconsin breast cancer da
 parser.add_argument("--plot", metavar="FILE", help="save a plot of the effects")
 arguments = parser.parse_args()
 
-fit = formpen.fit("Class ~ bdiff(., levels=1:10) | coop(λ=cv)", wisconsin())
+fit = formpen.fit("Class ~ bdiff(., levels=1:10) | coop(λ=cv)", wisconsin(), missing="drop")
 print(fit)
 if arguments.plot:
     fit.plot().savefig(arguments.plot, dpi=90)

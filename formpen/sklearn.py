@@ -41,12 +41,14 @@ class _FormulaEstimator(BaseEstimator):
         *,
         family: str | None = None,
         params: Mapping[str, object] | None = None,
+        missing: str | None = None,
         unseen: str = "error",
         n_jobs: int | None = None,
     ) -> None:
         self.formula = formula
         self.family = family
         self.params = params
+        self.missing = missing
         self.unseen = unseen
         self.n_jobs = n_jobs
 
@@ -106,6 +108,7 @@ class _FormulaEstimator(BaseEstimator):
             frame.with_column(name, response, without=hidden),
             family=family,
             weights=weights,
+            missing=self.missing,
             n_jobs=self.n_jobs,
             progress=False,
         )
@@ -123,7 +126,8 @@ class _FormulaEstimator(BaseEstimator):
         """`fit_.coef` by X's columns, which is how scikit-learn's selectors read `coef_`."""
         check_is_fitted(self, "fit_")
         coef, columns = self.fit_.coef, self._columns()
-        slopes = coef.drop(INTERCEPT, errors="ignore")
+        gaps = [e.gap for e in self.fit_._model.units.effects if e.gap is not None]
+        slopes = coef.drop([INTERCEPT, *coef.index[gaps]], errors="ignore")
         if len(others := slopes.index.difference(columns, sort=False)):
             raise AttributeError(
                 f"coef_ and intercept_ need one slope for each column of X, but this model has "
@@ -153,8 +157,8 @@ class FormulaRegressor(RegressorMixin, _FormulaEstimator):
     """A formula for a numeric response, such as "~ . | lasso" or "poisson(claims) ~ . | group".
 
     The response may be left out of the formula; its values always come from y. The columns of a
-    plain array are x0, x1, ... `family`, `params` and `n_jobs` are those of `formpen.fit`, and
-    `unseen` is that of `Fit.predict`. After fitting, `fit_` is the `formpen.Fit`.
+    plain array are x0, x1, ... `family`, `params`, `missing` and `n_jobs` are those of
+    `formpen.fit`, and `unseen` is that of `Fit.predict`. `fit_` is the fitted `formpen.Fit`.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -163,7 +167,7 @@ class FormulaRegressor(RegressorMixin, _FormulaEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The fitted mean of each row; NaN where an input is missing."""
+        """The fitted mean of each row; NaN where a gap drops the row."""
         return self._predict(X).to_numpy(copy=True)
 
     @property
@@ -211,7 +215,7 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`; NaN in rows where an input is missing."""
+        """A column for each of `classes_`; NaN where a gap drops the row."""
         chances = self._predict(X)
         if isinstance(chances, pd.Series):
             other, event = self.fit_._model.family.classes
@@ -232,7 +236,7 @@ class FormulaClassifier(ClassifierMixin, _FormulaEstimator):
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row; NaN where an input is missing."""
+        """The likeliest class of each row; NaN where a gap drops the row."""
         chances = self.predict_proba(X)
         likeliest = self.classes_[chances.argmax(axis=1)]
         if (unknown := np.isnan(chances).any(axis=1)).any():

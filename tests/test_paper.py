@@ -62,7 +62,7 @@ def test_logistic_regression_is_table_2():
 
 
 def test_coop_on_backward_differences_classifies_well():
-    fit = formpen.fit("Class ~ bdiff(., levels=1:10) | coop(λ=cv)", wisconsin())
+    fit = formpen.fit("Class ~ bdiff(., levels=1:10) | coop(λ=cv)", wisconsin(), missing="drop")
     assert len(fit.theta) == 1 + 9 * 9
     assert len(fit.coef) == 1 + 9 * 10
     assert {"Clump.Thickness", "Bare.Nuclei"} <= set(fit.selected)

@@ -167,6 +167,12 @@ class Model:
         return Support(sorted(needed), need_rows, ordered, self.cells, means)
 
     @property
+    def fills_numbers(self) -> bool:
+        """Whether some number with gaps has an effect."""
+        parts = (part for term in self.selected for part in term.parts)
+        return any(part.variable.has_missing and not part.contrast for part in parts)
+
+    @property
     def uses_t(self) -> bool:
         """Whether tests allow for an estimated dispersion."""
         return self.family.has_dispersion or bool(self.inference and self.inference.kind == "quasi")

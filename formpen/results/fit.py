@@ -230,7 +230,7 @@ class Fit:
         interval: str | None = None,
         level: float = 0.95,
     ) -> Any:
-        """A value for each row of `data`, or of the training data; NaN where an input is missing.
+        """A value for each row of `data`, or of the training data; NaN where a fit would drop it.
 
         type: "response", "link", "class", or "terms" for each term's `coef` times its values.
         unseen: what a new level gets: "error", "nan", or "average" for the mean effect.
@@ -301,7 +301,9 @@ class Fit:
 
     def _fitted_and_residuals(self) -> tuple[np.ndarray, np.ndarray]:
         residuals = self.residuals.to_numpy().ravel()
-        fitted = self.predict().to_numpy().ravel()
+        setup, model = self._data("residuals").setup, self._model
+        eta, index = setup.linear_predictors(model.raw), setup.model_frame.frame.index
+        fitted = prediction.from_predictors(model, eta, "response", index).to_numpy().ravel()
         return fitted[~np.isnan(residuals)], residuals[~np.isnan(residuals)]
 
     def _data(self, purpose: str) -> Tuning:

@@ -8,6 +8,7 @@ import pytest
 
 import formpen
 from formpen import FormpenError, FormpenWarning
+from formpen.sklearn import FormulaRegressor
 
 
 def complete(n=240, seed=0):
@@ -104,7 +105,7 @@ FORMULAS = [
     "y ~ x * sex | fused(λ=5)",
     "y ~ z + ns(z, 3) + bs(x, 4):sex + score(o) | group(λ=2)",
     "y ~ flag + dummy(flag) + poly(x, 2) * z | ridge(λ=2)",
-    "y ~ x + sex + o | lasso(λ=1) + increasing(x, o) + nonneg(sex)",
+    "y ~ x + sex + o | lasso(λ=1) + increasing(x, o) + bounds(sex, lower=0.3)",
     "multinomial(g) ~ x + ns(z, 2) + o | ridge(λ=2)",
     "ordinal(o) ~ x + z + g | ridge(λ=2)",
 ]
@@ -196,3 +197,38 @@ def test_counts_stand_for_repeated_rows():
     formula = "y ~ x + ns(z, 3) + g | ridge(λ=4)"
     repeated = formpen.fit(formula, DATA.loc[DATA.index.repeat(counts)])
     assert np.allclose(formpen.fit(formula, DATA, counts=counts).coef, repeated.coef)
+
+
+def test_a_number_with_gaps_has_its_line_and_one_for_them():
+    fit, count = formpen.fit("y ~ x + ns(z, 3) | ridge(λ=1)", DATA), DATA.x.isna().sum()
+    lines = [line.split() for line in str(fit).splitlines()]
+    at = [line[:1] for line in lines].index(["x"])
+    slope, gap = fit.coef["x"], fit.coef["x[(missing)]"]
+    assert list(map(float, lines[at][1:])) == pytest.approx([slope, slope * FILLED.x.std()], 0.01)
+    assert lines[at + 1] == ["(missing)", f"{gap:.3f}", str(count)]
+    row = fit.table().loc["x[(missing)]"]
+    assert (row["term"], row["level"], row["rows"]) == ("x", "(missing)", count)
+    assert f"{gap:.5g} * [x = (missing)]" in fit.equation(5)
+
+
+def test_a_gap_has_an_error_but_no_test():
+    row = formpen.fit("y ~ x", DATA, missing="keep").table().loc["x[(missing)]"]
+    assert row["std_error"] > 0
+    assert np.isnan(row["p_value"])
+
+
+@pytest.mark.parametrize("term", ["x", "ns(x, 3)", "poly(x, 2)"])
+def test_the_plot_has_a_gap_on_the_scale_of_the_curve(term):
+    fit = formpen.fit(f"y ~ {term} | ridge(λ=cv(3))", DATA)
+    *_, curve, gap = fit.plot(term="x").axes[0].lines
+    ends = fit.predict({"x": [curve.get_xdata()[0], np.nan]})
+    assert gap.get_ydata()[0] - curve.get_ydata()[0] == pytest.approx(ends[1] - ends[0])
+    assert all(fit.plot(kind).axes[0].lines for kind in ("path", "importance"))
+
+
+def test_estimators_keep_gaps_and_have_a_slope_for_each_column():
+    table = DATA[["x", "z"]]
+    kept = FormulaRegressor("~ .", missing="keep").fit(table, DATA.y)
+    expected = formpen.fit("y ~ x + mx + z + mz", FILLED)
+    assert np.allclose(kept.coef_, expected.coef[["x", "z"]])
+    assert np.allclose(kept.predict(table), expected.predict())

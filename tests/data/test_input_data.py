@@ -49,7 +49,7 @@ def test_nulls_of_every_kind_drop_their_rows(data, convert):
     columns = data[USED].to_dict("list")
     for row, name in enumerate(USED):
         columns[name][row] = None
-    fit = formpen.fit(FORMULA, convert(pa.table(columns)))
+    fit = formpen.fit(FORMULA, convert(pa.table(columns)), missing="drop")
     assert fit.n_obs == 114
     assert_same_coefficients(fit, formpen.fit(FORMULA, data.iloc[6:]))
 
@@ -74,7 +74,7 @@ def test_rows_are_chosen_before_statistics_are_learned(data):
     data.loc[7:19, "y"] = np.nan
     data.loc[:19, ["x2", "site"]] = [1e3, "abroad"]
     formula = "y ~ std(x1) + std(x2) + site | ridge(λ=20)"
-    fit = formpen.fit(formula, data)
+    fit = formpen.fit(formula, data, missing="drop")
     assert fit.n_obs == 100
     assert_same_coefficients(fit, formpen.fit(formula, data.iloc[20:]))
     dropped = "\n".join(line for line in repr(fit).splitlines() if "missing" in line)

@@ -59,7 +59,7 @@ def test_update_is_the_formula_written_out(frame, old, change, new):
 
 def test_rows_keep_their_folds_when_others_drop_out(frame):
     data = frame.assign(b=frame["b"].mask(frame.index % 7 == 0))
-    first = formpen.fit("y ~ a | lasso(λ=cv(3))", data)
+    first = formpen.fit("y ~ a | lasso(λ=cv(3))", data, missing="drop")
     second = first.update(". ~ . + b")
     # With nothing selected, a held-out prediction is its training mean, which names its fold.
     folds = pd.DataFrame({"old": first.at(1e9).held_out, "new": second.at(1e9).held_out}).dropna()

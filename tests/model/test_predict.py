@@ -61,7 +61,8 @@ def test_no_data_means_the_training_rows(fit, data):
     pd.testing.assert_series_equal(fit.predict(), fit.predict(data))
 
 
-def test_index_is_kept_and_missing_inputs_give_nan(fit, new):
+def test_index_is_kept_and_missing_inputs_give_nan(fit, data, new):
+    fit = formpen.fit(fit.formula, data, missing="drop")
     expected = fit.predict(new).to_numpy(copy=True)
     for row, column in enumerate(["x1", "grade", "site", "exposure"]):
         new.loc[row, column] = np.nan

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from formpen.coding.variables import Factor, Numeric, Smooth
+from formpen.coding.variables import MISSING, Factor, Numeric, Smooth, Variable
 from formpen.model.model import Model
 from formpen.results.report.text import WIDTH
 from formpen.text.display import display_width, printable
@@ -48,9 +48,10 @@ def equation(model: Model, digits: int | None) -> Equation:
         pieces += [r"+ \cdots"] * (len(summands) > _MOST_TYPESET)
         rows = (" ".join(pieces[i : i + 3]) for i in range(0, len(pieces), 3))
         typeset.append(f"{_upright(left)} = {{}} & " + r" \\ & ".join(rows))
-    if model.family.by_class:
-        lines += _class_probabilities(model, digits)
-        typeset += [f"& {_upright(line)}" for line in _class_probabilities(model, digits)]
+    remarks = _class_probabilities(model, digits) if model.family.by_class else []
+    remarks += ["where a missing number counts as 0"] * model.fills_numbers
+    lines += remarks
+    typeset += [f"& {_upright(line)}" for line in remarks]
     result = Equation("\n".join(lines))
     result.latex = r"$$\begin{aligned}" + r" \\ ".join(typeset) + r"\end{aligned}$$"
     return result
@@ -83,17 +84,20 @@ def _enough_digits(model: Model) -> int:
 def _distance(variable: Numeric, variance: float) -> float:
     if isinstance(variable, Smooth):
         low, high = variable.extent
-        power = variable.width if variable.basis.name == "poly" else 0
+        power = variable.value_width if variable.basis.name == "poly" else 0
         return (abs(low + high) / (high - low)) ** power
     return abs(variable.shift) / math.sqrt(variance or math.inf)
 
 
+def _multiplied(variable: Variable) -> list[str]:
+    if isinstance(variable, Factor):
+        return [f"[{variable.label} = {level}]" for level in variable.levels]
+    return variable.value_names + [f"[{variable.label} = {MISSING}]"] * variable.has_missing
+
+
 def _summands(model: Model, beta: np.ndarray) -> Iterator[_Summand]:
     for effect in model.units.effects:
-        sides = [
-            [f"[{v.label} = {level}]" for level in v.levels] if isinstance(v, Factor) else v.names
-            for v in effect.variables
-        ]
+        sides = list(map(_multiplied, effect.variables))
         values = beta[effect.start : effect.stop].tolist()
         yield from (pair for pair in zip(values, itertools.product(*sides), strict=True) if pair[0])
     for offset in model.design.design_spec.offsets:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from formpen.coding.units import Effect
-from formpen.coding.variables import Factor
+from formpen.coding.variables import MISSING, Factor, Numeric
 from formpen.model.model import Model
 from formpen.results.report.cells import CoefficientCells
 from formpen.results.report.figures import number, shorten
@@ -51,8 +51,13 @@ class Lines:
         """How many lines `whole` gives, at most."""
         if not effect.variables and self.model.thresholds is not None:
             return len(self.model.thresholds) + 1
-        count = len(self._merged(effect)) if self.merges(effect) else effect.stop - effect.start
-        return count + (count > 1 or bool(effect.factor)) + 2 * effect.is_curve
+        count = len(self._merged(effect)) if self.merges(effect) else effect.value_width
+        return (
+            count
+            + (count > 1 or bool(effect.factor))
+            + 2 * effect.is_curve
+            + (effect.gap is not None)
+        )
 
     def merges(self, effect: Effect) -> bool:
         return bool(effect.factor) and not self._fused.isdisjoint(effect.terms)
@@ -61,12 +66,29 @@ class Lines:
         """The effect's size per standard deviation of its variables; the intercept comes first."""
         if not effect.variables:
             return np.inf
-        values = self.beta[:, effect.start : effect.stop]
+        if effect.gap is None:
+            return self._importance_of_values(effect)
+        gap = self.model.gap_of(effect)[self._sets]
+        design = self.model.design
+        deviation = design.statistics.deviations[
+            design.design_spec.layout.gap_columns[effect.indices]
+        ]
+        return float(np.hypot(self._importance_of_values(effect), np.abs(gap).max() * deviation))
+
+    def _importance_of_values(self, effect: Effect) -> float:
+        values = self.beta[:, effect.start : effect.start + effect.value_width]
         if effect.is_curve:
             return float(self.model.curve_of(effect, effect.grid).std())
         if factor := effect.factor:
             centred = values - np.average(values, 1, factor.weights)[:, None]
             return float(np.sqrt(np.average(centred**2, 1, factor.weights).sum()))
+        if len(effect.variables) > 1:
+            # A gap's coefficient is not per unit.
+            shape = [variable.width for variable in effect.variables]
+            own = (
+                slice(v.value_width if isinstance(v, Numeric) else None) for v in effect.variables
+            )
+            values = values.reshape(-1, *shape)[:, *own]
         deviation = np.prod([self._deviation(effect, i) for i in range(len(effect.variables))])
         return float(np.sqrt(np.mean(values**2)) * deviation)
 
@@ -80,23 +102,23 @@ class Lines:
         if effect.factor:
             levels = self._sets_of_levels if self.merges(effect) else self._levels
             return [self._title(effect, self.shape(effect)), *levels(effect, effect.factor)]
-        if effect.stop - effect.start == 1:
+        if effect.value_width == 1:
             cells = self._cells.of(effect.start, is_effect=bool(effect.variables))
             is_plain = len(effect.variables) == 1 and self._cells.is_single and not effect.is_curve
             is_scaled = is_plain and any(term.parts[0].scaled for term in effect.terms)
             if is_scaled and self.model.lam and not self.model.implied[self._sets[0], effect.start]:
                 cells["Per SD"] = number(self.beta[0, effect.start] * self._deviation(effect, 0))
-            return [Line(effect.label, cells)]
+            return [Line(effect.label, cells), *self._gap(effect)]
         rows = [
             Line(label, self._cells.of(at), is_level=True)
-            for at, label in enumerate(self.cell_labels(effect), effect.start)
+            for at, label in enumerate(self.cell_labels(effect)[: effect.value_width], effect.start)
             if self.beta[:, at].any()
         ]
-        title = self._title(effect, "0 where not listed" * (len(rows) < effect.stop - effect.start))
-        return [title, *rows, *self._curve(effect)]
+        title = self._title(effect, "0 where not listed" * (len(rows) < effect.value_width))
+        return [title, *rows, *self._curve(effect), *self._gap(effect)]
 
     def dropped(self, effect: Effect) -> Line:
-        count = effect.stop - effect.start
+        count = effect.value_width
         unit = "level" if effect.factor else "column" if effect.is_curve else "cell"
         return self._title(effect, "dropped" + f" ({counted(count, unit)})" * (count > 1))
 
@@ -106,7 +128,8 @@ class Lines:
         if not effect.variables:
             return [Line("Cut-points", remark="in fit.thresholds")]
         if effect.is_curve:
-            return [self._title(effect, counted(len(labels), "column")), *self._curve(effect)]
+            title = self._title(effect, counted(effect.value_width, "column"))
+            return [title, *self._curve(effect), *self._gap(effect)]
         size = counted(len(labels), "level" if effect.factor else "cell")
         if self.merges(effect):
             size += f" in {counted(len(self._merged(effect)), 'set')}"
@@ -176,6 +199,15 @@ class Lines:
             yield from (Line(label, is_level=True) for label in above)
             yield Line(last, cells, is_level=True)
 
+    def _gap(self, effect: Effect) -> list[Line]:
+        if not (effect.number and effect.gap is not None):
+            return []
+        # Like an intercept it is measured from 0, where the number may never be: it has no ratio.
+        cells = self._cells.of(effect.gap, is_effect=False)
+        return [
+            Line(MISSING, cells | {"Rows": f"{effect.number.missing_rows:,.0f}"}, is_level=True)
+        ]
+
     def _curve(self, effect: Effect) -> list[Line]:
         if not effect.is_curve or not self._cells.is_single:
             return []
@@ -194,5 +226,5 @@ class Lines:
         if isinstance(effect.variables[side], Factor):
             return 1.0
         design = self.model.design
-        columns = design.design_spec.layout.span((effect.indices[side],))
+        columns = design.design_spec.layout.value_span(effect.indices[side])
         return float(design.statistics.deviations[columns].mean())

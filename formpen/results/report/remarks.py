@@ -186,6 +186,10 @@ def footer(model: Model, full: bool) -> list[str]:
         )
         what = penalized if model.lam else "estimate"
         lines.append(f"Percentiles over {resampled.description}: the spread of the {what}.")
+    if model.fills_numbers:
+        lines.append(
+            "A number's (missing) is the whole effect of a gap, in place of estimate × value."
+        )
     if model.implied.any():
         lines.append("Implied: no effect of its own, only what an interaction's centring leaves.")
     if model.inference and model.inference.kind == "HC3":
@@ -237,11 +241,11 @@ def _plain_kind(part: Part) -> str:
 
 
 def _scaled(model: Model, parts: list[Part], kind: str) -> str:
-    if len(parts) > 2 or any(part.width != 1 or part.variable.is_smooth for part in parts):
+    if len(parts) > 2 or any(part.value_width != 1 or part.variable.is_smooth for part in parts):
         return f"{listing((part.variable.label for part in parts), 4)} {kind}"
     pieces, layout = [], model.design.design_spec.layout
     for part in parts:
-        (centre,), (scale,) = centres_and_scales(part, layout, model.design.statistics)
+        (centre, *_), (scale, *_) = centres_and_scales(part, layout, model.design.statistics)
         facts = [f"mean {number(centre, 3)}"] * part.centred
         facts += [f"SD {number(scale, 3)}"] * part.scaled
         pieces.append(f"{part.variable.label} {kind} ({', '.join(facts)})")

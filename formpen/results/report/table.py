@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formpen.coding.variables import Factor
+from formpen.coding.variables import MISSING, Factor
 from formpen.model.model import Model
 
 
@@ -16,15 +16,19 @@ def coefficient_table(model: Model) -> pd.DataFrame:
     rows: list[float] = []
     for effect in model.units.effects:
         count = effect.stop - effect.start
-        factors = [variable for variable in effect.variables if isinstance(variable, Factor)]
-        sides = [v.levels if isinstance(v, Factor) else [None] * v.width for v in effect.variables]
+        sides = [
+            v.levels
+            if isinstance(v, Factor)
+            else [None] * v.value_width + [MISSING] * v.has_missing
+            for v in effect.variables
+        ]
         terms += [effect.label] * count
         for cell in itertools.product(*sides):
-            levels.append(
-                ":".join(str(level) for level in cell if level is not None) if factors else None
-            )
-        is_main = len(factors) == len(effect.variables) == 1
-        rows += factors[0].rows.tolist() if is_main else [np.nan] * count
+            named = [str(level) for level in cell if level is not None]
+            levels.append(":".join(named) if named else None)
+        rows += effect.factor.rows.tolist() if effect.factor else [np.nan] * count
+        if effect.number and effect.gap is not None:
+            rows[-1] = effect.number.missing_rows
     sets, columns = len(model.beta), {"estimate": model.beta, **tests(model)}
     if model.implied.any():
         columns["implied"] = model.implied
@@ -66,7 +70,11 @@ def tests(model: Model) -> dict[str, np.ndarray]:
     if model.inference is None:
         return {}
     # An implied coefficient is a multiple of an interaction's, and would only repeat its test.
-    return wald(model, model.beta, np.where(model.implied, np.nan, model.inference.std_errors))
+    found = wald(model, model.beta, np.where(model.implied, np.nan, model.inference.std_errors))
+    # Nor has a number's gap a test, which would only ask whether it acts like a value of 0.
+    gaps = [effect.gap for effect in model.units.effects if effect.gap is not None]
+    found["statistic"][:, gaps] = found["p_value"][:, gaps] = np.nan
+    return found
 
 
 def wald(model: Model, estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:

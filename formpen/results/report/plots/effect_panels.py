@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from formpen.coding.units import Effect
-from formpen.coding.variables import Factor, Numeric
+from formpen.coding.variables import MISSING, Factor, Numeric, Smooth
 from formpen.model.model import Model
 from formpen.results.report.figures import number
 from formpen.results.report.lines import Lines
 from formpen.results.report.plots.canvas import COLOURS, FAINT, GREY, SMALL, add_title, literal
-from formpen.results.report.plots.terms import has_order, ordinary_changes
+from formpen.results.report.plots.terms import from_mean_effects, has_order, ordinary_changes
 from formpen.results.report.table import tests
 
 # The share of a panel's height that the tallest bar of row counts takes.
@@ -21,6 +21,8 @@ _BAR_HEIGHT = 0.13
 _CHARACTERS_PER_INCH, _LABELS_PER_INCH, _COUNTS_PER_INCH = 13, 8, 5
 # Between more bars than this, gaps would show as stripes.
 _MOST_GAPS = 60
+# The smallest panel has room for a ranking of this many.
+_BARS = 12
 
 
 def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
@@ -35,6 +37,8 @@ def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
         remark = _draw_indicator(ax, lines.model, effect)
     else:
         remark = _draw_cells(ax, lines, effect)
+    if effect.number and effect.gap is not None:
+        _draw_gap(ax, lines.model, effect, effect.number)
     if (resampled := lines.model.resampled) and lines.model.lam and effect.terms:
         kept = resampled.effect_selected[lines.model.units.effects.index(effect)]
         remark = f"kept in {kept:.0%} of resamples"
@@ -43,19 +47,27 @@ def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
 
 def draw_ranking(ax: Axes, model: Model, effects: list[Effect], label: str, roomy: bool) -> None:
     """Lone coefficients as bars; with room, each has its value in original units beside it."""
-    at, rows = [effect.start for effect in effects], np.arange(len(effects))
+    sizes = from_mean_effects(model, model.beta) * ordinary_changes(model)
+    room = 32 if roomy else 12
+    labels = {effect.start: literal(effect.label, room) for effect in effects}
+    gaps = {e.gap: e.start for e in effects if e.gap is not None and sizes[:, e.gap].any()}
+    labels |= {gap: f"{labels[start]} {MISSING}" for gap, start in gaps.items()}
+    at = sorted(labels, key=lambda k: -np.abs(sizes[:, k]).max())[: max(len(effects), _BARS)]
+    rows = np.arange(len(at))
     height = 0.7 / len(model.beta)
-    for k, values in enumerate(model.beta[:, at] * ordinary_changes(model)[at]):
+    for k, values in enumerate(sizes[:, at]):
         places = rows + height * (k + 0.5) - 0.35
         ax.barh(places, values, height, color=COLOURS[k % len(COLOURS)], label=str(k))
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.set_yticks(rows, [literal(effect.label, 32 if roomy else 12) for effect in effects])
+    ax.set_yticks(rows, [labels[k] for k in at])
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.set_xlabel(label, fontsize=9)
     add_title(ax, "Largest coefficients", "numbers per SD, indicators 0 to 1")
     if roomy and len(model.beta) == 1:
         side = ax.secondary_yaxis("right")
-        side.set_yticks(rows, [f"{number(value, 3)} per unit" for value in model.beta[0, at]])
+        side.set_yticks(
+            rows, [number(model.beta[0, k], 3) + " per unit" * (k not in gaps) for k in at]
+        )
         side.tick_params(length=0, labelsize=SMALL, labelcolor=GREY)
         side.spines["right"].set_visible(False)
 
@@ -92,6 +104,19 @@ def _draw_curve(ax: Axes, model: Model, effect: Effect) -> str:
             ax.fill_between(x, *band[:, k], color=colour, alpha=0.15, lw=0)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     return "relative to its average over the range"
+
+
+def _draw_gap(ax: Axes, model: Model, effect: Effect, variable: Numeric) -> None:
+    """A level line, measured from the same 0 as the number's own effect."""
+    heights = model.beta[:, effect.stop - 1]
+    if effect.is_curve:
+        assert isinstance(variable, Smooth)
+        average = variable.in_own_units(variable.basis.evaluate(effect.grid).mean(axis=1))
+        heights = heights - model.beta[:, effect.start : effect.gap] @ average
+    elif not variable.indicator:
+        heights = model.gap_of(effect)
+    for k, height in enumerate(heights):
+        ax.axhline(height, color=COLOURS[k % len(COLOURS)], linewidth=1, linestyle="--")
 
 
 def _draw_indicator(ax: Axes, model: Model, effect: Effect) -> str:

@@ -15,6 +15,7 @@ from formpen.results.report.plots.terms import (
     class_names,
     effects_of,
     find_effect,
+    from_mean_effects,
     ordinary_changes,
     scale_name,
 )
@@ -60,9 +61,12 @@ def _share_out(lines: Lines, kept: list[Effect]) -> tuple[list[Effect], list[Eff
     """Those with a panel of their own, and the lone coefficients that share one, largest first."""
     if len(kept) <= _MOST_PANELS:
         return kept, []
-    sizes = np.abs(lines.beta).max(axis=0) * ordinary_changes(lines.model)
-    lone = sorted((e for e in kept if e.stop - e.start == 1), key=lambda e: -sizes[e.start])
-    wide = sorted((e for e in kept if e.stop - e.start > 1), key=lines.importance, reverse=True)
+    sizes = np.abs(from_mean_effects(lines.model, lines.beta)).max(axis=0)
+    sizes *= ordinary_changes(lines.model)
+    lone = sorted(
+        (e for e in kept if e.value_width == 1), key=lambda e: -sizes[e.start : e.stop].max()
+    )
+    wide = sorted((e for e in kept if e.value_width > 1), key=lines.importance, reverse=True)
     return sorted(wide[: _MOST_PANELS - bool(lone)], key=lambda e: e.start), lone
 
 
@@ -84,6 +88,8 @@ def _caption(lines: Lines, effects: list[Effect], shown: list[Effect], hidden: i
     sentences = []
     if any(effect.factor for effect in shown):
         sentences.append("Grey bars: rows at each level.")
+    if any(effect.gap is not None for effect in shown):
+        sentences.append("Dashed: the effect where the number is missing.")
     if lines.model.inference and shown:
         sentences.append("Ranges: ±2 standard errors.")
     if (resampled := lines.model.resampled) and shown:

@@ -11,6 +11,7 @@ from formpen.results.report.plots.path_axis import PathAxis
 from formpen.results.report.plots.terms import (
     effects_of,
     find_effect,
+    from_mean_effects,
     has_order,
     ordinary_changes,
     scale_name,
@@ -22,7 +23,7 @@ def plot_path(model: Model, ax: Axes | None, term: str | None, x: str) -> Figure
     axis = PathAxis.of(model, "path", x)
     effects = effects_of(model) if term is None else [find_effect(model, term)]
     span = slice(effects[0].start, effects[-1].stop)
-    values, remark = axis.coefficients()[:, :, span], axis.remark
+    values, remark = from_mean_effects(model, axis.coefficients())[:, :, span], axis.remark
     ax = one_axes(ax, (7.4, 4.2))
     if term is None:
         changes = ordinary_changes(model)[span]

@@ -49,12 +49,21 @@ def ordinary_changes(model: Model) -> np.ndarray:
     deviations, starts = model.design.statistics.deviations, model.design.design_spec.layout.starts
     changes = np.ones(len(model.units.names))
     for effect in model.units.effects:
-        changes[effect.start : effect.stop] = math.prod(
-            deviations[starts[(index,)]]
-            for index, variable in zip(effect.indices, effect.variables, strict=True)
-            if not isinstance(variable, Factor) and not (variable.is_smooth or variable.indicator)
-        )
+        sides = [np.ones(variable.width) for variable in effect.variables]
+        for side, index, variable in zip(sides, effect.indices, effect.variables, strict=True):
+            if not isinstance(variable, Factor) and not (variable.is_smooth or variable.indicator):
+                side[0] = deviations[starts[(index,)]]
+        changes[effect.start : effect.stop] = np.ravel(math.prod(np.ix_(*sides)))
     return changes
+
+
+def from_mean_effects(model: Model, beta: np.ndarray) -> np.ndarray:
+    """The coefficients, with each number's gap measured from its mean effect and not from 0."""
+    moved = beta.copy()
+    for effect in model.units.effects:
+        if effect.gap is not None:
+            moved[..., effect.gap] = model.gap_of(effect, beta)
+    return moved
 
 
 def class_names(model: Model) -> list[str]:
