@@ -58,6 +58,18 @@ def interval(call: tree.Call, first: int, last: int) -> str:
     return f"{opening}{low}, {high}{closing}"
 
 
+def joined_labels(node: tree.Node, levels: list[str], members: list[int]) -> list[str]:
+    """The labels of some levels, with each run of neighbouring bands as one range."""
+    if not is_banding(node) or any(option.name == "labels" for option in node.options):
+        return [levels[k] for k in members]
+    count = len(node.breaks or ()) + 1
+    bands = [k for k in members if k < count and levels[k] == interval(node, k, k)]
+    runs = itertools.groupby(enumerate(bands), lambda pair: pair[1] - pair[0])
+    ends = ([k for _, k in run] for _, run in runs)
+    others = sorted(set(members) - set(bands))
+    return [*(interval(node, run[0], run[-1]) for run in ends), *(levels[k] for k in others)]
+
+
 def _closes_right(call: tree.Call) -> bool:
     right = tuple(option for option in call.options if option.name == "right")
     # Reading thousands of breaks again for each band's label would take seconds.

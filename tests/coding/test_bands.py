@@ -102,3 +102,9 @@ def test_a_value_names_the_reference_band(data):
 def test_errors(data, text, message):
     with pytest.raises(formpen.FormpenError, match=message):
         formpen.fit(text, data)
+
+
+def test_merged_bands_print_as_one_range(data):
+    fit = formpen.fit("y ~ cut(age, [20, 25, 30, 40, 50, 60, 70]) | fused(λ=40)", data)
+    lines = [line for line in str(fit).splitlines() if line.startswith("  (")]
+    assert [line[2:].split("  ")[0] for line in lines] == ["(-inf, 30]", "(30, 60]", "(60, inf)"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from formpen.coding.units import Effect
 from formpen.coding.variables import MISSING, Factor, Numeric
+from formpen.data.bands import joined_labels
 from formpen.model.model import Model
 from formpen.results.report.cells import CoefficientCells
 from formpen.results.report.figures import number, shorten
@@ -181,19 +182,20 @@ class Lines:
 
     def _sets_of_levels(self, effect: Effect, factor: Factor) -> Iterator[Line]:
         for members in self._merged(effect):
-            rows = [[shorten(factor.levels[members[0]], _SET_WIDTH - 14)]]
-            for done, k in enumerate(members[1:], 1):
-                name = shorten(factor.levels[k], _SET_WIDTH - 14)
-                room = _SET_WIDTH - 14 * (not self._full and done < len(members) - 1)
+            joined = joined_labels(factor.node, factor.levels, members)
+            names = [shorten(label, _SET_WIDTH - 14) for label in joined]
+            rows = [names[:1]]
+            for done, name in enumerate(names[1:], 1):
+                room = _SET_WIDTH - 14 * (not self._full and done < len(names) - 1)
                 if display_width(", ".join([*rows[-1], name])) <= room:
                     rows[-1].append(name)
                 elif self._full:
                     rows.append([name])
                 else:
-                    rows[-1].append(f"… {len(members) - done:,} more")
+                    rows[-1].append(f"… {len(names) - done:,} more")
                     break
             labels = ",\n ".join(map(", ".join, rows))
-            *above, last = (f"{{{labels}}}" if len(members) > 1 else labels).split("\n")
+            *above, last = (f"{{{labels}}}" if len(names) > 1 else labels).split("\n")
             cells = self._cells.of(effect.start + members[0])
             cells["Rows"] = f"{factor.rows[members].sum():,.0f}"
             yield from (Line(label, is_level=True) for label in above)

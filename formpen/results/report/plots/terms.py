@@ -9,6 +9,7 @@ from formpen.coding.variables import Factor
 from formpen.data.levels import evident_order
 from formpen.errors import FormpenError
 from formpen.model.model import Model
+from formpen.syntax.banding import is_banding
 from formpen.text.phrases import listing, nearest
 
 # More numbered levels than this, with no stated order, are identifiers.
@@ -28,6 +29,10 @@ def find_effect(model: Model, name: str) -> Effect:
     for effect in effects:
         written = ":".join(str(variable.node) for variable in effect.variables)
         if name in (effect.label, written, *(term.label for term in effect.terms)):
+            return effect
+    for effect in effects:
+        node = effect.variables[0].node
+        if effect.factor and is_banding(node) and name == str(node.arguments[0]):
             return effect
     labels = [effect.label for effect in effects]
     hint = nearest(str(name), labels) or f"Its terms are {listing(labels)}."
