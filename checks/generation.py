@@ -124,6 +124,16 @@ def random_case(seed: int) -> Case:
     return Case(data, family, link, terms, intercept, has_offset, objective, mix, arguments)
 
 
+def add_gaps(case: Case, seed: int) -> None:
+    random = np.random.default_rng([seed, 2])
+    for side in dict.fromkeys(side for term in case.terms for side in term.sides):
+        # With one more level, a scaled dummy would not have the size that its side states.
+        if random.random() < 0.7 and "scale" not in side.options:
+            gaps = random.random(len(case.data)) < random.choice([0.01, 0.1, 0.5])
+            # A factor's first two rows are those that make sure of two levels.
+            case.data[side.name] = case.data[side.name].mask(gaps & (case.data.index > 1))
+
+
 def _standard_values(random: np.random.Generator, previous: np.ndarray) -> np.ndarray:
     rows = len(previous)
     kinds = [

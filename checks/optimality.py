@@ -82,12 +82,17 @@ def worst_violation(case: Case, fit: formpen.Fit) -> float:
         ranges = np.array(
             [_range(by_label[owners.iloc[j]], transforms, owners.index[j]) for j in at]
         )
-        excess = _excess(case, terms, theta[at], pull[at], ranges, lam, null_error)
-        left.append(np.abs(excess / (reach[at] + 1e-3 * lam)).max())
+        # A bounded number has its indicator of gaps in a group of its own.
+        apart = math.isfinite(terms[0].range[1] - terms[0].range[0]) and not terms[0].block
+        for k in np.array_split(np.arange(len(at)), len(at) if apart else 1):
+            excess = _excess(case, terms, theta[at[k]], pull[at[k]], ranges[k], lam, null_error)
+            left.append(np.abs(excess / (reach[at[k]] + 1e-3 * lam)).max())
     return float(np.max(left))
 
 
 def _range(term: Term, transforms: pd.DataFrame, column: str) -> tuple[float, float]:
+    if column.endswith("[(missing)]"):
+        return -math.inf, math.inf
     low, high = term.range
     if term.sides[0].coding == "fdiff":
         return -high, -low
@@ -109,7 +114,8 @@ def _excess(
     lam *= first.weight
     if first.penalty == "fused" and first.sides[0].coding == "dummy":
         sets = zip(theta.T, pull.T, strict=True)
-        return np.array([_fused_excess(*pair, lam, first.sides[0].levels) for pair in sets]).T
+        levels = first.sides[0].levels + int(case.data[first.label].hasnans)
+        return np.array([_fused_excess(*pair, lam, levels) for pair in sets]).T
     root = math.sqrt(sum(math.prod(side.size for side in term.sides) for term in terms))
     absolute, square, norm = lam * np.array(
         {

@@ -14,16 +14,18 @@ import pandas as pd
 import threadpoolctl
 
 import formpen
-from checks.generation import Case, random_case
+from checks.generation import Case, add_gaps, random_case
 from checks.optimality import row_weights, worst_violation
 
 VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
 _PATIENCE = 30
 
 
-def check(seed: int) -> tuple[str, float]:
+def check(seed: int, gaps: bool = False) -> tuple[str, float]:
     """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
     case = random_case(seed)
+    if gaps:
+        add_gaps(case, seed)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", formpen.FormpenWarning)
@@ -41,7 +43,9 @@ def check(seed: int) -> tuple[str, float]:
 
 
 def _fit(case: Case, lam: float | str, label: str = "L") -> formpen.Fit:
-    return formpen.fit(case.formula(lam, label), case.data, n_jobs=1, **case.arguments)
+    return formpen.fit(
+        case.formula(lam, label), case.data, missing="keep", n_jobs=1, **case.arguments
+    )
 
 
 def _choose_lambda(case: Case, seed: int) -> float | str:
@@ -57,13 +61,15 @@ def _check_law(case: Case, fit: formpen.Fit) -> None:
     data = case.data
     values = {"Intercept": np.ones(len(data))}
     for side in {side for term in case.terms for side in term.sides}:
-        column = data[side.name].to_numpy()
+        gaps = data[side.name].isna().to_numpy()
+        column = np.where(gaps, 0, data[side.name].to_numpy())
+        values[f"{side.name}[(missing)]"] = gaps
         values |= {f"{side.name}[L{k}]": column == f"L{k}" for k in range(side.levels)}
         if not side.levels:
             values |= {side.name: column, f"I({side.name}^2)": column**2}
         if side.coding in ("bs", "ns"):
             basis = formpen.design(f"~ 0 + {side.written()}", data, **case.arguments).matrix(data)
-            values |= {name: column.to_numpy() for name, column in basis.items()}
+            values |= {name: column.fillna(0).to_numpy() for name, column in basis.items()}
     products = (
         functools.reduce(np.multiply, map(values.get, name.split(":"))) for name in fit.coef.index
     )
@@ -104,13 +110,13 @@ def _check_invariance(case: Case, fit: formpen.Fit, seed: int) -> None:
     assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
 
 
-def _outcome(seed: int) -> tuple[str, float]:
+def _outcome(gaps: bool, seed: int) -> tuple[str, float]:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_PATIENCE)
     try:
         # Each core has a process, and more threads would only compete.
         with threadpoolctl.threadpool_limits(1):
-            return check(seed)
+            return check(seed, gaps)
     except Exception as error:
         print(f"seed {seed}: {type(error).__name__}: {str(error)[:150]}", flush=True)
         return "FAILED", 0.0
@@ -126,11 +132,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=5000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--gaps", action="store_true", help="make some values missing")
     given = parser.parse_args()
     with ProcessPoolExecutor() as pool:
-        outcomes = list(
-            pool.map(_outcome, range(given.first, given.first + given.count), chunksize=10)
-        )
+        seeds = range(given.first, given.first + given.count)
+        outcomes = list(pool.map(functools.partial(_outcome, given.gaps), seeds, chunksize=10))
     print(dict(Counter(kind for kind, _ in outcomes)))
     print(f"largest violation {max(violation for _, violation in outcomes):.1e}")
     raise SystemExit(any(kind == "FAILED" for kind, _ in outcomes))

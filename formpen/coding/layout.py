@@ -131,7 +131,8 @@ class Layout:
                 gaps, indicators = np.isnan(chosen), self.gap_columns[which]
                 dense[indicators[indicators > 0]] = gaps[indicators > 0]
                 fill = 0.0 if means is None else means[self._firsts[which]] * (indicators == 0)
-                chosen = np.where(gaps, np.where(smooth[which], np.nan, fill)[:, None], chosen)
+                # A basis still needs to find its gaps, below.
+                np.copyto(chosen, np.where(smooth[which], np.nan, fill)[:, None], where=gaps)
             dense[self._firsts[which]] = chosen
         for i in np.flatnonzero(smooth).tolist():
             variable, own = self.numerics[i], self.value_span(i)

@@ -27,6 +27,12 @@ def bounded(
     """`transform` is T for one predictor. Bounds differ by lane, as the scaling does."""
     if not constraints:
         return weights
+    for term, constraint in constraints:
+        # Inside a norm a bound must be 0, so a term's columns for gaps are then penalized apart.
+        is_alone = term.block is None and all(part.value_width == 1 for part in term.parts)
+        if is_alone and any(0 < abs(end) < np.inf for end in constraint.range):
+            at = int(stacking.positions[0, term.start])
+            weights = weights.ungrouped(at) if weights.in_norm[at] else weights
     lanes = len(transform.values)
     columns, groups = (
         np.broadcast_to(array, (lanes, *array.shape[1:])).copy()

@@ -110,7 +110,9 @@ class ModelFrame:
         columns = [found.codes for found in self.column_values.labelled]
         columns += [row for _, slab in self.column_values.slabs() for row in slab]
         kept = [column[self.rows] for column in columns]
-        return len(np.unique(np.column_stack([self.y, *kept]), axis=0)) == len(weights)
+        # NaN would make every row with a gap distinct.
+        cells = np.nan_to_num(np.column_stack([self.y, *kept]), nan=-1)
+        return len(np.unique(cells, axis=0)) == len(weights)
 
     def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
         eta = self.design_spec.rows(self.column_values, self.positions).times(raw)

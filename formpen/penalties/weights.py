@@ -65,6 +65,17 @@ class PenaltyWeights:
     def bounded(self) -> np.ndarray:
         return np.isfinite(self.columns[0, LOWER:]).any(axis=0)
 
+    def ungrouped(self, at: int) -> PenaltyWeights:
+        """With a norm for each coefficient in the group of `at`, which is its absolute value."""
+        group = self.group[at]
+        start, stop = self.edges[group : group + 2]
+        columns, groups = self.columns.copy(), self.groups.copy()
+        columns[:, ABSOLUTE, start:stop] += groups[:, NORM, group, None]
+        groups[:, NORM, group] = 0
+        copies = np.where(np.arange(groups.shape[2]) == group, stop - start, 1)
+        edges = np.union1d(self.edges, np.arange(start, stop))
+        return replace(self, edges=edges, columns=columns, groups=groups.repeat(copies, axis=2))
+
     def at_bound(self, theta: np.ndarray) -> np.ndarray:
         return (theta <= self.columns[0, LOWER]) | (theta >= self.columns[0, UPPER])
 
