@@ -135,6 +135,13 @@ class Call(Node):
     # Set on a model's variable that is cut into bands: the breaks that it has learned.
     breaks: tuple[float, ...] | None = field(default=None, compare=False, repr=False, kw_only=True)
 
+    def __post_init__(self) -> None:
+        # A coding's unnamed arguments are variables, so the contrast in C(f, Sum) gets its name.
+        is_unnamed = self.name == "C" and all(option.name != "contrast" for option in self.options)
+        if is_unnamed and len(self.arguments) == 2:
+            contrast = Option("contrast", self.arguments[1], span=self.arguments[1].span)
+            self.arguments, self.options = self.arguments[:1], (contrast, *self.options)
+
     def children(self) -> tuple[Node, ...]:
         return self.arguments + self.options
 

@@ -43,18 +43,18 @@ def data():
 )
 def test_named_contrasts(data, names, matrix):
     for name in names:
-        assert_columns(coded(f"~ C(f, contrast={name})", data), matrix[data.k])
+        assert_columns(coded(f"~ C(f, {name})", data), matrix[data.k])
 
 
 def test_a_factor_has_all_levels_where_r_gives_them(data):
-    assert_columns(coded("~ 0 + C(f, contrast=contr.sum)", data), np.eye(4)[data.k])
+    assert_columns(coded("~ 0 + C(f, contr.sum)", data), np.eye(4)[data.k])
 
 
 @pytest.mark.parametrize(
     "matrix", [OWN, OWN.tolist(), pd.DataFrame(OWN, LEVELS, ["early", "first"])[::-1]]
 )
 def test_an_own_matrix_survives_printing_and_saving(data, matrix, tmp_path):
-    fit = formpen.fit("y ~ C(f, contrast=$m)", data, params={"m": matrix})
+    fit = formpen.fit("y ~ C(f, $m)", data, params={"m": matrix})
     columns = np.column_stack([np.ones(200), OWN[data.k]])
     theta = np.linalg.lstsq(columns, data.y)[0]
     assert_allclose(fit.theta, theta)
@@ -77,7 +77,7 @@ def test_an_own_matrix_survives_printing_and_saving(data, matrix, tmp_path):
 )
 def test_wrong_contrasts(data, matrix, message):
     with pytest.raises(formpen.FormulaError, match=message):
-        formpen.fit("y ~ C(f, contrast=$m)", data, params={"m": matrix})
+        formpen.fit("y ~ C(f, $m)", data, params={"m": matrix})
 
 
 @pytest.mark.parametrize("coding", ["bdiff", "fdiff"])
