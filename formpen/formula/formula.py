@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from formpen.errors import FormulaError
+from formpen.formula.respelling import respelled, unmarked
 from formpen.formula.specification import Specification
 from formpen.syntax import braces, tree
 from formpen.syntax import params as parameters
@@ -41,7 +42,7 @@ class Formula:
         )
 
     def specify(self, family: str | None = None) -> Specification:
-        return Specification(self.response, self.terms, self.penalty, family)
+        return Specification(unmarked(self.response), self.terms, self.penalty, family)
 
     def columns(self, available: Sequence[str]) -> list[str]:
         """Those of a table's columns that the formula reads."""
@@ -77,4 +78,5 @@ def read(text: str | Formula) -> Formula:
             hint='It comes first, as in formpen.fit("y ~ x", data).',
         )
     # A penalty alone, as in fit.update("| ridge"), leaves the rest open.
-    return Formula(*parse_text(f"~ . {text}" if text.lstrip().startswith("|") else text))
+    parts = parse_text(f"~ . {text}" if text.lstrip().startswith("|") else text)
+    return Formula(*respelled(parts))

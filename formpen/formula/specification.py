@@ -140,6 +140,11 @@ def _penalty_calls(node: tree.Node | None) -> list[tree.Call]:
             raise FormulaError(f"{str(part)[:60]!r} is not a penalty.", part.span, hint)
         if call.name not in (known := [*PENALTIES, *CONSTRAINTS]):
             hint = f"{nearest(call.name, known)} The penalties are {listing(known, 20)}."
+            if isinstance(part, tree.Name):
+                hint += (
+                    f"\nFor an effect of each {part}, as in fixest, write + dummy({part}) "
+                    "before the bar."
+                )
             raise FormulaError(
                 f"there is no penalty {call.name[:60]!r}.", call.name_span, hint.strip()
             )

@@ -139,7 +139,7 @@ def test_a_param_without_a_value_is_named(data):
         formpen.fit("y ~ x1 | lasso(λ=$strength)", data, params={"k": 3})
 
 
-@pytest.mark.parametrize("term", ["I(print('ran'))", "I(x1.mean())", "np.log(x1)", "I(len(x1))"])
+@pytest.mark.parametrize("term", ["I(print('ran'))", "I(x1.mean())", "np.load(x1)", "I(len(x1))"])
 def test_python_is_not_evaluated(data, term, capsys):
     with pytest.raises(formpen.FormulaError):
         formpen.fit(f"y ~ {term}", data)
