@@ -6,11 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from formpen.coding.classes import GapsAdvice, choose_classes
+from formpen.coding.offsets import Offsets, unexposed
 from formpen.data import levels
 from formpen.data.columns import Labelled, holds_numbers, read_labels, read_numbers, require_finite
 from formpen.data.frame import Frame
 from formpen.errors import DataError, FormulaError
 from formpen.families import FAMILIES, Family
+from formpen.families.binomial import Binomial
 from formpen.syntax import tree
 from formpen.text.phrases import listing
 
@@ -29,11 +31,26 @@ class Response:
         self._trials_node = stated.settings.get("trials") if stated else None
         self.trials = read_numbers(frame, self._trials_node) if self._trials_node else None
 
+    def takes_as_trials(self, weights: np.ndarray | None) -> bool:
+        """As in R, a binomial response of shares has the weights as its numbers of trials."""
+        stated, y = self._stated, self._numbers
+        if weights is None or y is None or not isinstance(stated, Binomial):
+            return False
+        if not stated.has_classes or "event" in stated.settings or not ((y > 0) & (y < 1)).any():
+            return False
+        self._stated, self.trials = stated.of_shares(), weights
+        return True
+
+    def without_exposure(self, offsets: Offsets) -> Iterator[tuple[str, np.ndarray]]:
+        """Rows with no exposure and no events are certain under any model, and so say nothing."""
+        if offsets and self._stated and self._stated.link_name in ("log", "cloglog"):
+            yield "no exposure", unexposed(self.frame, offsets) & (self._numbers == 0)
+
     def gaps(self) -> Iterator[tuple[str, np.ndarray]]:
         """The rows that say nothing about the response, by cause."""
         missing = self._labels.codes < 0 if self._numbers is None else np.isnan(self._numbers)
         yield f"{self.node} missing", missing
-        if self.trials is not None:
+        if self._trials_node and self.trials is not None:
             yield f"{self._trials_node} missing", np.isnan(self.trials)
             yield "no trials", (self.trials == 0) & (self._numbers == 0)
 
@@ -60,7 +77,7 @@ class Response:
             assert self._numbers is not None
             require_finite(self.frame, self.node, self._numbers, keep)
             y = self._numbers[rows]
-            if self.trials is not None:
+            if self._trials_node and self.trials is not None:
                 y = self._shares(y, self.trials[rows])
             admitted, domain = family.admits(y), family.domain
         if not admitted.all():

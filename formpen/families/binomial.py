@@ -20,7 +20,11 @@ class Binomial(Family):
         "trials": lambda node: node if isinstance(node, tree.Number) else as_variable(node),
         "link": options.word(*LINKS),
     }
-    domain = "a count from 0 to the number of trials"
+    domain = "a count from 0 to the number of trials, or with weights= a share from 0 to 1"
+
+    def of_shares(self) -> Binomial:
+        """For a response that is the share itself, so that no column of trials divides it."""
+        return Binomial(self.settings | {"trials": None})
 
     @property
     def has_classes(self) -> bool:

@@ -58,6 +58,9 @@ def choose_rows(parsed: Parsed) -> ChosenRows:
     for name, values in (("weight", weights), ("count", counts)):
         if values is not None:
             causes += [(f"{name} missing", np.isnan(values)), (f"{name} 0", values == 0)]
+    if response:
+        causes += response.without_exposure(offsets)
+        weights = None if response.takes_as_trials(weights) else weights
     keep, dropped = _rows_left(frame, causes + request.excluded, advice)
     return ChosenRows(parsed, response, builder, offsets, weights, counts, keep, dropped, advice)
 

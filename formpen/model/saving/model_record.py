@@ -8,6 +8,7 @@ import numpy as np
 from formpen import limits
 from formpen.coding.design import Design
 from formpen.data import levels
+from formpen.families.binomial import Binomial
 from formpen.families import FAMILIES, Family
 from formpen.formula.formula import read
 from formpen.model.curve import Curve
@@ -57,6 +58,8 @@ def model_from(record: dict[str, Any]) -> Model:
     spec = formula.specify(checked(record["family"], str))
     classes = list(map(levels.value_of, fields.to_labels(record["classes"])))
     family = FAMILIES[record["family"]](spec.family_settings, classes)
+    if isinstance(family, Binomial) and family.has_classes and not classes:
+        family = family.of_shares()
     if spec.response is None or not family.suits_classes or len(classes) > limits.CLASSES:
         raise ValueError("its response does not suit its family")
     theta = to_numbers(record["theta"], len(family.loadings), design.design_spec.width)
