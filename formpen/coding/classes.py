@@ -69,6 +69,9 @@ def _with_event_last(node: tree.Node, present: list[str], event: str | None) -> 
             else f"I({node} == {tree.String(present[-1])})"
         )
         counts = f"binomial({node}, trials=n) for counts, " * numbers
+        if numbers and all(0 <= float(label) <= 1 for label in present):
+            hint = "Pass weights= with each row's number of trials, or write binomial(k, trials=n)."
+            raise DataError(f"{node} holds shares, but of how many trials?", node.span, hint)
         raise DataError(
             f"a binomial response has two classes, but {node} has {len(present):,}: "
             f"{listing(present)}.",

@@ -87,7 +87,8 @@ def column_numbers(frame: Frame, node: tree.Name) -> np.ndarray:
             f"{node} is used as a number, but {frame.name_rows(stray[:1])} holds "
             f"{found.labels[found.codes[stray[0]]][:LONGEST_QUOTE]!r}.",
             node.span,
-            f"Correct such cells or make them missing; for categories, write dummy({node}).",
+            f"Correct such cells or make them missing; for categories, write dummy({node}), "
+            f"or score({node}) to number them.",
         )
     return values
 

@@ -157,6 +157,8 @@ def _token_error(text: str, token: lark.Token, accepted: set[str]) -> FormulaErr
         return FormulaError("the formula stops too early.", span, "A term should follow here.")
     span = Span(text, token.start_pos or 0, token.end_pos or 0)
     found = repr(token.value[:40])
+    if text[: span.end].endswith("::"):
+        return FormulaError("'::' cannot stand here.", span, "Leave out the package: ns(x, df=4).")
     if "NAME" in accepted:
         return FormulaError(f"a name or a number should come before {found}.", span)
     if "_TILDE" in accepted and "~" not in text:

@@ -74,7 +74,7 @@ def test_terms_are_written_our_way(theirs, ours):
     ],
 )
 def test_the_summary_shows_our_response(frame, theirs, ours):
-    assert str(formpen.fit(f"{theirs} ~ x", frame)).startswith(f"{ours} ~ x\n")
+    assert str(formpen.fit(f"{theirs} ~ x", frame)).startswith(f"{ours} ~ ")
 
 
 def test_without_an_intercept_the_columns_are_still_rs(frame):

@@ -8,8 +8,8 @@ import numpy as np
 from formpen import limits
 from formpen.coding.design import Design
 from formpen.data import levels
-from formpen.families.binomial import Binomial
 from formpen.families import FAMILIES, Family
+from formpen.families.binomial import Binomial
 from formpen.formula.formula import read
 from formpen.model.curve import Curve
 from formpen.model.model import Inference, Model
