@@ -129,7 +129,7 @@ def _as_numeric(use: Use) -> tree.Node:
 
 
 def _scale(use: Use) -> tree.Node:
-    amounts = {name: v for name, v in use.given.items() if options.numeral(v)}
+    amounts = {k: v for k, v in use.given.items() if k != "ddof" and options.numeral(v)}
     centres, scales = (name not in amounts and use.flag(name, True) for name in ("center", "scale"))
     x = use.x
     if amounts and (centres or scales):
