@@ -37,7 +37,7 @@ class Formula:
             return self
         return Formula(
             self.response and parameters.fill(self.response, params or {}),
-            parameters.fill(self.terms, params or {}),
+            parameters.fill(self.terms, params or {}, among_terms=True),
             self.penalty and parameters.fill(self.penalty, params or {}),
         )
 

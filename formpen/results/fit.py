@@ -14,6 +14,7 @@ import pandas as pd
 from formpen.coding.design import Design
 from formpen.coding.new_rows import UNSEEN_CHOICES
 from formpen.data.frame import Frame
+from formpen.syntax.params import TermName
 from formpen.errors import FormpenError, FormpenWarning
 from formpen.fitting.outline import fit_model
 from formpen.fitting.request import Request
@@ -126,8 +127,12 @@ class Fit:
 
     @property
     def selected(self) -> list[str]:
-        """The terms that have an effect."""
-        return list(dict.fromkeys(term.label for term in self._model.selected))
+        """The terms that have an effect. As a value in `params`, they are those terms again."""
+        names = (
+            TermName.of(term.label, [part.variable.node for part in term.parts])
+            for term in self._model.selected
+        )
+        return list(dict.fromkeys(names))
 
     @property
     def notes(self) -> list[str]:

@@ -9,22 +9,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formpen.errors import FormulaError
+from formpen.errors import FormulaError, Span
 from formpen.syntax import tree
 from formpen.text.phrases import nearest
 
 
-def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True) -> tree.Node:
+class TermName(str):
+    """A term's label, such as a:log(b), that a `$name` takes as the term and not as a column."""
+
+    __slots__ = ("term",)
+    term: tree.Node
+
+    @classmethod
+    def of(cls, label: str, variables: list[tree.Node]) -> TermName:
+        name = cls(label)
+        name.term = tree.joined(":", variables)
+        return name
+
+
+def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True, among_terms: bool = False) -> tree.Node:
     """Among terms, text is a column and a list is their sum; in an option they are values."""
     if isinstance(node, tree.Param):
         values = _values(node, params, as_term)
         if not _is_list(params[node.name]):
             return values[0]
-        if as_term and not values:
-            raise FormulaError(f"{node} is an empty list, so it names no column.", node.span)
         return (
             tree.joined("+", values, node.span)
-            if as_term
+            if as_term and values
             else tree.Items((*values,), span=node.span)
         )
     if isinstance(node, tree.Call):
@@ -37,7 +48,15 @@ def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True) ->
     if isinstance(node, tree.Operation) and node.operators == ("%in%",):
         left, right = node.operands
         return replace(node, operands=(fill(left, params, as_term), fill(right, params, False)))
-    return node.map(lambda child: fill(child, params, as_term))
+    if among_terms and isinstance(node, tree.Operation) and node.operators == ("^",):
+        base, exponent = (fill(side, params, among_terms=True) for side in node.operands)
+        # A list that happens to hold one term has no interactions, and is not being squared.
+        listed = node.operands[0]
+        if isinstance(listed, tree.Param) and _is_list(params[listed.name]):
+            if not isinstance(base, tree.Operation) or base.operators[0] != "+":
+                return base
+        return replace(node, operands=(base, exponent))
+    return node.map(lambda child: fill(child, params, as_term, among_terms))
 
 
 def _with_matrix(call: tree.Call, params: Mapping[str, object]) -> tree.Call:
@@ -71,10 +90,20 @@ def _spliced(
     filled: list[tree.Node] = []
     for node in nodes:
         if isinstance(node, tree.Param):
-            filled += _values(node, params, as_term)
+            # With nothing in its place, free($c) would take all the terms rather than none.
+            nothing = [tree.Items((), span=node.span)] * as_term
+            filled += _values(node, params, as_term) or nothing
         else:
             filled.append(fill(node, params, as_term))
     return tuple(filled)
+
+
+def _placed(node: tree.Node, span: Span | None) -> tree.Node:
+    """Written afresh, without the places and what else it had in the model that it came from."""
+    written = node.map(lambda child: _placed(child, span))
+    if isinstance(written, tree.Call):
+        return tree.Call(written.name, written.arguments, written.options, span=span)
+    return replace(written, span=span, ambiguous=False)
 
 
 def _is_list(value: object) -> bool:
@@ -93,6 +122,8 @@ def _values(param: tree.Param, params: Mapping[str, object], as_term: bool) -> l
 
 def _node(param: tree.Param, value: object, as_term: bool) -> tree.Node:
     span = param.span
+    if isinstance(value, TermName) and as_term:
+        return _placed(value.term, span)
     if isinstance(value, str):
         return tree.Name(value, span=span) if as_term else tree.String(value, span=span)
     if value is None or isinstance(value, bool | np.bool_):

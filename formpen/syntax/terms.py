@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from formpen import limits
 from formpen.errors import FormulaError
-from formpen.syntax import tree
+from formpen.syntax import foreign, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, unknown_function
 from formpen.syntax.banding import is_banding
 from formpen.syntax.options import column, numeral
@@ -130,10 +130,10 @@ class _Algebra:
             return {atom.key: Term((atom,)) for atom in self.matches(node, None)}
         if isinstance(node, tree.Call) and node.name not in FUNCTIONS and not is_banding(node):
             return self.call(node)
-        if isinstance(node, tree.Param):
+        if _holds_no_term(node):
             return {}
         if isinstance(node, tree.Number):
-            hint = f"Put arithmetic in I(), and a column's name in backticks: `{node}`."
+            hint = f"Put arithmetic in I(), and a column's name in backticks: `{foreign.as_typed(node)}`."
             raise FormulaError(f"the number {node} is not a term.", node.span, hint)
         return _variable_term(node)
 
@@ -241,7 +241,7 @@ class _Algebra:
             chosen = _main_effects(self.matches(node.operands[0], coding))
             self.remove(chosen, node.operands[1:])
             return [term.atoms[0] for term in chosen.values()]
-        if isinstance(node, tree.Param):
+        if _holds_no_term(node):
             return []
         variable = as_variable(node)
         return [Atom(variable, str(variable), coding)]
@@ -267,7 +267,12 @@ class _Algebra:
 
 
 def _may_be_many(node: tree.Node) -> bool:
-    return is_wildcard(node) or isinstance(node, tree.Param)
+    return is_wildcard(node) or _holds_no_term(node)
+
+
+def _holds_no_term(node: tree.Node) -> bool:
+    """A `$name` that has no value yet, or the empty list that it may be given."""
+    return isinstance(node, tree.Param) or (isinstance(node, tree.Items) and not node.items)
 
 
 def _matching(call: tree.Call, columns: Sequence[str]) -> list[str]:
