@@ -14,7 +14,6 @@ import pandas as pd
 from formpen.coding.design import Design
 from formpen.coding.new_rows import UNSEEN_CHOICES
 from formpen.data.frame import Frame
-from formpen.syntax.params import TermName
 from formpen.errors import FormpenError, FormpenWarning
 from formpen.fitting.outline import fit_model
 from formpen.fitting.request import Request
@@ -29,6 +28,7 @@ from formpen.results.report import remarks
 from formpen.results.report.equation import Equation, equation
 from formpen.results.report.summary import Summary
 from formpen.results.report.table import coefficient_table, threshold_names
+from formpen.syntax.params import TermName
 
 if TYPE_CHECKING:
     from formpen.fitting.selection.tuning import Tuning

@@ -27,7 +27,9 @@ class TermName(str):
         return name
 
 
-def fill(node: tree.Node, params: Mapping[str, object], as_term: bool = True, among_terms: bool = False) -> tree.Node:
+def fill(
+    node: tree.Node, params: Mapping[str, object], as_term: bool = True, among_terms: bool = False
+) -> tree.Node:
     """Among terms, text is a column and a list is their sum; in an option they are values."""
     if isinstance(node, tree.Param):
         values = _values(node, params, as_term)
