@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from formpen.data.conversion import plain_column, polars_column, table_column
 from formpen.errors import DataError, FormulaError, Span
+from formpen.syntax.tree import quote
 from formpen.text.phrases import listing, nearest
 
 # What pandas calls an unnamed index when it writes Arrow or Parquet.
@@ -86,6 +87,8 @@ class Frame:
     def position(self, name: str, span: Span | None = None) -> int:
         if name not in self._positions:
             hint = nearest(name, self.names) or f"Its columns are {listing(self.names)}."
+            if whole := name_around(span, self.names):
+                hint = f"For the column {whole!r}, use backticks: {quote(whole, '`')}."
             raise FormulaError(f"the data has no column {name!r}.", span, hint)
         if name in self._repeated:
             raise DataError(
@@ -128,6 +131,19 @@ class Frame:
         shown, unnamed = listing(self.index[positions[:_ROWS_NAMED]]), len(positions) - _ROWS_NAMED
         rest = f" and {unnamed:,} more" if unnamed > 0 else ""
         return f"{self.index.name or ('row' if len(positions) == 1 else 'rows')} {shown}{rest}"
+
+
+def name_around(span: Span | None, names: Sequence[str]) -> str | None:
+    """A column such as a-b that the formula spells out here, but reads as several parts."""
+    if span is None or span.source.startswith(("`", "$"), span.start):
+        return None
+    source, start, end = span
+    for name in sorted((name for name in names if len(name) > end - start), key=len, reverse=True):
+        at = source.find(name, max(end - len(name), 0), start + len(name))
+        before, after = source[max(at - 1, 0) : at], source[at + len(name) :][:1]
+        if at >= 0 and not re.search(r"[\w.]", before + after):
+            return name
+    return None
 
 
 def is_table(data: Any) -> bool:

@@ -14,6 +14,7 @@ from formpen.data.amounts import read_amounts
 from formpen.data.columns import label_of_variable, read_labels, read_numbers
 from formpen.data.frame import Frame
 from formpen.errors import DataError
+from formpen.fitting.factor_response import with_classes_stated
 from formpen.fitting.parsing import Parsed
 from formpen.syntax import tree
 from formpen.syntax.terms import Atom
@@ -42,6 +43,7 @@ class ChosenRows(NamedTuple):
 
 
 def choose_rows(parsed: Parsed) -> ChosenRows:
+    parsed = with_classes_stated(parsed)
     spec, request, frame = parsed.spec, parsed.request, parsed.request.frame
     response = Response(frame, spec.response, spec.stated_family()) if spec.response else None
     builder = DesignBuilder(frame, parsed.expansion.terms, _gap_rule(parsed))

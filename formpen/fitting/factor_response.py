@@ -7,18 +7,18 @@ from formpen.coding.variables import learn_factor
 from formpen.data.columns import read_labels
 from formpen.errors import FormulaError
 from formpen.families import FAMILIES
-from formpen.fitting.request import Request
-from formpen.formula.formula import Formula
+from formpen.fitting.parsing import Parsed, parse_terms
 from formpen.formula.respelling import marked_as_classes
 from formpen.syntax import options, tree
 
 
-def with_classes_stated(formula: Formula, request: Request) -> Formula:
+def with_classes_stated(parsed: Parsed) -> Parsed:
     """As in R, the first level is the one that the others are measured against."""
+    formula, request = parsed.formula, parsed.request
     mark = marked_as_classes(formula.response)
     if mark is None:
-        return formula
-    spec, frame = formula.specify(request.family), request.frame
+        return parsed
+    spec, frame = parsed.spec, request.frame
     assert spec.response is not None
     assert isinstance(formula.response, tree.Call)
     given = options.read_options(mark, {"levels": options.labels, "ref": options.label})
@@ -43,7 +43,7 @@ def with_classes_stated(formula: Formula, request: Request) -> Formula:
     elif given:
         settings += (tree.Option("levels", tree.Items(labels)),)
     stated = tree.Call(family, (spec.response,), settings, span=formula.response.span)
-    return replace(formula, response=stated)
+    return parse_terms(replace(formula, response=stated), request)
 
 
 def _written(label: str) -> tree.Node:

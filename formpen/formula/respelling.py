@@ -7,7 +7,7 @@ from formpen.coding.codings import CODINGS, FactorCoding
 from formpen.errors import FormulaError, Span
 from formpen.families import FAMILIES
 from formpen.formula.spellings import NAMES, SPELLINGS, Spelling, Use, unwrapped
-from formpen.syntax import terms, tree
+from formpen.syntax import foreign, terms, tree
 from formpen.syntax.parser import Parts
 
 # A response in factor() holds classes. It stays so until the data say how many.
@@ -19,6 +19,9 @@ _MARGINAL = {"relevel", "ordered", "as.ordered", "factor", "scale", "standardize
 def respelled(parts: Parts) -> Parts:
     response, right_side, penalty = parts
     calls = [n for part in parts if part for n in part.walk() if isinstance(n, tree.Call)]
+    for call in calls:
+        if hint := foreign.HINTS.get(call.name):
+            raise FormulaError(f"there is no function {call.name}().", call.name_span, hint)
     if not any(map(_spelling, calls)) and not _has_foreign_name(right_side):
         return parts
     writer = _Writer(())

@@ -125,7 +125,9 @@ def _as_numeric(use: Use) -> tree.Node:
             "as.integer() takes a comparison or a factor().",
             f"Write floor({variable}) for whole numbers, or score({variable}) to number levels.",
         )
-    return use.written("I", variable)
+    # The sign makes a number of a column of text, which I() alone would leave as labels.
+    is_column = isinstance(variable, tree.Name | tree.Param)
+    return use.written("I", tree.Unary("+", variable) if is_column else variable)
 
 
 def _scale(use: Use) -> tree.Node:

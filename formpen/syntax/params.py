@@ -54,9 +54,9 @@ def fill(
         base, exponent = (fill(side, params, among_terms=True) for side in node.operands)
         # A list that happens to hold one term has no interactions, and is not being squared.
         listed = node.operands[0]
-        if isinstance(listed, tree.Param) and _is_list(params[listed.name]):
-            if not isinstance(base, tree.Operation) or base.operators[0] != "+":
-                return base
+        is_sum = isinstance(base, tree.Operation) and base.operators[0] == "+"
+        if isinstance(listed, tree.Param) and _is_list(params[listed.name]) and not is_sum:
+            return base
         return replace(node, operands=(base, exponent))
     return node.map(lambda child: fill(child, params, as_term, among_terms))
 

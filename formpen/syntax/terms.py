@@ -133,7 +133,8 @@ class _Algebra:
         if _holds_no_term(node):
             return {}
         if isinstance(node, tree.Number):
-            hint = f"Put arithmetic in I(), and a column's name in backticks: `{foreign.as_typed(node)}`."
+            typed = foreign.as_typed(node)
+            hint = f"Put arithmetic in I(), and a column's name in backticks: `{typed}`."
             raise FormulaError(f"the number {node} is not a term.", node.span, hint)
         return _variable_term(node)
 

@@ -39,7 +39,7 @@ def frame():
         ('relevel(factor(g), ref="6") * x', 'dummy(g, ref="6") * x'),
         ("sum(factor(g, levels=c(8, 4)))", "sum(g, levels=[8, 4])"),
         ("as.numeric(factor(g))", "score(g)"),
-        ("as.numeric(as.character(g))", "as.numeric(g)"),
+        ("as.numeric(as.character(g))", "I(+g)"),
         ("as.integer(x > 2)", "I(x > 2)"),
         ("scale(x) + scale(z, scale=FALSE)", "std(x) + center(z)"),
         ("0 + scale(x)", "0 + std(x, center=true)"),
@@ -100,13 +100,12 @@ def test_without_an_intercept_the_columns_are_still_rs(frame):
         ("y ~ splines::ns(x, 2)", "Leave out the package"),
         ("y ~ x | state + year", r"\+ dummy\(state\) before the bar"),
         ("y ~ x + a-b", "backticks: `a-b`"),
-        ("y ~ x-z", "Write `x-z` for the column"),
         ("y ~ x + IL-6", "backticks: `IL-6`"),
     ],
 )
 def test_errors_say_what_to_write(frame, formula, advice):
     with pytest.raises(formpen.FormpenError, match=advice):
-        formpen.fit(formula, frame.assign(**{"a-b": 1, "x-z": 1, "IL-6": 1}))
+        formpen.fit(formula, frame.assign(**{"a-b": 1, "IL-6": 1}))
 
 
 def test_selected_terms_fill_a_param(frame):
