@@ -22,7 +22,7 @@ def respelled(parts: Parts) -> Parts:
     for call in calls:
         if hint := foreign.HINTS.get(call.name):
             raise FormulaError(f"there is no function {call.name}().", call.name_span, hint)
-    if not any(map(_spelling, calls)) and not _has_foreign_name(right_side):
+    if not any(call.name in SPELLINGS for call in calls) and not _has_foreign_name(right_side):
         return parts
     writer = _Writer(())
     if any(call.name in _MARGINAL for call in calls):
@@ -63,6 +63,15 @@ def _spelling(node: tree.Node) -> Spelling | None:
     return SPELLINGS.get(node.name)
 
 
+def _with_contrast_named(call: tree.Call) -> tree.Call:
+    """The second argument of C() is its contrast, which R also calls contr=."""
+    if call.name != "C":
+        return call
+    options = [replace(o, name="contrast") if o.name == "contr" else o for o in call.options]
+    unnamed = [tree.Option("contrast", node, span=node.span) for node in call.arguments[1:]]
+    return replace(call, arguments=call.arguments[:1], options=(*unnamed, *options))
+
+
 def _without_margin(right_side: tree.Node) -> set[Span | None]:
     """The places of the codings in a term that the model does not also hold without them."""
     found = terms.expand(right_side, CODINGS, [])
@@ -95,7 +104,7 @@ class _Writer:
         if node.name == "block":
             return node.map(self.term)
         if issubclass(CODINGS.get(node.name, object), FactorCoding):
-            return self._recoded(node)
+            return self._recoded(_with_contrast_named(node))
         return node.map(self.value)
 
     def value(self, node: tree.Node) -> tree.Node:

@@ -38,6 +38,7 @@ def frame():
         ("addNA(f) + factor(g, exclude=NULL)", "dummy(f, missing=level) + dummy(g, missing=level)"),
         ('relevel(factor(g), ref="6") * x', 'dummy(g, ref="6") * x'),
         ("sum(factor(g, levels=c(8, 4)))", "sum(g, levels=[8, 4])"),
+        ("C(factor(g), contr.sum) + C(f, $m)", "C(g, contrast=contr.sum) + C(f, contrast=$m)"),
         ("as.numeric(factor(g))", "score(g)"),
         ("as.numeric(as.character(g))", "I(+g)"),
         ("as.integer(x > 2)", "I(x > 2)"),
