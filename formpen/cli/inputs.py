@@ -1,6 +1,6 @@
 """Which of a file's columns a formula or a saved model reads, and as what."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 import formpen
 from formpen.cli.files.columns import Kind
 from formpen.cli.files.table import DataFile
+from formpen.data.dates import read_times
 from formpen.model.model import Model
 from formpen.syntax import tree
 from formpen.syntax.options import Numeral
@@ -16,7 +17,7 @@ from formpen.syntax.options import Numeral
 def training_data(
     table: DataFile, formulas: Iterable[formpen.Formula], keywords: Mapping[str, Any]
 ) -> pd.DataFrame:
-    used = [keywords[role] for role in ("weights", "counts", "by") if keywords.get(role)]
+    used = [keywords[role] for role in ("weights", "counts", "by", "time") if keywords.get(role)]
     for formula in formulas:
         used += formula.filled(keywords["params"]).columns(table.names)
     return table.read(used)
@@ -34,5 +35,20 @@ def column_kinds(model: Model) -> dict[str, Kind]:
             levels = factor.answers
             # Levels that were numbers are read as they were then: 1,5 is 1.5 and NA is missing.
             were_numbers = all(isinstance(level, Numeral) for level in levels)
-            kinds[factor.node.name] = None if were_numbers else list(levels)
+            were_dates = not were_numbers and read_times(pd.Series(levels)) is not None
+            kinds[factor.node.name] = None if were_numbers or were_dates else list(levels)
+    for variable in design.design_spec.variables:
+        for name in _of_any_kind(variable.node):
+            if kinds.get(name) == "number":
+                kinds[name] = None
     return kinds
+
+
+def _of_any_kind(node: tree.Node) -> Iterator[str]:
+    """The columns in is.na(a) and a == b, which take labels as well as numbers."""
+    for part in node.walk():
+        is_gap_test = isinstance(part, tree.Call) and part.name == "is.na"
+        is_equality = isinstance(part, tree.Operation) and part.operators[0] in ("==", "!=")
+        names = [side.name for side in part.children() if isinstance(side, tree.Name)]
+        if is_gap_test or (is_equality and len(names) > 1):
+            yield from names

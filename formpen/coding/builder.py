@@ -19,6 +19,7 @@ from formpen.data.bands import in_bands, in_one_band, with_breaks
 from formpen.data.columns import holds_numbers, read_numbers
 from formpen.data.expressions import computed_numbers
 from formpen.data.frame import Frame
+from formpen.data.series import holds_times
 from formpen.data.values import Values
 from formpen.errors import DataError, FormulaError
 from formpen.syntax import tree
@@ -134,10 +135,6 @@ class DesignBuilder:
                     sample[gapped] = _observed_sample(values, rows)[gapped]
             shift[which] = _typical(sample)
             whole = (sample == np.floor(sample)).all(axis=1)
-            for i in np.flatnonzero(whole).tolist():
-                node = nodes[which[i]]
-                if self._numbers[which[i]].from_wildcard and isinstance(node, tree.Name):
-                    self._suspects += guards.dotted_integers(node, values[i])
             small = whole & (sample[:, 0] >= 0) & (sample[:, -1] <= _LARGEST_CODE)
             if small.any():
                 kept = values[small] if keep is None else values[small][:, keep]
@@ -158,6 +155,9 @@ class DesignBuilder:
             numerics[i] = _smooth(nodes[i], coding, x[observed], own_cases)
         for i in np.flatnonzero(missing_rows).tolist():
             numerics[i].missing_rows = float(missing_rows[i])
+        if not all(self._frame.plain_numbers):
+            for numeric in numerics:
+                numeric.in_days = holds_times(self._frame, numeric.node)
         return numerics
 
     def _learn_factors(

@@ -88,12 +88,13 @@ class DesignSpec:
         cases: np.ndarray | None,
         edges: Sequence[int],
         held_out: int,
+        forward: bool = False,
     ) -> tuple[RawRows, ColumnStatistics]:
         """Z for the frame's rows at `order`, and the column statistics of each lane."""
         layout, rows = self.layout, self.rows(values, order)
         scaled = {p.index for term in self.terms for p in term.parts if p.contrast and p.scaled}
         levels = {index: self.level_codes(values, index, order) for index in scaled}
-        return rows, measure(layout, rows, weights, cases, edges, held_out, levels)
+        return rows, measure(layout, rows, weights, cases, edges, held_out, forward, levels)
 
 
 class Design:

@@ -22,17 +22,12 @@ from formpen.data.spellings import (
 from formpen.errors import DataError, FormpenWarning
 from formpen.syntax import tree
 
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[_. ])?id|id[_. ].*|row[_. ]?(names?|id|num|number|no)?|index|unnamed: \d+)"
-    r"|.*[a-z]I[Dd]"
-)
 # $12, 12%, and 1,200 or 1,5.
 _AMOUNT = re.compile(r"-?[$€£¥₹]? ?-?\d+([.,]\d{3})*([.,]\d+)? ?[%$€£¥₹]?")
 # A leading zero, or more digits than a float holds, shows that digits are no quantity.
 _CODE = re.compile(r"0\d+|\d{16,}")
 # With fewer values than this, a pattern among them may be chance.
 FEW_ROWS = 10
-_DISTINCT_NUMBERS = 0.9
 # As many columns as fit on a screen.
 _MOST_NAMED = 20
 
@@ -42,33 +37,24 @@ class Suspect(NamedTuple):
     problem: str
     # What to do, if it is the only one.
     hint: str
-    is_identifier: bool
 
 
 def refuse(suspects: Sequence[Suspect]) -> None:
-    """One error for all the columns that have one remedy, so that one edit mends them."""
-    identifiers = [suspect for suspect in suspects if suspect.is_identifier]
-    alike = identifiers or suspects
-    if not alike:
+    """One error for all the columns, so that one edit mends them."""
+    if not suspects:
         return
-    if len(alike) == 1:
-        raise DataError(alike[0].problem, alike[0].node.span, alike[0].hint)
-    named = alike[:_MOST_NAMED]
-    names = [str(suspect.node) for suspect in named]
-    if identifiers:
-        what = "seem to name or count the rows"
-        hint = (
-            f"Remove them with - {' - '.join(names)}. "
-            "To use one, write + name for numbers, or dummy(name) for labels."
-        )
-    else:
-        what = "hold numbers as text"
-        hint = (
-            "Convert them to numbers, with stray words as missing; "
-            f"for categories, write dummy({', '.join(names)})."
-        )
-    lines = [f"{len(alike):,} columns {what}:", *(f"  {suspect.problem}" for suspect in named)]
-    lines += [f"  ... and {len(alike) - len(named):,} more."] * (len(alike) > len(named))
+    if len(suspects) == 1:
+        raise DataError(suspects[0].problem, suspects[0].node.span, suspects[0].hint)
+    named = suspects[:_MOST_NAMED]
+    hint = (
+        "Convert them to numbers, with stray words as missing; "
+        f"for categories, write dummy({', '.join(str(suspect.node) for suspect in named)})."
+    )
+    lines = [
+        f"{len(suspects):,} columns hold numbers as text:",
+        *(f"  {suspect.problem}" for suspect in named),
+    ]
+    lines += [f"  ... and {len(suspects) - len(named):,} more."] * (len(suspects) > len(named))
     raise DataError("\n".join(lines), hint=hint)
 
 
@@ -91,7 +77,7 @@ def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str)
         remedy = "Convert them to numbers"
     else:
         return []
-    return [Suspect(node, problem, f"{remedy}; for categories, write {wrapper}({node}).", False)]
+    return [Suspect(node, problem, f"{remedy}; for categories, write {wrapper}({node}).")]
 
 
 def refuse_spellings(frame: Frame, factor: Factor, found: Labelled) -> None:
@@ -132,20 +118,8 @@ def bare_factor(frame: Frame, factor: Factor, found: Labelled) -> list[Suspect]:
     if words and all(map(ACCOUNTING_NEGATIVE.fullmatch, words)):
         problem = f"{node} holds numbers as text, such as {words[0]!r}."
         hint = f"Write negative numbers as in -5; for categories, write dummy({node})."
-        return [Suspect(node, problem, hint, False)]
+        return [Suspect(node, problem, hint)]
     return []
-
-
-def dotted_integers(node: tree.Name, values: np.ndarray) -> list[Suspect]:
-    """For a column that `.` took in, and whose first values are whole numbers."""
-    if _IDENTIFIER.fullmatch(node.name) and _distinct_integers(values):
-        what = "looks like an identifier"
-    elif len(values) >= FEW_ROWS and values[1] - values[0] == 1 and (np.diff(values) == 1).all():
-        what = "rises by one in each row, like a row counter"
-    else:
-        return []
-    hint = f"Remove it with - {node}, or name it as a term (+ {node}) to use it."
-    return [Suspect(node, f"'.' takes in {node}, which {what}.", hint, True)]
 
 
 def is_quantity(label: str) -> bool:
@@ -177,11 +151,3 @@ def _marker_doubt(frame: Frame, factor: Factor, found: Labelled) -> tuple[str, s
                 f"If so, replace {label!r} with a missing value.",
             )
     return None
-
-
-def _distinct_integers(values: np.ndarray) -> bool:
-    known = values[~np.isnan(values)]
-    distinct = len(np.unique(known))
-    return distinct > max(2, _DISTINCT_NUMBERS * len(known)) and bool(
-        (known == np.floor(known)).all()
-    )

@@ -10,8 +10,9 @@ from formpen.coding import unseen
 from formpen.coding.layout import Block, Layout
 from formpen.coding.variables import Factor
 from formpen.data import levels
-from formpen.data.columns import Labelled, label_of_variable
+from formpen.data.columns import Labelled, label_of_variable, read_numbers
 from formpen.data.frame import Frame
+from formpen.data.series import holds_times
 from formpen.data.values import Values
 from formpen.errors import DataError
 from formpen.matrices.raw_rows import RawRows
@@ -104,6 +105,7 @@ def read_new_rows(
     """Unless `strict`, an undefined value makes its row unusable rather than an error."""
     support = support or Support()
     layout, positions, columns = _narrowed(whole, support.needed)
+    _require_same_units(layout, frame)
     values = Values(frame, [v.node for v in layout.numerics], [f.node for f in layout.factors])
     unusable, strange = np.zeros((2, len(frame)), bool)
     # The variables for whose gaps nothing was learned.
@@ -169,6 +171,18 @@ def read_new_rows(
         widened,
         new_gaps,
     )
+
+
+def _require_same_units(layout: Layout, frame: Frame) -> None:
+    """Dates count in days, and other numbers in whatever they did."""
+    has_text = not all(frame.plain_numbers)
+    for variable in layout.numerics:
+        node = variable.node
+        differs = (has_text or variable.in_days) and variable.in_days != holds_times(frame, node)
+        # Gaps have no kind, and a stray word gets its own error when it is read.
+        if differs and not np.isnan(read_numbers(frame, node)).all():
+            then, now = ("dates", "numbers")[:: 1 if variable.in_days else -1]
+            raise DataError(f"{node} held {then} in training, but holds {now} here.")
 
 
 def _narrowed(

@@ -73,6 +73,7 @@ def measure(
     cases: np.ndarray | None,
     edges: Sequence[int],
     held_out: int,
+    forward: bool,
     levels: dict[int, np.ndarray],
 ) -> ColumnStatistics:
     """Rows are sorted into parts at `edges`; each of the first `held_out` is left out in turn.
@@ -88,7 +89,7 @@ def measure(
                 values = rows.dense[: layout.numeric_width, slab]
                 total[0] += values @ weights[slab]
                 total[1] += np.einsum("ij,ij,j->i", values, values, weights[slab])
-    moments = np.array(training_sums(list(sums), held_out))
+    moments = np.array(training_sums(list(sums), held_out, forward))
     first, second = (moments / moments[:, :1, :1]).swapaxes(0, 1)
     widths = layout.widths[: len(layout.numerics)]
     shifts = np.repeat([0.0, *(variable.shift for variable in layout.numerics)], [1, *widths])
@@ -101,7 +102,7 @@ def measure(
     level_weights = {}
     for index, codes in levels.items():
         tables = [np.bincount(codes[part], weights[part], layout.widths[index]) for part in parts]
-        level_weights[index] = np.array(training_sums(tables, held_out))
+        level_weights[index] = np.array(training_sums(tables, held_out, forward))
     covariances = {}
     for index, variable in enumerate(layout.numerics):
         if variable.is_smooth:
@@ -110,7 +111,7 @@ def measure(
             varies = variance[0, own] > 0
             covariance = _scatter(rows.dense[own], mean[0, own], observed) / weights.sum()
             covariances[index] = covariance * np.outer(varies, varies)
-    totals = np.array(training_sums(counts, held_out), float)
+    totals = np.array(training_sums(counts, held_out, forward), float)
     return ColumnStatistics(totals, mean, variance, level_weights, covariances)
 
 

@@ -30,6 +30,8 @@ class Numeric:
     # Whether a row that lacks it is still fitted and predicted, and how many cases did lack it.
     keeps_gaps: bool = False
     missing_rows: float = 0.0
+    # Whether the column held dates or durations, which count in days.
+    in_days: bool = False
     is_smooth: ClassVar[bool] = False
 
     @property

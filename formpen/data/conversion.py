@@ -34,6 +34,8 @@ def polars_column(column: Any) -> pd.Series:
         values, missing = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
         return pd.Series(pd.arrays.IntegerArray(values, missing))
     values = column.to_numpy()
+    if zone := getattr(column.dtype, "time_zone", None):
+        return pd.Series(values).dt.tz_localize("UTC").dt.tz_convert(zone)
     return pd.Series(values if values.ndim == 1 else list(values), copy=False)
 
 

@@ -23,35 +23,16 @@ class Times:
 
     clock: pd.DatetimeIndex | pd.TimedeltaIndex
     instants: pd.DatetimeIndex | None = None
-    # The name of the zone. Offsets that are written row by row name none.
-    named_zone: str | None = None
 
     @property
     def are_durations(self) -> bool:
         return isinstance(self.clock, pd.TimedeltaIndex)
 
-    @property
-    def zone(self) -> str | None:
-        return None if self.instants is None else self.named_zone or "UTC"
-
-    def on_clock(self, zone: str | None) -> pd.DatetimeIndex:
-        """As a clock in `zone` shows them. Times with no zone are taken to be from there."""
-        if zone is None or self.instants is None:
-            return pd.DatetimeIndex(self.clock)
-        return self.instants.tz_convert(zone).tz_localize(None)
-
-    def days(self, zone: str | None) -> np.ndarray:
-        """Since the start of 1970: in UTC given a `zone`, and else by the clock."""
+    def days(self) -> np.ndarray:
+        """Their length; or those since the start of 1970, in UTC where a zone is known."""
         if self.are_durations:
             return np.asarray(self.clock.to_numpy() / _DAY)
-        moments = pd.DatetimeIndex(self.clock)
-        if zone is not None:
-            # An hour that the clocks repeat is taken the first time.
-            first = np.ones(len(moments), bool)
-            instants = self.instants
-            if instants is None:
-                instants = moments.tz_localize(zone, ambiguous=first, nonexistent="shift_forward")
-            moments = instants.tz_convert(None)
+        moments = self.clock if self.instants is None else self.instants.tz_convert(None)
         return np.asarray((moments.as_unit("us").to_numpy() - _EPOCH) / _DAY)
 
 
@@ -79,11 +60,11 @@ def read_times(column: pd.Series) -> Times | None:
         None if values is None else values.take(codes, fill_value=pd.NaT)
         for values in (found.clock, found.instants)
     )
-    return Times(clock, instants, found.named_zone)
+    return Times(clock, instants)
 
 
 def may_be_times(cells: pd.Series) -> bool:
-    return all(_is_time(cell) or _is_gap(cell) for cell in cells.dropna())
+    return all(is_time(cell) or _is_gap(cell) for cell in cells.dropna())
 
 
 def first_stray(column: pd.Series) -> int | None:
@@ -94,7 +75,7 @@ def first_stray(column: pd.Series) -> int | None:
     return None if gaps.all() else int((unread & ~gaps.to_numpy()).argmax())
 
 
-def _is_time(cell: object) -> bool:
+def is_time(cell: object) -> bool:
     if isinstance(cell, str):
         return _ISO_DATE.fullmatch(cell) is not None
     return isinstance(cell, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64)
@@ -107,10 +88,7 @@ def _is_gap(cell: object) -> bool:
 def _typed(values: pd.Index) -> Times:
     if isinstance(values, pd.TimedeltaIndex) or values.tz is None:
         return Times(values)
-    # A fixed offset has no key, and is written as UTC+02:00, which pandas reads back.
-    is_fixed = isinstance(values.tz, datetime.timezone)
-    name = str(values.tz) if is_fixed else getattr(values.tz, "key", None)
-    return Times(values.tz_localize(None), values.tz_convert("UTC"), name)
+    return Times(values.tz_localize(None), values.tz_convert("UTC"))
 
 
 def _from_cells(cells: pd.Series) -> Times | None:
@@ -135,7 +113,7 @@ def _from_cells(cells: pd.Series) -> Times | None:
     instants = pd.DatetimeIndex(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
     if (instants.isna() & ~gaps).any():
         return None
-    return Times(clock, instants, "UTC" if offsets.isin(["Z", "UTC"]).all() else None)
+    return Times(clock, instants)
 
 
 def _clocks(texts: pd.Series) -> pd.DatetimeIndex:

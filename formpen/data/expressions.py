@@ -11,12 +11,18 @@ from formpen.data import levels
 from formpen.data.bands import in_bands
 from formpen.data.frame import Frame
 from formpen.data.precision import as_typed, narrow_type
-from formpen.data.series import Labelled, column_labels, column_numbers, is_numeric_column
+from formpen.data.series import (
+    Labelled,
+    column_labels,
+    column_numbers,
+    is_numeric_column,
+    part_of_dates,
+)
 from formpen.errors import DataError
 from formpen.syntax import options, tree
 from formpen.syntax.arithmetic import constant, members
 from formpen.syntax.banding import is_banding
-from formpen.syntax.functions import FUNCTIONS
+from formpen.syntax.functions import DATE_PARTS, FUNCTIONS
 from formpen.syntax.options import Numeral
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -45,6 +51,8 @@ def holds_numbers(frame: Frame, node: tree.Node) -> bool:
         return is_numeric_column(frame, node)
     if isinstance(node, tree.Call) and node.name in ("ifelse", "I"):
         return all(_is_numeric(frame, result) for result in node.arguments[-2:])
+    if isinstance(node, tree.Call) and node.name in DATE_PARTS:
+        return not DATE_PARTS[node.name]
     return not isinstance(node, tree.String) and not is_banding(node)
 
 
@@ -64,7 +72,11 @@ def computed_labels(frame: Frame, node: tree.Node) -> Labelled:
         x = computed_numbers(frame, node.arguments[0], exact=True)
         require_finite(frame, node.arguments[0], x)
         return in_bands(node, x)
-    if isinstance(node, tree.Call) and not holds_numbers(frame, node):
+    if (
+        isinstance(node, tree.Call)
+        and node.name in ("I", "ifelse")
+        and not holds_numbers(frame, node)
+    ):
         if node.name == "I":
             return computed_labels(frame, node.arguments[0])
         return _chosen_labels(frame, node)
@@ -136,6 +148,8 @@ def _call(frame: Frame, call: tree.Call, exact: bool) -> np.ndarray:
         raise _misplaced_bands(call)
     if call.name == "is.na":
         return _is_missing(frame, call.arguments[0])
+    if call.name in DATE_PARTS:
+        return part_of_dates(frame, call)
     function = FUNCTIONS[call.name]
     inputs = [_evaluate(frame, node, exact or function.jumps) for node in call.arguments]
     settings = options.read_options(call, function.readers)
@@ -190,7 +204,8 @@ def _constant(frame: Frame, node: tree.Node) -> float | None:
 
 
 def _is_numeric(frame: Frame, node: tree.Node) -> bool:
-    return _constant(frame, node) is not None or holds_numbers(frame, node)
+    is_part = isinstance(node, tree.Call) and node.name in DATE_PARTS
+    return is_part or _constant(frame, node) is not None or holds_numbers(frame, node)
 
 
 def _narrow(frame: Frame, node: tree.Node) -> np.dtype | None:

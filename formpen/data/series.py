@@ -7,6 +7,7 @@ import pandas as pd
 
 from formpen.data import levels
 from formpen.data.conversion import is_enum
+from formpen.data.dates import first_stray, is_time, read_times
 from formpen.data.frame import Frame
 from formpen.data.precision import narrow_type
 from formpen.data.spellings import tidied
@@ -15,9 +16,10 @@ from formpen.syntax import tree
 from formpen.text.phrases import LONGEST_QUOTE
 
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-_TIME_OBJECTS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 # Without a hint, pandas sizes its hash table for as many levels as rows, which misses the cache.
 _USUAL_LEVELS = 500
+# Enough cells to tell dates with a slip among them from labels.
+_FIRST_CELLS = 20
 
 
 @dataclass
@@ -49,22 +51,42 @@ def is_numeric_column(frame: Frame, node: tree.Name) -> bool:
     if frame.plain_numbers[frame.position(node.name, node.span)]:
         return True
     column = frame.column(node.name)
-    _refuse_times(column, node)
+    if read_times(column):
+        return True
+    if _mostly_dates(column):
+        return True  # Reading it names the stray cell.
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS
     return bool(pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column))
 
 
-def _refuse_times(column: pd.Series, node: tree.Name) -> None:
-    dtype = column.dtype
-    inspect = dtype == np.dtype(object) or isinstance(dtype, pd.PeriodDtype | pd.ArrowDtype)
-    if dtype.kind in "mM" or (inspect and pd.api.types.infer_dtype(column) in _TIME_OBJECTS):
+def _mostly_dates(column: pd.Series) -> bool:
+    if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    first = column.iloc[:_FIRST_CELLS].dropna().tolist()
+    return 2 * sum(map(is_time, first)) > len(first)
+
+
+def holds_times(frame: Frame, node: tree.Node) -> bool:
+    if not isinstance(node, tree.Name) or frame.plain_numbers[frame.position(node.name, node.span)]:
+        return False
+    return read_times(frame.column(node.name)) is not None
+
+
+def part_of_dates(frame: Frame, call: tree.Call) -> np.ndarray:
+    """The year, month, weekday or hour on the column's own clock."""
+    (node,) = call.arguments
+    column = frame.column(node.name, node.span) if isinstance(node, tree.Name) else None
+    if column is not None and column.isna().all():
+        return np.full(len(frame), np.nan)
+    times = None if column is None else read_times(column)
+    if times is None or times.are_durations:
+        hint = "As text, dates are written 2024-01-31."
         raise DataError(
-            f"{node} holds dates or times, which have no unit of their own.",
-            node.span,
-            "Add a numeric column, such as the days since the first date; "
-            f"write dummy({node}) for an effect per date; or remove it with - {node}.",
+            f"{call.name}() takes a column of dates, which {node} is not.", node.span, hint
         )
+    part = times.clock.dayofweek + 1 if call.name == "weekday" else getattr(times.clock, call.name)
+    return np.asarray(part, float)
 
 
 def column_numbers(frame: Frame, node: tree.Name) -> np.ndarray:
@@ -73,7 +95,8 @@ def column_numbers(frame: Frame, node: tree.Name) -> np.ndarray:
         return column.to_numpy(dtype=float)
     if column.dtype.kind in "fiub":
         return column.to_numpy(dtype=float, na_value=np.nan)
-    _refuse_times(column, node)
+    if times := read_times(column):
+        return times.days()
     found = column_labels(column, node)
     words = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": np.inf}
     numbers = [
@@ -82,6 +105,13 @@ def column_numbers(frame: Frame, node: tree.Name) -> np.ndarray:
     ]
     values = np.array([*numbers, np.nan])[found.codes]
     stray = np.flatnonzero(np.isnan(values) & (found.codes >= 0))
+    if stray.size and _mostly_dates(column) and (at := first_stray(column)) is not None:
+        raise DataError(
+            f"{node} holds dates, but {frame.name_rows(np.array([at]))} holds "
+            f"{str(column.iloc[at])[:LONGEST_QUOTE]!r}.",
+            node.span,
+            "Write it as 2024-01-31, or make it missing.",
+        )
     if stray.size:
         raise DataError(
             f"{node} is used as a number, but {frame.name_rows(stray[:1])} holds "

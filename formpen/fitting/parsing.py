@@ -6,7 +6,7 @@ from typing import NamedTuple
 from formpen.coding.codings import CODINGS
 from formpen.coding.identifiers import row_labels
 from formpen.data.columns import holds_numbers
-from formpen.data.frame import Frame
+from formpen.data.frame import Frame, name_around
 from formpen.errors import FormulaError
 from formpen.fitting.assignment import assign, named_terms
 from formpen.fitting.request import Request
@@ -29,7 +29,7 @@ class Parsed(NamedTuple):
     penalties: list[Penalty]
     # Each with the position of its term.
     constraints: list[tuple[int, Constraint]]
-    # The columns of clusters, folds or validation rows.
+    # The columns of clusters, times, folds or validation rows.
     splitting: list[tree.Name]
     # The columns that `.` passed over, and what each seems to be.
     left_out: dict[str, str]
@@ -39,7 +39,7 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
     if needs_response and formula.response is None:
         raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
     spec, frame = formula.specify(request.family), request.frame
-    splitting = [*splitting_columns(spec.rule), *filter(None, [request.clusters])]
+    splitting = [*splitting_columns(spec.rule), *filter(None, [request.clusters, request.time])]
     reserved = [*filter(None, request.weight_columns), *request.reserved]
     reserved += [column.name for column in splitting]
     expansion = spec.expand(frame.names, reserved)
@@ -79,11 +79,18 @@ def _by_steps(term: Term, frame: Frame) -> Term:
 
 
 def _check_names(spec: Specification, expansion: Expansion, frame: Frame) -> None:
+    hyphenated = [name for name in frame.names if "-" in name] if expansion.removed else []
     for term in expansion.removed:
         for atom in term.atoms:
             for name in columns_in(atom.variable):
                 if name.name not in frame.names:
                     frame.position(name.name, name.span)
+                elif whole := name_around(name.span, hyphenated):
+                    raise FormulaError(
+                        f"{whole} is a column, but here it is read as removing {name}.",
+                        name.span,
+                        f"Write {tree.quote(whole, '`')} for the column, or space the minus.",
+                    )
     response = str(spec.response)
     for term in expansion.terms:
         for atom in term.atoms:

@@ -43,6 +43,8 @@ class Request:
     earlier_splits: Splits | None = None
     # The column whose rows stay together, unless the formula names its own.
     clusters: tree.Name | None = None
+    # The column by which a comparison keeps later rows from every fit.
+    time: tree.Name | None = None
 
     @classmethod
     def of(cls, data: Any, weights: Any, counts: Any, **settings: Any) -> Request:

@@ -172,6 +172,7 @@ def build_problem(
         partition.cases,
         partition.edges,
         partition.held_out,
+        partition.forward,
     )
     scale, noise, shift = 1.0, 1.0, 0.0
     if family.quadratic:
@@ -214,6 +215,7 @@ def build_problem(
         units,
         start,
         stacking.intercepts,
+        partition.forward,
     )
     lam_scale = float(
         weights.sum() if model_frame.spec.objective == "mean" else 1 / family.loss_scale

@@ -10,7 +10,6 @@ from formpen.coding import unseen
 from formpen.coding.layout import Block
 from formpen.coding.variables import Factor
 from formpen.fitting.setup import Setup
-from formpen.matrices.lanes import training_sums
 
 
 def cell_weights(setup: Setup, factors: Block) -> np.ndarray:
@@ -21,7 +20,7 @@ def cell_weights(setup: Setup, factors: Block) -> np.ndarray:
     levels = [design_spec.level_codes(model_frame.column_values, i, order) for i in factors]
     cells, count = np.ravel_multi_index(levels, shape), design_spec.layout.size(factors)
     parts = [np.bincount(cells[p], problem.weights[p], count) for p in problem.parts]
-    return np.array(training_sums(parts, problem.lanes - 1)).reshape(-1, *shape)
+    return np.array(problem.by_lane(parts)).reshape(-1, *shape)
 
 
 class UnseenLevels:

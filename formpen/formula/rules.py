@@ -27,6 +27,7 @@ class Validation:
     metric: str = "deviance"
     seed: int = 0
     by: tree.Name | None = None
+    time: tree.Name | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ Rule = Fixed | Criterion | CrossValidation | Holdout
 
 
 def splitting_columns(rule: Rule) -> list[tree.Name]:
-    """The column of clusters, of fold labels or of validation rows, if the rule has one."""
+    """The column of clusters, times, fold labels or validation rows, if the rule has one."""
     return [value for value in vars(rule).values() if isinstance(value, tree.Name)]
 
 
@@ -74,6 +75,7 @@ _VALIDATION = {
     "metric": lambda node: options.word(*METRICS)(node),
     "seed": options.integer(0, 2**53),
     "by": options.column,
+    "time": options.column,
 }
 
 
@@ -96,6 +98,10 @@ def read_rule(node: tree.Node) -> Rule:
     else:
         wanted = "a number from 0 up, cv, holdout, aic or bic"
         return Fixed(options.number(wanted, lambda value: 0 <= value <= LARGEST_LAMBDA)(node))
+    if rule.time and (repeated or rule.by or isinstance(given, tree.Name)):
+        other = "repeats=" if repeated else "by=" if rule.by else f"the column {given}"
+        problem = f"time={rule.time} already says how the rows are split; drop {other}."
+        raise FormulaError(problem, rule.time.span)
     if isinstance(given, tree.Name) and rule.by:
         raise FormulaError(f"{given} already says which rows go together; drop by=.", rule.by.span)
     if repeated and not isinstance(given, int):

@@ -14,7 +14,7 @@ from formpen.penalties.kinds import PENALTIES
 from formpen.syntax import terms, tree
 from formpen.syntax.arithmetic import columns_in
 
-_SPLITTING = ("folds", "rows", "seed", "by", "repeats")
+_SPLITTING = ("folds", "rows", "seed", "by", "time", "repeats")
 
 
 def updated(old: Formula, change: Formula) -> Formula:
@@ -154,8 +154,8 @@ def _inherited(earlier: tree.Call, call: tree.Call) -> tree.Call | None:
     if call.name == earlier.name and not call.arguments and given.isdisjoint(_SPLITTING):
         splitting = tuple(option for option in earlier.options if option.name in _SPLITTING)
         return tree.Call(call.name, earlier.arguments, splitting + call.options)
-    # Clusters are a fact about the data, so they outlast any change in how many folds there are.
-    clusters = tuple(option for option in earlier.options if option.name == "by")
+    # Clusters and time are facts about the data, so they outlast a change in the number of folds.
+    clusters = tuple(option for option in earlier.options if option.name in ("by", "time"))
     if clusters and call.name in ("cv", "holdout") and not splitting_columns(read_rule(call)):
         return replace(call, options=call.options + clusters)
     return None

@@ -12,6 +12,7 @@ from formpen.data.columns import read_labels
 from formpen.errors import DataError, FormpenError
 from formpen.fitting.notes import INDEPENDENT_ROWS
 from formpen.fitting.selection.tuning import Tuning
+from formpen.formula.rules import Validation
 from formpen.model import prediction
 from formpen.model.model import Model
 from formpen.results.draws import Draws
@@ -91,4 +92,10 @@ def bootstrap(
     units = f"the clusters of {clusters}" if clusters else units
     spread = draws.spread(f"{counted(times, 'resample')} of {units} (seed {seed})", level)
     notes = [note for note in model.notes if not note.startswith(INDEPENDENT_ROWS)] + draws.notes()
+    rule = model_frame.spec.rule
+    if isinstance(rule, Validation) and rule.time and not clusters:
+        notes.append(
+            f"Resampling takes the rows as independent, whatever their {rule.time}. "
+            "If neighbours in time are alike, resample whole periods with by=."
+        )
     return Bootstrap(replace(model, resampled=spread, inference=None, notes=notes), draws.beta)

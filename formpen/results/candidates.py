@@ -12,13 +12,13 @@ from formpen.fitting.model_frame import ModelFrame, learn_coding
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, alternatives, read
-from formpen.formula.rules import Rule, Validation, fold_column
+from formpen.formula.rules import Rule, Validation, fold_column, splitting_columns
 from formpen.syntax import tree
 from formpen.text.phrases import listing
 
 
 def read_candidates(
-    formulas: Any, params: Mapping[str, object] | None, request: Request, by: tree.Name | None
+    formulas: Any, params: Mapping[str, object] | None, request: Request
 ) -> dict[str, ModelFrame]:
     """Each formula's model frame, by name; all have the same rows and clusters."""
     parsed: dict[str, Formula] = {}
@@ -30,8 +30,10 @@ def read_candidates(
         raise FormpenError("there are no formulas to compare.")
     # A column that splits the rows for one formula is no predictor for another.
     reserved = [name for f in parsed.values() for name in f.specify().splitting_columns]
-    clusters = by or _named_clusters([f.specify().rule for f in parsed.values()])
-    request = replace(request, reserved=reserved, clusters=clusters)
+    rules = [f.specify().rule for f in parsed.values()]
+    time = _shared_time(rules, request)
+    clusters = request.clusters or _named_clusters(rules)
+    request = replace(request, reserved=reserved, clusters=clusters, time=time)
     frames = [_model_frame(formula, request) for formula in parsed.values()]
     for other in frames:
         _require_comparable(frames[0], other)
@@ -46,6 +48,24 @@ def _model_frame(formula: Formula, request: Request) -> ModelFrame:
     model_frame = learn_coding(choose_rows(parse_terms(formula, request)))
     model_frame.require_estimable()
     return model_frame
+
+
+def _shared_time(rules: list[Rule], request: Request) -> tree.Name | None:
+    """If one formula must not look ahead, none may."""
+    named = [request.time, *(rule.time for rule in rules if isinstance(rule, Validation))]
+    time = next(filter(None, named), None)
+    if time is None:
+        return None
+    others = [
+        column for rule in rules for column in splitting_columns(rule) if column.name != time.name
+    ]
+    others += filter(None, [request.clusters, *map(fold_column, rules)])
+    if others:
+        raise FormulaError(
+            f"the rows cannot be split both forward in {time} and by {others[0]}.",
+            hint="All formulas are scored on the same splits; choose one of the two.",
+        )
+    return time
 
 
 def _named_clusters(rules: list[Rule]) -> tree.Name | None:

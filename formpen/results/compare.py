@@ -3,7 +3,7 @@
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from formpen.errors import DataError, FormpenError
 from formpen.families.metrics import METRICS
 from formpen.fitting.final_fit import solve, solving
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.notes import left_out_notes
 from formpen.fitting.reporting import report
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
+from formpen.fitting.selection.forward import forward_folds
 from formpen.fitting.selection.splitting import split_rows, splitter_for
 from formpen.fitting.selection.tuning import choose_lambda
 from formpen.fitting.setup import build_problems
@@ -50,6 +52,7 @@ def compare(
     splits: int | Resample = 5,
     seed: int = 0,
     by: str | None = None,
+    time: str | None = None,
     family: str | None = None,
     weights: Any = None,
     counts: Any = None,
@@ -64,6 +67,8 @@ def compare(
     splits: a number of outer folds, or a `Resample`.
     by: a column whose rows stay together, in the outer splits and in choosing λ; by default
         the one that the formulas name, as in cv(by=patient) or cv(folds=site).
+    time: a column of dates or numbers. The later half of the rows is scored in `splits` periods,
+        each by a fit to earlier rows alone; by default the column in a formula's cv(time=).
     The other arguments are those of `fit`.
     """
     if not isinstance(splits, Resample) and not (
@@ -75,9 +80,8 @@ def compare(
     request = Request.of(
         data, weights, counts, family=family, missing=missing, n_jobs=n_jobs, progress=False
     )
-    candidates = read_candidates(
-        formulas, params, request, None if by is None else tree.Name(str(by))
-    )
+    clusters, order = (None if name is None else tree.Name(str(name)) for name in (by, time))
+    candidates = read_candidates(formulas, params, replace(request, clusters=clusters, time=order))
     model_frame = next(iter(candidates.values()))
     clusters = model_frame.request.clusters
     count, method, pairs = _outer_splits(model_frame, splits, seed, clusters)
@@ -99,6 +103,7 @@ def compare(
         f"{name}: {what} in {times:,} of {count:,} splits."
         for (name, what), times in troubles.items()
     ]
+    notes += left_out_notes({k: v for c in candidates.values() for k, v in c.left_out.items()})
     dropped = f" ({model_frame.dropped_rows:,} dropped)" if model_frame.dropped else ""
     heading = (
         f"{model_frame.family.title.capitalize()} response {model_frame.spec.response} · "
@@ -111,6 +116,15 @@ def _outer_splits(
     model_frame: ModelFrame, splits: int | Resample, seed: int, clusters: tree.Name | None
 ) -> tuple[int, str, Iterator[tuple[Partition, Partition]]]:
     """How many there are, a description, and the training and test rows of each."""
+    if time := model_frame.request.time:
+        if isinstance(splits, Resample):
+            raise FormpenError(
+                f"random splits would train on later values of {time}.",
+                hint="Give splits as a number of periods.",
+            )
+        folds = forward_folds(model_frame, time, int(splits))
+        pairs = ((folds.without(k), folds.only(k)) for k in reversed(range(folds.held_out)))
+        return folds.held_out, f"{counted(folds.held_out, 'fold')} forward in {time}", pairs
     splitter, generator = splitter_for(model_frame, clusters), np.random.default_rng(seed)
     details = f"{f' by {clusters}' if clusters else ''} (seed {seed})"
     if isinstance(splits, Resample):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from formpen.matrices.lanes import training_sums
 from formpen.solver.rows import Rows, Sums
 
 # Beyond this linear predictor, a probability is 0 or 1 but for its last digits.
@@ -66,7 +65,7 @@ class Loss:
             sums[0] += problem.family.saturated(problem.y[chunk]) @ problem.weights[chunk]
 
         parts = [self.rows.reduce(add, lambda: [0.0], [part])[0] for part in problem.parts]
-        return np.array(training_sums(parts, problem.lanes - 1))
+        return np.array(problem.by_lane(parts))
 
     def _predictor(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
         return self.rows.predictor_at(theta)

@@ -41,17 +41,18 @@ class Moments:
 
     def first_lane(self) -> Moments:
         return Moments(
-            *(training_sums(side, 0) for side in (self.grams, self.products, self.squares))
+            *(
+                training_sums(side, 0, forward=False)
+                for side in (self.grams, self.products, self.squares)
+            )
         )
 
     def install(self, hessian: StoredHessian) -> Point:
         """Gives the Hessian its values; returns the loss and gradient at θ = 0."""
-        held_out = hessian.rows.problem.lanes - 1
-        hessian.store(training_sums(self.grams, held_out), np.arange(held_out + 1))
-        pull = hessian.rows.to_coded(np.array(training_sums(self.products, held_out)))[:, :, 0]
-        return Point(
-            np.zeros_like(pull), np.array(training_sums(self.squares, held_out)) / 2, -pull
-        )
+        problem = hessian.rows.problem
+        hessian.store(problem.by_lane(self.grams), np.arange(problem.lanes))
+        pull = hessian.rows.to_coded(np.array(problem.by_lane(self.products)))[:, :, 0]
+        return Point(np.zeros_like(pull), np.array(problem.by_lane(self.squares)) / 2, -pull)
 
     def squared_error(self, part: int, raw: np.ndarray) -> np.ndarray:
         """The part's weighted sum of squared errors, for each row of (k, width) coefficients."""

@@ -2,7 +2,9 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +37,8 @@ class Problem:
     start: np.ndarray
     # How many of the first coefficients are intercepts.
     intercepts: int
+    # Whether a lane also leaves out the parts before its own, which are later in time.
+    forward: bool = False
 
     @property
     def lanes(self) -> int:
@@ -44,9 +48,13 @@ class Problem:
     def parts(self) -> list[slice]:
         return list(itertools.starmap(slice, itertools.pairwise(self.edges)))
 
+    def by_lane(self, parts: Sequence[Any]) -> list[Any]:
+        """From a sum for each part, that for each lane."""
+        return training_sums(parts, self.lanes - 1, self.forward)
+
     @functools.cached_property
     def lane_weights(self) -> np.ndarray:
-        return np.array(training_sums([self.weights[p].sum() for p in self.parts], self.lanes - 1))
+        return np.array(self.by_lane([self.weights[p].sum() for p in self.parts]))
 
     @functools.cached_property
     def lane_shares(self) -> np.ndarray:

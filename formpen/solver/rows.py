@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from formpen.matrices.lanes import left_out
 from formpen.solver.kernels import passes
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
@@ -134,8 +135,9 @@ class Rows:
         if self._weighted:
             values *= self.problem.weights[chunk]
         for k, lane in enumerate(range(len(values)) if lanes is None else lanes):
-            if lane and edges[lane - 1] < stop and edges[lane] > start:
-                values[k, ..., max(edges[lane - 1] - start, 0) : edges[lane] - start] = 0
+            first, last = left_out(edges, lane, self.problem.forward)
+            if first < stop and last > start:
+                values[k, ..., max(first - start, 0) : last - start] = 0
         return values
 
     def add_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from formpen.matrices.lanes import training_sums
 from formpen.solver.hessian import Hessian
 from formpen.solver.loss import Curvature, Loss
 from formpen.solver.rows import even_slices
@@ -37,7 +36,7 @@ class StoredHessian(Hessian):
             sums = workers.map(
                 lambda part: self.cross(first, 1, part)[0], problem.parts, self.large
             )
-            self.store(training_sums(sums, problem.lanes - 1), every)
+            self.store(problem.by_lane(sums), every)
             return
         chosen = every if lanes is None else lanes
         if self.is_piecemeal and (len(chosen) > 1 or not self.is_shared):

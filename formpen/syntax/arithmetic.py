@@ -13,16 +13,6 @@ from formpen.text.phrases import listing, nearest
 _CONSTANTS = {"pi": math.pi, "NA": math.nan}
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
-_FOREIGN_FUNCTIONS = {
-    **dict.fromkeys(("C", "factor", "as.factor", "relevel"), "Write dummy(f), or dummy(f, ref=a)."),
-    **dict.fromkeys(("scale", "standardize"), "Write std(x)."),
-    **dict.fromkeys(("np.log", "ln"), "Write log(x)."),
-    "ordered": "Write bdiff(f, levels=[low, high]).",
-    "c": "Write a list as [a, b, c].",
-    "cbind": "Write binomial(successes, trials=n).",
-    "s": "Write ns(x, df=4) for a smooth term.",
-}
-
 
 def as_variable(node: tree.Node) -> tree.Node:
     """The checked expression, in the one spelling that identifies it."""
@@ -63,11 +53,10 @@ def members(listed: tree.Node) -> tuple[tuple[str, ...], bool]:
 
 def unknown_function(call: tree.Call, known: Iterable[str]) -> FormulaError:
     names = [*known, *FUNCTIONS, *BANDINGS]
-    hint = _FOREIGN_FUNCTIONS.get(call.name) or nearest(call.name, names)
+    hint = nearest(call.name, names)
     # A coding or a family is a function too, but only in its own part of the formula.
-    place = "" if call.name in _FOREIGN_FUNCTIONS else " in this part of a formula"
     return FormulaError(
-        f"there is no function {call.name[:60]}(){place}.",
+        f"there is no function {call.name[:60]}() in this part of a formula.",
         call.name_span,
         hint or f"The functions here are {listing(names, 40)}.",
     )

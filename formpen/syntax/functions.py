@@ -56,7 +56,11 @@ def _extreme(strict: np.ufunc, skipping: np.ufunc) -> Function:
     return Function(compute, "two or more expressions", 2, math.inf, readers, sees_gaps=True)
 
 
+# Each part of a date, and whether it goes round, so that written bare it is a factor.
+DATE_PARTS = {"year": False, "month": True, "weekday": True, "hour": True}
+
 FUNCTIONS = {
+    **dict.fromkeys(DATE_PARTS, Function(np.asarray, "a column of dates")),
     "log": Function(np.log),
     "log2": Function(np.log2),
     "log10": Function(np.log10),

@@ -110,3 +110,13 @@ def test_a_file_from_r_with_gaps_is_fitted_and_predicted_in_full(run, from_r):
 def test_missing_decides_for_all_terms(run, from_r, penalty, choice, rows):
     arguments = (f"Status ~ x + site {penalty}", "r.csv", "--missing", choice)
     assert json.loads(run("fit", *arguments, "--json").out)["n_obs"] == rows
+
+
+@pytest.mark.parametrize("term", ["is.na(site)", "I(site == other)", "bin(x, 3)", "dummy(day)"])
+def test_predict_reads_a_column_as_the_fit_did(run, data, term):
+    days = pd.to_datetime(["2024-01-01 00:00", "2024-01-02 12:00"] * 12)
+    data = data.assign(site=data["site"].mask(data.index < 4), other="north", day=days)
+    data.to_csv("data.csv", index=False)
+    run("fit", f"y ~ {term}", "data.csv", "--save", "m.json")
+    found = pd.read_csv(io.StringIO(run("predict", "m.json", "data.csv").out))["prediction"]
+    np.testing.assert_allclose(found, formpen.fit(f"y ~ {term}", data).predict())

@@ -71,8 +71,8 @@ def test_classes_left_out_of_the_summary_are_counted(frame):
     assert "1 more class not shown" in str(formpen.fit("y ~ 1", frame))
 
 
-def test_dates_as_text_get_a_note(frame):
-    frame["day"] = [f"2020-03-{1 + row % 15:02}" for row in range(ROWS)]
+def test_dates_that_are_levels_get_a_note(frame):
+    frame["day"] = [f"3/{1 + row % 15}/20" for row in range(ROWS)]
     frame["site"] = [f"site {row % 15}" for row in range(ROWS)]
     notes = formpen.fit("y ~ . | ridge(λ=1)", frame).notes
     assert any("Dates as text, with an effect for each: day." in note for note in notes)

@@ -193,3 +193,9 @@ def test_awkward_names_stand_wherever_a_variable_may(data, template, column, nam
     renamed = formpen.fit(template.format(written), data.rename(columns={column: name}))
     plain = formpen.fit(template.format(column), data)
     assert renamed.predict().to_numpy() == pytest.approx(plain.predict().to_numpy())
+
+
+def test_a_column_with_a_hyphen_is_not_read_as_a_removal():
+    data = {name: [1.0, 2.0, 4.0] for name in ("y", "x", "z", "x-z")}
+    with pytest.raises(formpen.FormulaError, match="`x-z`"):
+        formpen.fit("y ~ x-z", data)

@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", metavar="N", type=int, default=0, help="(default: %(default)s)")
     parser.add_argument("--by", metavar="COL", type=nfc, help="keep these clusters together")
+    parser.add_argument("--time", metavar="COL", type=nfc, help="train only on earlier rows")
     parser.add_argument("--plot", metavar="OUT", type=Path, help="write a .png, .svg or .pdf")
     parser.add_argument("--json", action="store_true", help="print the table as JSON")
     add_model_arguments(parser)
@@ -56,7 +57,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     texts = list(map(formula_text, arguments.formulas))
     formulas = [formpen.parse(one) for text in texts for one in alternatives(text).values()]
-    keywords = model_keywords(arguments) | {"by": arguments.by, "seed": arguments.seed}
+    keywords = model_keywords(arguments) | {
+        name: vars(arguments)[name] for name in ("by", "time", "seed")
+    }
     splits = arguments.splits
     if arguments.test is not None:
         splits = formpen.Resample(times=splits, test=arguments.test)

@@ -20,6 +20,7 @@ from formpen.cli.files.numbers import (
     to_floats,
 )
 from formpen.cli.files.options import FileOptions
+from formpen.data.dates import OTHER_DATE, is_time, read_times
 from formpen.data.levels import sort
 from formpen.data.spellings import (
     ACCOUNTING_NEGATIVE,
@@ -32,8 +33,6 @@ from formpen.errors import DataError, FormpenWarning
 from formpen.text.phrases import listing
 
 _ZERO_PADDED = re.compile(r"0\d+")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
-_OTHER_DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}( .*)?")
 # $12, 12%, 12 kg, and the accountant's (12) and 12-.
 _AMOUNT = re.compile(r"[-(]?[$€£¥₹]? ?-?\d[\d.,]*(?: \d[\d.,]*)* ?(?:[-)%$€£¥₹]|°?[^\W\d]{1,3})?")
 EXACT_INTEGERS = 2**53  # Beyond this, floats skip some whole numbers.
@@ -58,16 +57,17 @@ def read_column(
         return _read_numbers(values, decimal)
     if all(text.lower() in ("true", "false") for text in values.texts):
         return values.expand(pd.array([text.lower() == "true" for text in values.texts]))
-    if all(map(_ISO_DATE.fullmatch, values.texts)):
-        dates = pd.to_datetime(values.texts, format="ISO8601", utc=True, errors="coerce")
-        if not dates.hasnans:
-            return values.expand(dates.tz_localize(None))
+    if times := read_times(pd.Series(values.texts)):
+        # No one type holds both the local hour and an offset that may change from row to row.
+        return values.expand(times.clock if times.instants is None else values.texts)
 
     numeric = np.array([is_number(text) for text in values.texts])
     if numeric.all():
         raise mixed_marks(values)
     if kind == "number":
         words = list(itertools.compress(values.texts, ~numeric))
+        if any(map(is_time, words)):
+            return values.as_labels()  # The library names the cell that is no date.
         cause = _not_a_number(values, words[0]) + _the_others(values, words)
         raise DataError(f"the model takes column {cells.name!r} for numbers, but {cause}")
     if np.average(numeric, weights=values.counts()) > _MAJORITY and not _has_codes(values):
@@ -136,7 +136,7 @@ def _report_stray_word(cells: TextColumn, word: str) -> None:
 
 def _warn_of_doubtful_labels(values: TextColumn) -> None:
     """These are labels to `bdiff(dose)`, but may be a surprise in a bare column."""
-    if all(map(_OTHER_DATE.fullmatch, values.texts)):
+    if all(map(OTHER_DATE.fullmatch, values.texts)):
         _warn(values, f"{values.locate(values.texts[0])} is not a date in the form 2024-01-31.")
     elif all(map(_AMOUNT.fullmatch, values.texts)):
         amount = next(text for text in values.texts if not is_number(text))

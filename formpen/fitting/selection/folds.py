@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from formpen.matrices.lanes import left_out
+
 # Up to this many, counted cases are dealt exactly as repeated rows would be.
 _CASES_DEALT_SINGLY = 5_000_000
 
@@ -19,6 +21,8 @@ class Partition:
     cases: np.ndarray | None
     edges: list[int]
     held_out: int
+    # Whether the parts are periods, latest first, each predicted from the earlier ones alone.
+    forward: bool = False
 
     @classmethod
     def whole(cls, count: int, cases: np.ndarray | None) -> Partition:
@@ -50,9 +54,9 @@ class Partition:
         )
 
     def without(self, part: int) -> Partition:
-        """The other parts as one, in the rows' own order."""
+        """The parts that are learned from while this one is held out, in the rows' own order."""
         assert self.order is not None
-        rows = slice(self.edges[part], self.edges[part + 1])
+        rows = slice(*left_out(self.edges, part + 1, self.forward))
         cases = None if self.cases is None else np.delete(self.cases, rows)
         totals = np.bincount(np.delete(self.order, rows), cases)
         order = np.flatnonzero(totals)

@@ -11,6 +11,7 @@ from formpen.data.columns import read_labels, read_numbers
 from formpen.errors import DataError
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.selection.folds import Partition, Splits, Splitter
+from formpen.fitting.selection.forward import forward_folds
 from formpen.formula.rules import (
     Criterion,
     CrossValidation,
@@ -33,6 +34,9 @@ def split_rows(model_frame: ModelFrame) -> Splits:
         return Splits([Partition.whole(len(model_frame.y), model_frame.cases)])
     if isinstance(rule, Fixed):
         rule = CrossValidation()  # It is α=cv that asks for folds.
+    # In a comparison over time, no formula may choose its λ by looking ahead.
+    if time := model_frame.request.time or rule.time:
+        return _in_time(model_frame, rule, time)
     if not splitting_columns(rule):
         rule = replace(rule, by=model_frame.clusters)
     if clusters := rule.by or fold_column(rule):
@@ -48,6 +52,23 @@ def split_rows(model_frame: ModelFrame) -> Splits:
     for partition in splits.partitions:
         _require_events(model_frame, partition, rule.metric == "auc")
     return splits
+
+
+def _in_time(model_frame: ModelFrame, rule: CrossValidation | Holdout, time: tree.Name) -> Splits:
+    notes = []
+    if isinstance(rule, Holdout):
+        assert isinstance(rule.rows, float)
+        partition = forward_folds(model_frame, time, 1, rule.rows)
+        method = f"holdout (the latest {rule.rows:.0%} by {time})"
+    else:
+        folds = rule.folds if isinstance(rule.folds, int) else None
+        partition = forward_folds(model_frame, time, folds)
+        method = f"{partition.held_out}-fold CV forward in {time}"
+        if folds and partition.held_out < folds:
+            count = counted(partition.held_out, "fold")
+            notes.append(f"Rows of one {time} stay together, which leaves {count}, not {folds}.")
+    _require_events(model_frame, partition, rule.metric == "auc")
+    return Splits([partition], method, notes)
 
 
 def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -> Splits:
@@ -186,6 +207,12 @@ def _require_events(model_frame: ModelFrame, partition: Partition, needs_pairs: 
         [np.logical_or.reduceat(rows, partition.edges[:-1]) for rows in kinds.values()]
     )
     for (kind, rows), present in zip(kinds.items(), in_part, strict=True):
+        if partition.forward and not present[-1]:
+            raise DataError(
+                f"too few events to validate: none of the earliest rows has {kind}, so the first "
+                "fit has none to learn from.",
+                hint=f"{_FIXED_LAMBDA}, or validate on fewer rows, as in holdout(0.1, time=…).",
+            )
         if (present.sum() - present[: partition.held_out]).min() == 0:
             raise DataError(
                 f"too few events to validate: holding out the {counted(rows.sum(), 'row')} with "

@@ -32,7 +32,7 @@ def record_of(design: Design) -> dict[str, Any]:
             start = spec.layout.starts[index,]
             columns = slice(start, start + variable.width)
             record.update(shift=variable.shift, mean=means[columns], variance=variances[columns])
-            flags = ["indicator", "like_codes", "keeps_gaps"]
+            flags = ["indicator", "like_codes", "keeps_gaps", "in_days"]
             if variable.has_missing:
                 record["missing_rows"] = variable.missing_rows
             if isinstance(variable, Smooth):
@@ -154,6 +154,7 @@ def _variable(record: Any) -> Variable:
             basis=basis,
             written=written,
             extent=(low, high),
+            in_days=flags("in_days")[0],
         )
     if "levels" not in record:
         indicator, like_codes = flags("indicator", "like_codes")
@@ -161,7 +162,9 @@ def _variable(record: Any) -> Variable:
         variance = to_numbers(record["variance"], 1 + (missing_rows > 0))[0]
         if variance and not np.isfinite(shift / np.sqrt(variance)):
             raise ValueError(f"the variance of {node} is impossible")
-        return Numeric(node, shift, indicator, like_codes, keeps_gaps, missing_rows)
+        return Numeric(
+            node, shift, indicator, like_codes, keeps_gaps, missing_rows, *flags("in_days")
+        )
     levels = fields.to_labels(record["levels"])
     rows, weights = (to_numbers(record[name], len(levels)) for name in ("rows", "weights"))
     if not weights.sum() > 0 or min(rows.min(), weights.min()) < 0:

@@ -16,6 +16,7 @@ _LONGEST_FORMULA = 340
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d")
 # A few dates may well be meant as categories, such as the waves of a survey.
 _FEW_DATES = 10
+_DAYS_A_YEAR = 365.25
 # By whether a part is centred, and whether it is scaled.
 _SCALINGS = {
     (True, True): "standardized",
@@ -143,7 +144,7 @@ def notes(model: Model, with_dropped: bool = True) -> list[str]:
     found, layout = list(model.notes), model.design.design_spec.layout
     if model.dropped and with_dropped:
         found.insert(0, f"{counted(model.dropped_rows, 'row')} dropped: {_causes(model)}.")
-    if codes := [number.label for number in layout.numerics if number.like_codes]:
+    if codes := [variable.label for variable in layout.numerics if variable.like_codes]:
         found.append(
             f"A few small integers, used as a number: {listing(codes, 4)}. "
             "For category codes, write dummy() or bdiff()."
@@ -151,8 +152,17 @@ def notes(model: Model, with_dropped: bool = True) -> list[str]:
     if dates := [factor.label for factor in layout.factors if _holds_dates(factor)]:
         found.append(
             f"Dates as text, with an effect for each: {listing(dates, 4)}. "
-            "For a trend, add a numeric column, such as the days since the first."
+            "For a trend, write the column bare, with dates such as 2024-01-31."
         )
+    if in_days := [variable.label for variable in layout.numerics if variable.in_days]:
+        found.append(f"Counted in days, dates from 1970-01-01: {listing(in_days, 4)}.")
+        slopes = zip(model.units.names, model.beta[0].tolist(), strict=True)
+        yearly = [
+            f"{name} {number(slope * _DAYS_A_YEAR)}"
+            for name, slope in slopes
+            if slope and name in in_days
+        ]
+        found[-1] += f" Per year: {listing(yearly, 4)}." * (bool(yearly) and len(model.beta) == 1)
     return found
 
 
