@@ -25,6 +25,8 @@ class Basis:
     knots: np.ndarray
     degree: int
     name: ClassVar[str]
+    # Whether the first of its rotated columns is the straight line.
+    has_line: ClassVar[bool] = True
 
     @property
     def width(self) -> int:
@@ -41,6 +43,10 @@ class Basis:
     def rotation(self, gram: np.ndarray) -> np.ndarray:
         """Combinations of the columns that are orthonormal under `gram`, the line first."""
         raise NotImplementedError
+
+    def spectra(self) -> list[tuple[str, np.ndarray]]:
+        """For a smooth, a name for each λ, and the prior variances of the rotated columns."""
+        return [("", 1.0 * (np.arange(self.width) >= self.has_line))]
 
 
 class Polynomials(Basis):
@@ -129,6 +135,11 @@ class BSplines(Basis):
 
     def roughness(self) -> np.ndarray:
         """The integrals of the products of the columns' second derivatives."""
+        bends = self.bends()
+        return bends @ bends.T
+
+    def bends(self) -> np.ndarray:
+        """A square root of the roughness, with a row for each column."""
         steps, middles = np.diff(self.knots), (self.knots[1:] + self.knots[:-1]) / 2
         if self.degree == 1:
             # A broken line bends only at its knots; each bend is spread to the nearest middles.
@@ -137,8 +148,7 @@ class BSplines(Basis):
             nodes, weights = np.polynomial.legendre.leggauss(self.degree - 1)
             points = (middles + np.outer(nodes, steps / 2)).ravel()
             bends = self._splines(points, 2) * np.sqrt(np.outer(weights, steps / 2)).ravel()
-        bends = self._from_splines(bends)
-        return bends @ bends.T
+        return self._from_splines(bends)
 
     def _line(self) -> np.ndarray:
         """The coefficients of x less the first knot, from the Greville abscissae."""

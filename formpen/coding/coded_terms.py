@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from formpen.coding.codings import Coding, Contrast
+from formpen.coding.components import Component, smooth_components
 from formpen.coding.layout import Block
 from formpen.coding.variables import MISSING, Smooth, Variable
 
@@ -83,6 +86,19 @@ class CodedTerm:
     stop: int
     # Whether it is a single number, as all terms of wide data are. It may have a column for gaps.
     is_number: bool = False
+    # For a smooth, whether another term has its straight lines too, so that its own are shrunk.
+    shares_line: bool = False
+
+    @property
+    def has_own_lambda(self) -> bool:
+        """Whether it is a smooth, which is penalized even in a formula with no bar."""
+        return not self.is_number and any(part.coding.has_own_lambda for part in self.parts)
+
+    def components(self) -> list[Component]:
+        """Under REML, a name's suffix and loadings for each λ. Columns with none are free."""
+        if any(part.rotation and part.coding.has_own_lambda for part in self.parts):
+            return smooth_components(self)
+        return [("", np.ones(self.width))]
 
     @property
     def label(self) -> str:

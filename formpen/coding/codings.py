@@ -10,6 +10,7 @@ import numpy as np
 from formpen import limits
 from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
 from formpen.coding.contrasts import CONTRAST_READERS, named_contrast
+from formpen.coding.smoothing_splines import CyclicSplines, SmoothingSplines
 from formpen.coding.variables import Factor
 from formpen.data import levels as level_rules
 from formpen.data.bands import in_bands
@@ -58,6 +59,8 @@ class Coding:
     settings: dict[str, Any] = field(default_factory=dict)
     readers: ClassVar[Mapping[str, options.Reader]] = {}
     positional: ClassVar[str | None] = None
+    # Whether it is penalized even in a formula with no bar, by a λ that REML estimates.
+    has_own_lambda: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -135,6 +138,44 @@ class BSpline(NaturalSpline):
     def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
         degree = self.settings.get("degree", 3)
         return BSplines.learn(x, cases, self._inner_knots(degree, degree), degree)
+
+
+def _period(node: tree.Node) -> tuple[float, ...]:
+    ends = options.numbers(node)
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise options.Expected("the start and the end of the cycle, as in [0, 24]")
+    return ends
+
+
+class PenalizedSpline(SmoothCoding):
+    """`k` counts the knots, which is the number of columns with a constant among them."""
+
+    readers: ClassVar = {
+        "k": options.integer(3, limits.BASIS_COLUMNS),
+        "cyclic": _period,
+        # The algebra of terms makes it a product, so only a hint on options ever sees it.
+        "by": lambda node: node,
+        **SmoothCoding.readers,
+    }
+    has_own_lambda = True
+    default_k: ClassVar[int] = 20
+
+    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+        kind, values = SmoothingSplines, np.unique(x)
+        if "cyclic" in self.settings:
+            start, end = self.settings["cyclic"]
+            wrapped = start + (values - start) % (end - start)
+            kind, values = CyclicSplines, np.union1d(wrapped, [start, end])
+        least = 2 if kind.has_line else 3
+        return kind.through(
+            values, self.settings.get("k", np.clip(len(values), least, self.default_k))
+        )
+
+
+class TensorMargin(PenalizedSpline):
+    """One side of te(x, z), which has the square of its columns."""
+
+    default_k = 6
 
 
 class FactorCoding(Coding):
@@ -355,6 +396,8 @@ CODINGS: dict[str, type[Coding]] = {
     "poly": Poly,
     "bs": BSpline,
     "ns": NaturalSpline,
+    "s": PenalizedSpline,
+    "te": TensorMargin,
 }
 
 

@@ -18,7 +18,7 @@ from formpen.coding.codings import (
     read_coding,
     with_option,
 )
-from formpen.coding.variables import Factor, Numeric, Variable
+from formpen.coding.variables import Factor, Numeric, Smooth, Variable
 from formpen.syntax import tree
 from formpen.syntax.terms import Atom, Term
 
@@ -64,19 +64,22 @@ class Coder:
                 coding = self._factor_coding(position, atom, variable, coding, penalized)
             elif coding is None:
                 coding = self._bare_number(term, atom, variable, penalized)
-            elif penalized and variable.is_smooth:
-                coding, rotation = self._penalized_basis(term, atom, coding)
+            elif penalized and isinstance(variable, Smooth):
+                coding, rotation = self._penalized_basis(term, atom, variable, coding)
             slots.append((index, coding, rotation))
         return make_term(self._variables, slots, penalized, self._intercept, term.block, start)
 
-    def _penalized_basis(self, term: Term, atom: Atom, coding: Coding) -> tuple[Coding, Rotation]:
+    def _penalized_basis(
+        self, term: Term, atom: Atom, variable: Smooth, coding: Coding
+    ) -> tuple[Coding, Rotation]:
         closed = self._closed(term, atom)
         if not closed and "center" not in coding.settings:
             coding = self._with_option(coding, "center", "false")
         others = frozenset(other.identity for other in term.atoms if other is not atom)
         has_level = closed and (bool(others) or self._has_constant)
         about_mean = coding.settings.get("center", self._intercept) or has_level
-        return coding, Rotation(about_mean, has_level and (atom.key, others) in self._lines)
+        is_taken = has_level and variable.basis.has_line and (atom.key, others) in self._lines
+        return coding, Rotation(about_mean, is_taken)
 
     @functools.cached_property
     def _has_constant(self) -> bool:
@@ -120,6 +123,8 @@ class Coder:
         all_levels = not self._margin_precedes(position, atom)
         if not all_levels and not self._constant_spanned:
             all_levels = self._constant_spanned = True
+        # Each group has a curve of its own, whatever else the model has.
+        all_levels |= any(map(is_smoothed, self._terms[position].atoms))
         if all_levels and written and written.name == "C" and not isinstance(written, OwnContrasts):
             # As in R and patsy, a named contrast is used only where the model has the rest.
             kept = (option for option in written.call.options if option.name != "contrast")
@@ -161,6 +166,15 @@ class Coder:
 def is_plain(atom: Atom) -> bool:
     """Whether it is bare, or at most shifted and scaled."""
     return atom.coding is None or issubclass(CODINGS[atom.coding.name], NumericCoding)
+
+
+def is_smoothed(atom: Atom) -> bool:
+    """Whether it is in s() or the like."""
+    return (
+        atom.coding is not None
+        and issubclass(kind := CODINGS[atom.coding.name], SmoothCoding)
+        and kind.has_own_lambda
+    )
 
 
 def make_term(

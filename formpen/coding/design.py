@@ -11,6 +11,7 @@ import pandas as pd
 from formpen import limits
 from formpen.coding.absorption import absorb_shifts
 from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.components import mark_shared_lines
 from formpen.coding.layout import Layout
 from formpen.coding.new_rows import read_new_rows
 from formpen.coding.records import transforms_table
@@ -40,6 +41,7 @@ class DesignSpec:
         self.variables, self.terms = variables, terms
         self.intercept, self.offsets = intercept, offsets
         self.width = terms[-1].stop if terms else int(intercept)
+        mark_shared_lines(terms)
         products = (block for t in terms if not t.is_number for block in t.blocks() if block)
         self.layout = Layout(variables, dict.fromkeys(products))
         # The uncentred numbers that the solver sees shifted, and the map that undoes it.

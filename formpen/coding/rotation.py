@@ -28,18 +28,24 @@ def demmler_reinsch(gram: np.ndarray, roughness: np.ndarray, line: np.ndarray) -
     `line` is the combination that has no roughness. It is given since, with very uneven knots,
     rounding hides the difference between it and the smoothest curve.
     """
-    found, sizes = np.zeros_like(gram), np.sqrt(np.diag(gram).clip(min=0))
+    found, white = np.zeros_like(gram), whitened(gram, roughness)
+    if not (white.size and line @ gram @ line > 0):
+        return found
+    curves = white @ np.linalg.qr(white.T @ gram @ line[:, None], "complete")[0][:, 1:]
+    found[:, 0] = line / np.sqrt(line @ gram @ line)
+    found[:, 1 : white.shape[1]] = curves @ np.linalg.eigh(curves.T @ roughness @ curves)[1]
+    return found
+
+
+def whitened(gram: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """As many orthonormal combinations as the rows can tell apart."""
+    sizes = np.sqrt(np.diag(gram).clip(min=0))
     sizes[sizes == 0] = 1
     squares, axes = np.linalg.eigh(gram / np.outer(sizes, sizes))
     seen, axes = squares > _NEGLIGIBLE, axes / sizes[:, None]
-    if not (seen.any() and line @ gram @ line > 0):
-        return found
     white, unseen = axes[:, seen] / np.sqrt(squares[seen]), axes[:, ~seen]
-    if unseen.size:
+    if unseen.size and white.size:
         # Of all curves with the same values at the rows, take the smoothest.
         bent = unseen.T @ roughness
         white -= unseen @ np.linalg.lstsq(bent @ unseen, bent @ white)[0]
-    curves = white @ np.linalg.qr(white.T @ gram @ line[:, None], "complete")[0][:, 1:]
-    found[:, 0] = line / np.sqrt(line @ gram @ line)
-    found[:, 1 : seen.sum()] = curves @ np.linalg.eigh(curves.T @ roughness @ curves)[1]
-    return found
+    return white

@@ -1,0 +1,87 @@
+"""The bases of s() and te(): cubic splines whose roughness is the sum of squared coefficients."""
+
+import functools
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from formpen.coding.bases import BASES, NaturalSplines, TooFewValues
+from formpen.coding.rotation import demmler_reinsch, whitened
+
+# Bends smaller than this share of the sharpest are lost to rounding.
+_LEAST_BEND = 1e-13
+
+
+class SmoothingSplines(NaturalSplines):
+    """Rotated, it is a line and ever rougher curves, each scaled to be as rough as the first."""
+
+    name = "s"
+
+    @classmethod
+    def through(cls, values: np.ndarray, count: int) -> Self:
+        """With `count` knots, spread evenly through the sorted distinct `values`, as in mgcv."""
+        knots = np.quantile(values, np.linspace(0, 1, count))
+        if not 2 <= count <= len(values) or not (np.diff(knots) > 0).all():
+            raise TooFewValues
+        return cls(knots, 3)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        # Tall data mostly repeats its values, and copying is cheaper than evaluating.
+        codes, values = pd.factorize(x, use_na_sentinel=False)
+        if 2 * len(values) > len(x):
+            return self._at(x)
+        return self._at(values).take(codes, axis=1)
+
+    def rotation(self, gram: np.ndarray) -> np.ndarray:
+        # The columns are the same in any units, and in these the roughness cannot overflow.
+        unit = replace(self, knots=(self.knots - self.knots[0]) / np.ptp(self.knots))
+        found = unit._orthonormal(gram)
+        curves = found.any(axis=0) & (np.arange(self.width) >= self.has_line)
+        if curves.any():
+            # Singular values keep twice the digits that the roughness's eigenvalues would.
+            _, bends, axes = np.linalg.svd(unit.bends().T @ found[:, curves], full_matrices=False)
+            bends = np.maximum(bends, _LEAST_BEND * bends[0])
+            found[:, curves] = found[:, curves] @ (axes.T * bends[-1] / bends)[:, ::-1]
+        return found * np.where(unit._top_slopes() @ found < 0, -1, 1)
+
+    def _at(self, x: np.ndarray) -> np.ndarray:
+        return super().evaluate(x)
+
+    def _orthonormal(self, gram: np.ndarray) -> np.ndarray:
+        return demmler_reinsch(gram, self.roughness(), self._line())
+
+
+class CyclicSplines(SmoothingSplines):
+    """The first and the last knot are one point of a circle, so there is no line."""
+
+    name = "cyclic"
+    has_line = False
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) - 2
+
+    def _at(self, x: np.ndarray) -> np.ndarray:
+        start, period = self.knots[0], np.ptp(self.knots)
+        return self._from_splines(self._splines(start + (x - start) % period, 0))
+
+    def _orthonormal(self, gram: np.ndarray) -> np.ndarray:
+        white = whitened(gram, self.roughness())
+        return np.pad(white, [(0, 0), (0, self.width - white.shape[1])])
+
+    def _from_splines(self, values: np.ndarray) -> np.ndarray:
+        return self._joined.T @ values
+
+    @functools.cached_property
+    def _joined(self) -> np.ndarray:
+        """The combinations whose value, slope and bend are the same at both ends."""
+        ends, period = self.knots[[0, -1]], np.ptp(self.knots)
+        jumps = np.hstack(
+            [np.diff(self._splines(ends, order)) * period**order for order in range(3)]
+        )
+        return np.linalg.qr(jumps, "complete")[0][:, 3:]
+
+
+BASES.update({kind.name: kind for kind in (SmoothingSplines, CyclicSplines)})
