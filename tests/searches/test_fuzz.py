@@ -47,7 +47,7 @@ def test_an_impossible_spread_is_refused(tmp_path, change):
     [
         ("y ~ x | lasso(alpha=.5)", r"lasso\(λ=.5\).*enet\(α="),
         ("y ~ x | enet(l1_ratio=.5)", r"enet\(α=.5\)"),
-        ("y ~ s(x)", r"no function s\(\)\."),
+        ("y ~ lo(x)", r"no function lo\(\)\."),
     ],
 )
 def test_other_libraries_spellings_get_ours(formula, advice):
