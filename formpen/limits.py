@@ -10,6 +10,8 @@ COLUMNS = 2_000_000
 # Contrasts with no sparse form, and unpenalized columns, cost the cube of their number to solve.
 DENSE_LEVELS = 2_000
 UNPENALIZED_COLUMNS = 6_000
+# So do those of a REML fit, at each of its steps, but for the levels of its largest factor.
+REML_COLUMNS = 6_000
 # Under a link, the exponential of a larger one could not be squared.
 OFFSET = 300
 GRID = 10_000

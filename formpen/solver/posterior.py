@@ -1,0 +1,151 @@
+"""(H + V⁻¹)⁻¹ for a diagonal prior V, with the largest factor's diagonal block eliminated first."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, lapack
+
+from formpen.solver.information import covariance_root
+from formpen.solver.tolerances import TINY
+
+# With more than this share of its cells filled, a block is quicker through BLAS.
+_FULL = 0.15
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """H among the `levels`, where it is diagonal, and the `others`; the rest are held."""
+
+    whole: Any
+    levels: np.ndarray
+    others: np.ndarray
+    diagonal: np.ndarray
+    # (levels, others), sparse if it is mostly empty, and (others, others).
+    cross: Any
+    corner: np.ndarray
+
+    @classmethod
+    def of(cls, whole: Any, levels: np.ndarray, others: np.ndarray) -> Blocks:
+        cross, corner = whole[levels][:, others], whole[others][:, others]
+        if sparse.issparse(whole):
+            corner = corner.toarray()
+            cross = cross.toarray() if cross.nnz > _FULL * len(levels) * len(others) else cross
+        return cls(whole, levels, others, np.maximum(whole.diagonal(), 0), cross, corner)
+
+
+class Posterior:
+    """The coefficients' covariance, in units of the dispersion, is RᵀR + diag(`independent`).
+
+    A prior variance of inf leaves a coefficient unpenalized, and one of 0 holds it at 0.
+    """
+
+    def __init__(self, blocks: Blocks, prior: np.ndarray) -> None:
+        self.blocks, self.prior = blocks, prior
+        levels, others, cross = blocks.levels, blocks.others, blocks.cross
+        self._kept = 1 / (1 + prior[levels] * blocks.diagonal[levels])
+        self._own = prior[levels] * self._kept
+        self._schur = blocks.corner
+        if self._own.any():
+            scaled = cross * np.sqrt(self._own)[:, None]
+            self._schur = blocks.corner - scaled.T @ scaled
+        self._active = np.flatnonzero(prior[others] > 0)
+        variances = prior[others[self._active]]
+        matrix = self._schur[self._active][:, self._active]
+        np.einsum("ii->i", matrix)[:] += 1 / variances
+        self._root = _inverse_root(matrix)
+        self.log_determinant = float(
+            np.log(variances[np.isfinite(variances)]).sum()
+            - np.log(self._kept).sum()
+            - 2 * np.log(np.abs(self._root.diagonal())).sum()
+        )
+
+    @property
+    def independent(self) -> np.ndarray:
+        """By coefficient; 0 but for the levels of one large factor."""
+        variances = np.zeros(len(self.prior))
+        variances[self.blocks.levels] = self._own
+        return variances
+
+    def root(self) -> np.ndarray:
+        """R, with a row for each coefficient in the fit that is not a level of that factor."""
+        blocks = self.blocks
+        root = np.zeros((len(self._root), len(self.prior)))
+        root[:, blocks.others[self._active]] = self._root
+        root[:, blocks.levels] = -(blocks.cross[:, self._active] @ self._root.T).T * self._own
+        return root
+
+    def variances(self) -> np.ndarray:
+        """The covariance's diagonal."""
+        variances = np.zeros(len(self.prior))
+        variances[self.blocks.others[self._active]] = self._dense_variances
+        variances[self.blocks.levels] = self._own + self._own**2 * self._through_others
+        return variances
+
+    def variance_ratios(self) -> float:
+        """Σ Hjj · variance, by which rounding in H is magnified in the determinant."""
+        active = self.blocks.others[self._active]
+        return float(self.blocks.diagonal[active] @ self._dense_variances) + len(self.prior)
+
+    def edf(self) -> np.ndarray:
+        """Each coefficient's effective degrees of freedom."""
+        edf, levels = np.zeros(len(self.prior)), self.blocks.levels
+        active = self.blocks.others[self._active]
+        edf[active] = 1 - self._dense_variances / self.prior[active]
+        edf[levels] = self.prior[levels] * self._level_information
+        return edf.clip(0, 1)
+
+    def information(self) -> np.ndarray:
+        """The diagonal of H - H·(H + V⁻¹)⁻¹·H: the edf per unit of prior variance, also at 0."""
+        prior, others = self.prior, self.blocks.others
+        left = np.divide(self.edf(), prior, out=np.zeros(len(prior)), where=prior > 0)
+        left[self.blocks.levels] = self._level_information
+        out = np.flatnonzero(prior[others] == 0)
+        explained = self._explained(self._schur[out][:, self._active])
+        left[others[out]] = self._schur.diagonal()[out] - explained
+        return np.maximum(left, 0)
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """The covariance times (coefficients, k) values."""
+        levels, others, cross = self.blocks.levels, self.blocks.others, self.blocks.cross
+        solved, own = np.zeros(right.shape), self._own[:, None]
+        reduced = right[others] - cross.T @ (own * right[levels])
+        solved[others[self._active]] = self._root.T @ (self._root @ reduced[self._active])
+        solved[levels] = own * (right[levels] - cross @ solved[others])
+        return solved
+
+    @functools.cached_property
+    def _dense_variances(self) -> np.ndarray:
+        return np.einsum("ij,ij->j", self._root, self._root)
+
+    @functools.cached_property
+    def _through_others(self) -> np.ndarray:
+        return self._explained(self.blocks.cross[:, self._active])
+
+    @property
+    def _level_information(self) -> np.ndarray:
+        diagonal = self.blocks.diagonal[self.blocks.levels]
+        return self._kept * (diagonal - self._kept * self._through_others)
+
+    def _explained(self, rows: Any) -> np.ndarray:
+        """xᵀCx for each row x, where C is the covariance of the dense block."""
+        if not min(rows.shape):
+            return np.zeros(rows.shape[0])
+        if sparse.issparse(rows):
+            half = self._root @ rows.T
+        else:
+            half = blas.dtrmm(1.0, self._root, rows.T, lower=True)
+        return np.einsum("ij,ij->j", half, half)
+
+
+def _inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The lower triangular R with RᵀR the matrix's inverse."""
+    if not len(matrix):
+        return matrix
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if not failed:
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    np.einsum("ii->i", matrix)[:] = matrix.diagonal().clip(TINY)
+    return np.linalg.qr(covariance_root(matrix)[:, ::-1], mode="r")[::-1, ::-1]

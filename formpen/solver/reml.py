@@ -1,0 +1,229 @@
+"""REML: a variance for each component of a diagonal prior, and the fit at those variances.
+
+Squared error is its own working model. Other families have theirs taken anew until it settles.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from formpen import limits
+from formpen.penalties.weights import SQUARE
+from formpen.solver.forms import TooLarge, choose_hessian
+from formpen.solver.information import independent_columns
+from formpen.solver.loss import Loss
+from formpen.solver.path import Path
+from formpen.solver.posterior import Blocks, Posterior
+from formpen.solver.problem import Problem
+from formpen.solver.rows import Rows, Sums
+from formpen.solver.sparse_hessian import SparseHessian
+from formpen.solver.steps import Point
+from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.variance_search import Trial, VarianceSearch, WorkingModel
+from formpen.solver.workers import Workers
+
+# In -2 log likelihood: each variance is then within 1e-4 of its standard error of the optimum.
+TOLERANCE = 1e-8
+# Working models, and halvings of the step from one, before giving up.
+_MODELS, _HALVINGS = 100, 40
+# Eliminating fewer levels than this saves less than it costs.
+_WORTH_ELIMINATING = 50
+# While the working model still moves, its variances are sought to this share of its last move,
+# and at least to the second number.
+_SHARE, _ROUGHEST = 1e-2, 1.0
+# A step is halved where the loss bends this many times as much as the working model; at 2, the
+# step would gain nothing.
+_OVERSHOOT = 1.8
+# The loss is known to this share.
+_ROUNDING = 1e-12
+# The Hessian is kept until a coefficient moves a linear predictor by the first times the root of
+# the tolerance, or by the second.
+_DRIFT, _MOST_DRIFT = 5.0, 0.1
+# With this share of its sum of squares left, a Gaussian response is read again for its digits.
+_CANCELLED = 1e-4
+
+
+@dataclass(frozen=True)
+class RemlFit:
+    theta: np.ndarray
+    # τ by component, and v = τᵀA by coefficient, which is inf for one with no loading. Both are
+    # in units of the dispersion, so that the fit minimizes deviance + Σθ²/v.
+    variances: np.ndarray
+    prior: np.ndarray
+    # By coefficient; 0 for one that is fixed or at a bound.
+    edf: np.ndarray
+    dispersion: float
+    deviance: float
+    converged: bool
+    posterior: Posterior
+
+
+def reml(
+    problem: Problem,
+    loadings: Any,
+    cases: float,
+    workers: Workers,
+    start: np.ndarray | None = None,
+    tolerance: float = TOLERANCE,
+) -> RemlFit:
+    """For a problem with one lane, of whose penalty only the bounds count.
+
+    `loadings` are sparse (components, coefficients). The search starts from `problem.start` and
+    the variances in `start`, where NaN asks for a guess. `tolerance` is in -2 log likelihood.
+    """
+    loadings, penalty = sparse.csr_array(loadings, dtype=float), problem.penalty
+    estimation = _Estimation(problem, loadings, cases, workers, tolerance)
+    variances = np.full(loadings.shape[0], np.nan) if start is None else np.asarray(start, float)
+    fit = estimation.run(penalty.clip(problem.start[None])[0], variances, penalty.fixed)
+    if (penalty.clip(fit.theta[None])[0] == fit.theta).all():
+        return fit
+    # Coefficients that their bounds stop say nothing of the variances.
+    fit = _within_bounds(problem, fit, workers)
+    held = penalty.fixed | (penalty.at_bound(fit.theta) & (fit.prior > 0))
+    return _within_bounds(problem, estimation.run(fit.theta, fit.variances, held), workers)
+
+
+def with_prior(problem: Problem, prior: np.ndarray) -> Problem:
+    """The problem whose solution at λ = 1 is the posterior's mode."""
+    penalty, columns = problem.penalty, problem.penalty.columns.copy()
+    columns[:, :SQUARE] = 0
+    columns[:, SQUARE] = np.divide(0.5, prior, out=np.zeros(len(prior)), where=prior > 0)
+    ridge = replace(penalty.as_ridge(), columns=columns)
+    return replace(problem, penalty=ridge.pinned(prior == 0))
+
+
+def _within_bounds(problem: Problem, fit: RemlFit, workers: Workers) -> RemlFit:
+    path = Path(with_prior(problem, fit.prior), workers)
+    path.theta = path.penalty.clip(fit.theta[None].copy())
+    theta, newton = path.finish(1.0)[0], path.newton
+    deviance, converged = 2 * max(float(newton.loss[0]), 0.0), fit.converged and newton.converged
+    return replace(fit, theta=theta, deviance=deviance, converged=converged)
+
+
+class _Estimation:
+    def __init__(
+        self,
+        problem: Problem,
+        loadings: sparse.csr_array,
+        cases: float,
+        workers: Workers,
+        tolerance: float,
+    ) -> None:
+        self._problem, self._loadings, self._cases = problem, loadings, cases
+        self._tolerance, self._penalized = tolerance, loadings.sum(axis=0) > 0
+        self._levels = _largest_factor(problem, self._penalized & ~problem.penalty.fixed)
+        if (dense := (~problem.penalty.fixed).sum() - len(self._levels)) > limits.REML_COLUMNS:
+            raise TooLarge(
+                f"REML would solve for {dense:,} coefficients besides the levels of the largest "
+                f"factor, and the limit is {limits.REML_COLUMNS:,}."
+            )
+        self._loss = Loss(Rows(problem, workers), expected=True)
+        hessian = choose_hessian(self._loss, stored=True)
+        assert isinstance(hessian, StoredHessian)
+        self._hessian = hessian
+
+    def run(self, theta: np.ndarray, variances: np.ndarray, held: np.ndarray) -> RemlFit:
+        problem, family, tolerance = self._problem, self._problem.family, self._tolerance
+        point, whole = self._read(theta), self._refresh(theta)
+        free = np.flatnonzero(~held & ~self._penalized)
+        free = free[independent_columns(self._hessian.matrix(0, free))]
+        levels = self._levels[~held[self._levels]]
+        others = np.union1d(free, np.setdiff1d(np.flatnonzero(self._penalized & ~held), levels))
+        blocks, refreshed_at, posterior = Blocks.of(whole, levels, others), theta, None
+        residual_df = max(self._cases - len(free), 1) if family.has_dispersion else None
+        aim = tolerance if family.quadratic else max(_ROUGHEST, tolerance)
+        for _ in range(_MODELS):
+            model = WorkingModel(
+                blocks, point.theta, point.gradient, self._squares(point), residual_df
+            )
+            search = VarianceSearch(model, self._loadings)
+            if np.isnan(variances).any():
+                variances = np.where(np.isnan(variances), search.first_guess(), variances)
+            trial, converged = search.run(search.at(variances, posterior), aim)
+            variances, posterior, step = trial.variances, trial.posterior, trial.theta - point.theta
+            bend = float(step @ (blocks.whole @ step))
+            loss = point.loss + point.gradient @ step + bend / 2
+            if family.quadratic:
+                if loss >= _CANCELLED * point.loss or point.theta is not theta:
+                    break
+                point = self._read(trial.theta)
+                continue
+            moved = bend / trial.dispersion
+            if moved <= max(tolerance, trial.rounding) and aim == tolerance:
+                break
+            point, aim = self._advance(point, step, bend), min(_SHARE * moved, _ROUGHEST)
+            aim = max(aim, tolerance)
+            drift = (np.abs(point.theta - refreshed_at) * problem.units).max()
+            if drift > min(_DRIFT * tolerance**0.5, _MOST_DRIFT):
+                refreshed_at, posterior = point.theta, None
+                blocks = Blocks.of(self._refresh(point.theta), levels, others)
+        else:
+            converged = False
+        return _reported(trial, 2 * max(float(loss), 0.0), converged)
+
+    def _read(self, theta: np.ndarray) -> Point:
+        loss, gradient = self._loss.evaluate(theta[None])
+        return Point(theta, loss[0], gradient[0])
+
+    def _refresh(self, theta: np.ndarray) -> Any:
+        hessian, size = self._hessian, len(theta)
+        hessian.refresh(theta[None])
+        if not isinstance(hessian, SparseHessian):
+            return hessian.value.reshape(size, size).copy()
+        entries = (hessian.value, hessian.position, np.append(0, hessian.length[0].cumsum()))
+        return sparse.csr_array(entries, (size, size), copy=True)
+
+    def _advance(self, point: Point, step: np.ndarray, bend: float) -> Point:
+        """Along the step, as far as the working model is a fair guide to the loss."""
+        rounding = _ROUNDING * (abs(point.loss) + abs(self._loss.saturated[0]))
+        for halvings in range(_HALVINGS):
+            share = 0.5**halvings
+            new = self._read(point.theta + share * step)
+            excess = new.loss - point.loss - share * point.gradient @ step
+            if excess <= share * _OVERSHOOT * bend / 2 + rounding:
+                return new
+        return point
+
+    def _squares(self, point: Point) -> float:
+        """The working residuals' weighted sum of squares, where the dispersion needs it."""
+        problem, family, rows = self._problem, self._problem.family, self._loss.rows
+        if family.quadratic or not family.has_dispersion:
+            return 2 * float(point.loss) * family.quadratic
+        predict = rows.predictor_at(point.theta[None])
+
+        def add(chunk: slice, sums: Sums) -> None:
+            mean = family.mean(predict(chunk)).ravel()
+            squares = (problem.y[chunk] - mean) ** 2 / family.variance(mean)
+            sums[0] += squares @ problem.weights[chunk]
+
+        return float(rows.reduce(add, lambda: [0.0], rows.all_chunks[1], rows.large)[0])
+
+
+def _reported(trial: Trial, deviance: float, converged: bool) -> RemlFit:
+    posterior = trial.posterior
+    return RemlFit(
+        trial.theta,
+        trial.variances,
+        posterior.prior,
+        posterior.edf(),
+        float(trial.dispersion),
+        deviance,
+        converged,
+        posterior,
+    )
+
+
+def _largest_factor(problem: Problem, eligible: np.ndarray) -> np.ndarray:
+    """The most coefficients that each belong to another level of one factor, so share no row."""
+    z, transform = problem.rows, problem.transform.unchained()
+    raw, size = transform.rows % z.width, transform.width
+    first, last = np.full(size, z.width), np.full(size, -1)
+    np.minimum.at(first, transform.columns, raw)
+    np.maximum.at(last, transform.columns, raw)
+    single = np.flatnonzero(eligible & (first == last) & (first >= len(z.dense)))
+    single = single[np.unique(first[single], return_index=True)[1]]
+    strips = np.searchsorted(z.strips[:, 2], first[single], side="right")
+    largest = np.sort(single[strips == np.bincount(strips, minlength=1).argmax()])
+    return largest if len(largest) >= _WORTH_ELIMINATING else largest[:0]

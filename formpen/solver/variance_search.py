@@ -1,0 +1,174 @@
+"""The variances that maximize a quadratic loss's restricted likelihood. It reads no rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from formpen.solver.posterior import Blocks, Posterior
+from formpen.solver.tolerances import TINY
+
+# Steps of the search, and halvings of one, before giving up. A sound search takes about ten.
+_STEPS, _HALVINGS = 100, 12
+# The likelihood may have a lesser peak at 0, so a component with more edf than the first falls
+# by no more than the second factor in a step.
+_FEW_EDF, _STEEPEST_FALL = 1.0, 10.0
+# A component with less than this share of its information left, and as few edf, repeats the
+# unpenalized columns.
+_CONFOUNDED = 1e-9
+# A prior this many times as wide as the data's own error is as good as none.
+_WIDEST = 1e13
+# Added to the scaled information, which is singular where two components do the same work.
+_DAMPING = 1e-6
+# Sums of squares are known to this share of the terms that they are made from.
+_ROUNDING = 1e-14
+
+
+class WorkingModel(NamedTuple):
+    """The loss near `origin`: squares / 2 + gradient·δ + δᵀHδ / 2."""
+
+    blocks: Blocks
+    origin: np.ndarray
+    gradient: np.ndarray
+    squares: float
+    # The cases less the unpenalized coefficients; None where the dispersion is 1.
+    residual_df: float | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The working model's fit at some variances."""
+
+    variances: np.ndarray
+    posterior: Posterior
+    theta: np.ndarray
+    # Xᵀ times the weighted residuals.
+    pull: np.ndarray
+    dispersion: float
+    # -2 log restricted likelihood, up to a constant, and how far rounding may have moved it.
+    criterion: float
+    rounding: float
+
+
+class VarianceSearch:
+    """Projected Newton steps on the average information, which need only the exact traces."""
+
+    def __init__(self, model: WorkingModel, loadings: sparse.csr_array) -> None:
+        self.model, self._loadings, blocks = model, loadings, model.blocks
+        self._unpenalized = loadings.sum(axis=0) == 0
+        self._moves = np.zeros(len(model.origin), bool)
+        self._moves[blocks.levels] = self._moves[blocks.others] = True
+        self._sizes = loadings * (blocks.diagonal * self._moves)
+        self._totals = self._sizes.sum(axis=1)
+
+    def first_guess(self) -> np.ndarray:
+        """Variances that would shrink each component's typical column by half."""
+        sizes = self._sizes.tocoo()
+        owners, logs = sizes.row[sizes.data > 0], np.log(sizes.data[sizes.data > 0])
+        counts = np.bincount(owners, minlength=sizes.shape[0])
+        return np.exp(-np.bincount(owners, logs, len(counts)) / counts.clip(1)) * (counts > 0)
+
+    def at(self, variances: np.ndarray, posterior: Posterior | None = None) -> Trial:
+        """A `posterior` must be that of the same Hessian and variances."""
+        blocks, origin, gradient, squares, residual_df = self.model
+        prior = np.where(self._unpenalized, np.inf, variances @ self._loadings)
+        posterior, precision = posterior or Posterior(blocks, prior), self._precision(prior)
+        step = np.where(self._moves & (prior == 0), -origin, 0.0)
+        pull = -gradient - blocks.whole @ step - precision * origin
+        step += posterior.solve(pull[:, None])[:, 0]
+        theta, change = origin + step, blocks.whole @ step
+        pull = np.where(precision > 0, precision * theta, -gradient - change) * self._moves
+        gain = step @ (2 * gradient + change) + precision @ theta**2
+        dispersion, misfit = 1.0, gain
+        rounding = _ROUNDING * (squares + blocks.diagonal @ step**2) + TINY
+        if residual_df is not None:
+            dispersion = max(squares + gain, rounding) / residual_df
+            misfit = residual_df * np.log(dispersion)
+        criterion = posterior.log_determinant + misfit
+        rounding = rounding / dispersion + _ROUNDING * (abs(misfit) + posterior.variance_ratios())
+        return Trial(variances, posterior, theta, pull, dispersion, criterion, rounding)
+
+    def run(self, trial: Trial, tolerance: float) -> tuple[Trial, bool]:
+        """The best trial, and whether the criterion is within `tolerance` of its minimum."""
+        for _ in range(_STEPS):
+            target, promise = self._newton_step(trial)
+            if promise <= tolerance:
+                # An estimate of 0 is exactly 0.
+                vanishes = (target == 0) & (trial.variances > 0)
+                return (self.at(target) if vanishes.any() else trial), True
+            for halvings in range(_HALVINGS):
+                share = 0.5**halvings
+                new = self.at((1 - share) * trial.variances + share * target)
+                if new.criterion <= trial.criterion + trial.rounding:
+                    break
+            else:
+                return trial, False
+            if promise <= trial.rounding:
+                return new, True
+            trial = new
+        return trial, False
+
+    def _precision(self, prior: np.ndarray) -> np.ndarray:
+        return np.divide(self._moves, prior, out=np.zeros(len(prior)), where=prior > 0)
+
+    def _newton_step(self, trial: Trial) -> tuple[np.ndarray, float]:
+        """The next variances, and the fall in the criterion that they promise."""
+        now = trial.variances
+        traces = self._loadings @ trial.posterior.information()
+        squares = self._loadings @ trial.pull**2 / trial.dispersion
+        edf, slope = now * traces, traces - squares
+        is_known = (traces > _CONFOUNDED * self._totals) | (edf > _CONFOUNDED**0.5)
+        moving = np.flatnonzero(is_known & (squares > 0) & ((now > 0) | (slope < 0)))
+        target = np.zeros(len(now))
+        if not moving.size:
+            return target, 0.0
+        # So scaled, the step is exact for a balanced design from any start. At the optimum it is 1.
+        ratios = np.sqrt(traces[moving] / squares[moving])
+        curvature = self._average_information(trial, moving) * ratios * ratios[:, None]
+        lowest = np.where(edf > _FEW_EDF, now / _STEEPEST_FALL, 0.0)[moving]
+        widest = _WIDEST * np.diff(self._loadings.indptr)[moving] / self._totals[moving]
+        now, slope = now[moving], slope[moving]
+        step = _bounded_minimum(curvature, slope, lowest - now, np.maximum(widest - now, 0))
+        target[moving] = now + step
+        return target, float(-step @ (slope + curvature @ step / 2))
+
+    def _average_information(self, trial: Trial, moving: np.ndarray) -> np.ndarray:
+        """Uᵀ(H - H·(H + V⁻¹)⁻¹·H)U / φ, where U has each component's loadings times the pull."""
+        posterior, whole = trial.posterior, self.model.blocks.whole
+        loaded = self._loadings[moving].toarray().T * trial.pull[:, None]
+        precision = self._precision(posterior.prior)[:, None]
+        # In this form nothing cancels, however wide or narrow the prior.
+        outside = loaded * (precision == 0)
+        solved = outside + posterior.solve(precision * loaded - whole @ outside)
+        matrix = loaded.T @ (whole @ solved) / trial.dispersion
+        if self.model.residual_df is not None:
+            squares = trial.pull @ loaded / trial.dispersion
+            matrix -= np.outer(squares, squares) / self.model.residual_df
+        return (matrix + matrix.T) / 2
+
+
+def _bounded_minimum(
+    curvature: np.ndarray, slope: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """Of slope·x + xᵀ·curvature·x / 2 between bounds that admit 0, by an active set."""
+    scale = np.sqrt(np.abs(curvature.diagonal()) + TINY)
+    values, vectors = np.linalg.eigh(curvature / scale / scale[:, None])
+    matrix, slope = (vectors * np.maximum(values, _DAMPING)) @ vectors.T, slope / scale
+    x, free = np.zeros(len(slope)), np.ones(len(slope), bool)
+    for _ in range(4 * len(x) + 1):
+        move = np.zeros(len(x))
+        move[free] = -np.linalg.solve(matrix[free][:, free], (slope + matrix @ (x * scale))[free])
+        move /= scale
+        edge = np.where(move < 0, lower, upper)
+        room = np.divide(edge - x, move, out=np.full(len(x), np.inf), where=move != 0)
+        if room[first := room.argmin()] < 1:
+            x += room[first] * move
+            x[first], free[first] = edge[first], False
+            continue
+        x += move
+        inwards = (slope + matrix @ (x * scale)) * np.where(x <= lower, -1, 1) * ~free
+        if inwards.max() <= 0:
+            break
+        free[inwards.argmax()] = True
+    return x.clip(lower, upper)
