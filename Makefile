@@ -26,6 +26,8 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.mixed
+	$(BIN)/python -m benchmarks.accuracy
 
 $(BIN)/pip:
 	$(or $(PYTHON),$(error formpen needs Python 3.14 or later)) -m venv $(VENV)

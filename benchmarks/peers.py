@@ -14,7 +14,7 @@ class Peer:
     name: str
     driver: str  # a file in drivers/
     packages: tuple[str, ...]  # from conda-forge for R, from PyPI for Python
-    can_fit: Callable[[Workload, Row], bool]
+    can_fit: Callable[[Workload, Row], bool] = lambda workload, row: False
     python: str | None = None  # its own version, if it has no build for ours
 
     @property
@@ -69,6 +69,9 @@ PEERS = (
     Peer("skglm", "run_skglm.py", ("skglm",), _skglm_can_fit),
     Peer("smurf", "smurf.R", ("r-smurf",), _smurf_can_fit),
 )
+# For models with a λ for each term.
+BOOSTING = Peer("boosting", "run_boosting.py", ("interpret-core", "scikit-learn", "pandas"))
+MIXED_MODELS = Peer("mgcv", "mixed.R", ("r-mgcv", "r-lme4"))
 
 
 def running_order(workload: Workload, row: Row) -> list[Peer]:
