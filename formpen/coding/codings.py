@@ -10,7 +10,7 @@ import numpy as np
 from formpen import limits
 from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
 from formpen.coding.contrasts import CONTRAST_READERS, named_contrast
-from formpen.coding.smoothing_splines import CyclicSplines, SmoothingSplines
+from formpen.coding.smoothing_splines import CyclicSplines, MonotoneSplines, SmoothingSplines
 from formpen.coding.variables import Factor
 from formpen.data import levels as level_rules
 from formpen.data.bands import in_bands
@@ -153,6 +153,8 @@ class PenalizedSpline(SmoothCoding):
     readers: ClassVar = {
         "k": options.integer(3, limits.BASIS_COLUMNS),
         "cyclic": _period,
+        # What increasing() and decreasing() add.
+        "monotone": options.flag,
         # The algebra of terms makes it a product, so only a hint on options ever sees it.
         "by": lambda node: node,
         **SmoothCoding.readers,
@@ -162,6 +164,8 @@ class PenalizedSpline(SmoothCoding):
 
     def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
         kind, values = SmoothingSplines, np.unique(x)
+        if self.settings.get("monotone"):
+            kind = MonotoneSplines
         if "cyclic" in self.settings:
             start, end = self.settings["cyclic"]
             wrapped = start + (values - start) % (end - start)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,19 @@ def smooth_components(term: CodedTerm) -> list[Component]:
     )
     found.append((f"[{MISSING}]", 1.0 - observed))
     return [(name, loadings) for name, loadings in found if loadings.any()]
+
+
+def selected_apart(term: CodedTerm) -> list[tuple[int, float, bool]]:
+    """A smooth's stretches of columns that a penalty selects: width, size, and if it is a curve."""
+    first, *others = term.parts
+    if not isinstance(first.variable, Smooth) or any(part.variable.is_smooth for part in others):
+        # A line has variance 1, and all the curves together have about as much.
+        sizes = (2.0 if part.coding.has_own_lambda else part.size for part in term.parts)
+        return [(term.width, math.prod(sizes), True)]
+    line = first.variable.basis.has_line - first.skipped
+    widths = [(line, False), (first.value_width - line, True), (first.variable.has_missing, False)]
+    stretches = [(int(width), 1.0, is_curve) for width, is_curve in widths if width]
+    return stretches * math.prod(part.width for part in others)
 
 
 def mark_shared_lines(terms: Sequence[CodedTerm]) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from formpen.coding.bases import BASES, NaturalSplines, TooFewValues
+from formpen.coding.bases import BASES, BSplines, NaturalSplines, TooFewValues
 from formpen.coding.rotation import demmler_reinsch, whitened
 
 # Bends smaller than this share of the sharpest are lost to rounding.
@@ -84,4 +84,47 @@ class CyclicSplines(SmoothingSplines):
         return np.linalg.qr(jumps, "complete")[0][:, 3:]
 
 
-BASES.update({kind.name: kind for kind in (SmoothingSplines, CyclicSplines)})
+class MonotoneSplines(SmoothingSplines):
+    """The line, then integrals of B-splines: every column rises, between and beyond the knots.
+
+    A rotation would mix their signs. Instead they come on ever fewer knots, and a bump in the
+    slope has a prior variance in proportion to its width, as it has in a smoothing spline.
+    """
+
+    name = "monotone"
+
+    @property
+    def width(self) -> int:
+        return len(self._scales)
+
+    def rotation(self, gram: np.ndarray) -> np.ndarray:
+        return np.diag(self._scales / (np.sqrt(gram[0, 0]) or np.inf))
+
+    def _at(self, x: np.ndarray) -> np.ndarray:
+        unit = (x - self.knots[0]) / np.ptp(self.knots)
+        columns = [unit[None]]
+        for knots in self._resolutions:
+            # Sums of cubic B-splines from the right are the integrals of quadratic ones.
+            rises = np.cumsum(BSplines(knots, 3).evaluate(unit)[::-1], axis=0)[::-1]
+            columns.append(rises * _supports(knots)[:, None] / 3)
+        return np.vstack(columns)
+
+    @functools.cached_property
+    def _resolutions(self) -> list[np.ndarray]:
+        """The knots on the unit interval, then half as many, and so on."""
+        unit, spans = (self.knots - self.knots[0]) / np.ptp(self.knots), len(self.knots) - 1
+        counts = (spans >> halvings for halvings in range(spans.bit_length() if spans > 1 else 0))
+        return [np.quantile(unit, np.linspace(0, 1, count + 1)) for count in counts]
+
+    @functools.cached_property
+    def _scales(self) -> np.ndarray:
+        return np.sqrt(np.concatenate([[1.0], *map(_supports, self._resolutions)]))
+
+
+def _supports(knots: np.ndarray) -> np.ndarray:
+    """The width of each quadratic B-spline."""
+    padded = np.pad(knots, 2, "edge")
+    return padded[3:] - padded[:-3]
+
+
+BASES.update({kind.name: kind for kind in (SmoothingSplines, CyclicSplines, MonotoneSplines)})

@@ -99,10 +99,14 @@ def _gains(
                 return [(term.start, sign * steps.sum(axis=1))]
         if not count:
             return []
+    elif len(term.parts) == 1 and part.coding.settings.get("monotone") and constraint.on_steps:
+        if not term.penalized:
+            raise _no_meaning(term, constraint, "a monotone curve needs its penalty")
+        return [(term.start + j, np.ones(1)) for j in range(part.value_width)]
     elif all(_is_one_column(p.variable) for p in term.parts):
         return [(term.start, _entries(transform, term.start, own)[:, 0])]
     wanted = (
-        "a plain number, or to the steps of bdiff() or fdiff()"
+        "a plain number, to s(x) with no by=, or to the steps of bdiff() or fdiff()"
         if constraint.on_steps
         else "one coefficient"
     )

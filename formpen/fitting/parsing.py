@@ -10,6 +10,7 @@ from formpen.data.frame import Frame, name_around
 from formpen.errors import FormulaError
 from formpen.fitting.assignment import assign, named_terms
 from formpen.fitting.request import Request
+from formpen.fitting.smooth_terms import as_monotone, completed, require_direction
 from formpen.formula.formula import Formula
 from formpen.formula.rules import splitting_columns
 from formpen.formula.specification import Specification
@@ -45,6 +46,7 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
     expansion = spec.expand(frame.names, reserved)
     if left_out := row_labels(frame, _taken_by_dot_alone(spec, expansion)):
         expansion = spec.expand(frame.names, [*reserved, *left_out])
+    expansion = replace(expansion, terms=completed(expansion.terms, frame))
     _check_names(spec, expansion, frame)
     assigned = assign(expansion.terms, spec.penalties)
     terms, penalties = [term for term, _ in assigned], [penalty for _, penalty in assigned]
@@ -54,7 +56,8 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
             terms[position] = term
             constraints.append((position, constraint))
     for position in (i for i, constraint in constraints if constraint.on_steps):
-        terms[position] = _by_steps(terms[position], frame)
+        terms[position] = as_monotone(_by_steps(terms[position], frame))
+    require_direction(terms, {i for i, constraint in constraints if constraint.on_steps})
     expansion = replace(expansion, terms=terms)
     return Parsed(formula, request, spec, expansion, penalties, constraints, splitting, left_out)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import Dummy, FactorCoding
+from formpen.coding.components import selected_apart
 from formpen.coding.design import DesignSpec
 from formpen.errors import FormulaError
 from formpen.fitting.stacking import Stacking
@@ -32,6 +33,8 @@ class Groups:
     owners: list[Penalty | None] = field(default_factory=list)
     # Coefficients held at 0, since a fused term with no reference is free to shift.
     anchors: list[int] = field(default_factory=list)
+    # The positions of the groups that are a smooth's curve, which is kept or dropped whole.
+    curves: list[int] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -53,6 +56,10 @@ class Groups:
                     groups._add(anchored, 1, 1, None)
                     groups._add(width - anchored, size, width, penalty, levels)
                     groups.anchors += [first] * anchored
+            elif term.block is None and penalty.penalizes and term.has_own_lambda:
+                for width, size, is_curve in selected_apart(term) * stacking.sets:
+                    groups.curves += [len(groups.widths)] * is_curve
+                    groups._add(width, size, width, penalty)
             elif term.block is not None and term.block == block and not fuses[penalty]:
                 groups.widths[-1] += width * stacking.sets
                 groups.sizes[-1] += size
@@ -103,6 +110,9 @@ class Groups:
                 shapes[:3, mine] *= penalty.weight
                 adapts[mine] = penalty.settings.get("adaptive", False)
         absolute, square, norm, signed = shapes
+        # The signs of a curve's coefficients mean nothing, nor does one of them being 0.
+        norm[self.curves] += absolute[self.curves]
+        absolute[self.curves] = signed[self.curves] = 0
         # Each level against the reference is |θ|, and the other pairs are a shape of their own.
         absolute = absolute * np.where(levels, 2 / np.maximum(levels, 1), 1)
         pairs = absolute * (levels > 0) * (widths > 1)

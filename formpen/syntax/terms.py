@@ -13,6 +13,7 @@ from formpen.syntax import foreign, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, unknown_function
 from formpen.syntax.banding import is_banding
 from formpen.syntax.options import column, numeral
+from formpen.syntax.smooths import SMOOTHS, check_smooth, without_by
 
 
 @dataclass(slots=True)
@@ -227,10 +228,22 @@ class _Algebra:
             for term in members.values():
                 term.block = label
             return members
+        if node.name in SMOOTHS:
+            return self.smooth(node)
         settings = tuple(part for part in node.arguments if numeral(part))
         coding = tree.Call(node.name, settings, node.options, span=node.span)
         variables = (part for part in node.arguments if not numeral(part))
         return _main_effects(atom for part in variables for atom in self.coded(part, coding))
+
+    def smooth(self, node: tree.Call) -> _Terms:
+        """te(x, z) is te(x):te(z), and s(x, by=f) is s(x):f."""
+        check_smooth(node, any(map(is_wildcard, node.walk())))
+        call, by = without_by(node)
+        coding = tree.Call(node.name, (), call.options, span=node.span)
+        sides = [_main_effects(self.coded(part, coding)) for part in node.arguments]
+        sides += map(self.terms, by)
+        self.count_products(math.prod(map(len, sides)), node)
+        return _keyed(map(_product, itertools.product(*(side.values() for side in sides))))
 
     def coded(self, node: tree.Node, coding: tree.Call) -> list[Atom]:
         if is_wildcard(node):
