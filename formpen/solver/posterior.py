@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from formpen.solver.information import covariance_root
+from formpen.solver.kernels import elimination
 from formpen.solver.tolerances import TINY
 
 # With more than this share of its cells filled, a block is quicker through BLAS.
@@ -33,6 +34,7 @@ class Blocks:
         if sparse.issparse(whole):
             corner = corner.toarray()
             cross = cross.toarray() if cross.nnz > _FULL * len(levels) * len(others) else cross
+        corner = np.ascontiguousarray(corner)
         return cls(whole, levels, others, np.maximum(whole.diagonal(), 0), cross, corner)
 
 
@@ -47,13 +49,17 @@ class Posterior:
         levels, others, cross = blocks.levels, blocks.others, blocks.cross
         self._kept = 1 / (1 + prior[levels] * blocks.diagonal[levels])
         self._own = prior[levels] * self._kept
-        self._schur = blocks.corner
-        if self._own.any():
-            scaled = cross * np.sqrt(self._own)[:, None]
-            self._schur = blocks.corner - scaled.T @ scaled
-        self._active = np.flatnonzero(prior[others] > 0)
-        variances = prior[others[self._active]]
-        matrix = self._schur[self._active][:, self._active]
+        schur = _eliminated(blocks.corner, cross, self._own)
+        self._active = active = np.flatnonzero(prior[others] > 0)
+        self._out = out = np.flatnonzero(prior[others] == 0)
+        # Only the upper triangle is kept, and only what the traces need of the columns left out.
+        self._out_diagonal, variances = schur.diagonal()[out], prior[others[active]]
+        if out.size:
+            rows = schur[active]
+            self._out_rows = np.where(out[:, None] < active, schur[out][:, active], rows[:, out].T)
+            matrix = rows.take(active, axis=1)
+        else:
+            self._out_rows, matrix = schur[:0], schur.copy() if schur is blocks.corner else schur
         np.einsum("ii->i", matrix)[:] += 1 / variances
         self._root = _inverse_root(matrix)
         self.log_determinant = float(
@@ -102,9 +108,7 @@ class Posterior:
         prior, others = self.prior, self.blocks.others
         left = np.divide(self.edf(), prior, out=np.zeros(len(prior)), where=prior > 0)
         left[self.blocks.levels] = self._level_information
-        out = np.flatnonzero(prior[others] == 0)
-        explained = self._explained(self._schur[out][:, self._active])
-        left[others[out]] = self._schur.diagonal()[out] - explained
+        left[others[self._out]] = self._out_diagonal - self._explained(self._out_rows)
         return np.maximum(left, 0)
 
     def solve(self, right: np.ndarray) -> np.ndarray:
@@ -112,7 +116,9 @@ class Posterior:
         levels, others, cross = self.blocks.levels, self.blocks.others, self.blocks.cross
         solved, own = np.zeros(right.shape), self._own[:, None]
         reduced = right[others] - cross.T @ (own * right[levels])
-        solved[others[self._active]] = self._root.T @ (self._root @ reduced[self._active])
+        if self._active.size:
+            half = blas.dtrmm(1.0, self._root, reduced[self._active], lower=True)
+            solved[others[self._active]] = blas.dtrmm(1.0, self._root, half, lower=1, trans_a=1)
         solved[levels] = own * (right[levels] - cross @ solved[others])
         return solved
 
@@ -134,18 +140,36 @@ class Posterior:
         if not min(rows.shape):
             return np.zeros(rows.shape[0])
         if sparse.issparse(rows):
-            half = self._root @ rows.T
-        else:
-            half = blas.dtrmm(1.0, self._root, rows.T, lower=True)
+            forms, covariance = np.zeros(rows.shape[0]), lapack.dlauum(self._root, lower=True)[0].T
+            elimination.quadratic_forms(*_entries(rows), covariance, forms)
+            return forms
+        half = blas.dtrmm(1.0, self._root, rows.T, lower=True)
         return np.einsum("ij,ij->j", half, half)
 
 
+def _eliminated(corner: np.ndarray, cross: Any, weights: np.ndarray) -> np.ndarray:
+    """corner - crossᵀ · diag(weights) · cross, at least on and above the diagonal."""
+    if not weights.any():
+        return corner
+    if sparse.issparse(cross):
+        elimination.subtract_outer_products(*_entries(cross), weights, schur := corner.copy())
+        return schur
+    scaled = cross * np.sqrt(weights)[:, None]
+    return corner - scaled.T @ scaled
+
+
+def _entries(rows: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows.sort_indices()
+    return rows.indptr.astype(np.uint64), rows.indices.astype(np.uint64), rows.data
+
+
 def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """The lower triangular R with RᵀR the matrix's inverse."""
+    """The lower triangular R with RᵀR the inverse of a matrix given by its upper triangle."""
     if not len(matrix):
         return matrix
     factor, failed = lapack.dpotrf(matrix.T, lower=True)
     if not failed:
         return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    np.einsum("ii->i", matrix)[:] = matrix.diagonal().clip(TINY)
-    return np.linalg.qr(covariance_root(matrix)[:, ::-1], mode="r")[::-1, ::-1]
+    above = np.triu(matrix, 1)
+    matrix = above + above.T + np.diag(matrix.diagonal().clip(TINY))
+    return np.linalg.qr(covariance_root(matrix)[:, ::-1], mode="r")[::-1, ::-1].copy("F")

@@ -31,8 +31,8 @@ _MODELS, _HALVINGS = 100, 40
 # Eliminating fewer levels than this saves less than it costs.
 _WORTH_ELIMINATING = 50
 # While the working model still moves, its variances are sought to this share of its last move,
-# and at least to the second number.
-_SHARE, _ROUGHEST = 1e-2, 1.0
+# and at least to the second number: a fit that is left too free can lead on to interpolation.
+_SHARE, _ROUGHEST = 0.03, 1.0
 # A step is halved where the loss bends this many times as much as the working model; at 2, the
 # step would gain nothing.
 _OVERSHOOT = 1.8
@@ -153,8 +153,10 @@ class _Estimation:
             moved = bend / trial.dispersion
             if moved <= max(tolerance, trial.rounding) and aim == tolerance:
                 break
-            point, aim = self._advance(point, step, bend), min(_SHARE * moved, _ROUGHEST)
-            aim = max(aim, tolerance)
+            point, aim = (
+                self._advance(point, step, bend),
+                max(min(_SHARE * moved, _ROUGHEST), tolerance),
+            )
             drift = (np.abs(point.theta - refreshed_at) * problem.units).max()
             if drift > min(_DRIFT * tolerance**0.5, _MOST_DRIFT):
                 refreshed_at, posterior = point.theta, None

@@ -1,7 +1,8 @@
 """The variances that maximize a quadratic loss's restricted likelihood. It reads no rows."""
 
+import itertools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,9 @@ _CONFOUNDED = 1e-9
 _WIDEST = 1e13
 # Added to the scaled information, which is singular where two components do the same work.
 _DAMPING = 1e-6
+# Once a step promises less than the first, the slopes met in the last few steps correct the average
+# information, which alone converges linearly. Each may lower it to the last share.
+_NEAR, _SECANTS, _FLATTEST = 0.5, 3, 0.2
 # Sums of squares are known to this share of the terms that they are made from.
 _ROUNDING = 1e-14
 
@@ -91,12 +95,15 @@ class VarianceSearch:
 
     def run(self, trial: Trial, tolerance: float) -> tuple[Trial, bool]:
         """The best trial, and whether the criterion is within `tolerance` of its minimum."""
+        visited: list[tuple[np.ndarray, np.ndarray]] = []
         for _ in range(_STEPS):
-            target, promise = self._newton_step(trial)
+            target, promise = self._newton_step(trial, visited)
+            del visited[: -_SECANTS if promise < _NEAR else None]
             if promise <= tolerance:
                 # An estimate of 0 is exactly 0.
                 vanishes = (target == 0) & (trial.variances > 0)
-                return (self.at(target) if vanishes.any() else trial), True
+                new = self.at(target) if vanishes.any() else trial
+                return (new if new.criterion <= trial.criterion + trial.rounding else trial), True
             for halvings in range(_HALVINGS):
                 share = 0.5**halvings
                 new = self.at((1 - share) * trial.variances + share * target)
@@ -112,8 +119,13 @@ class VarianceSearch:
     def _precision(self, prior: np.ndarray) -> np.ndarray:
         return np.divide(self._moves, prior, out=np.zeros(len(prior)), where=prior > 0)
 
-    def _newton_step(self, trial: Trial) -> tuple[np.ndarray, float]:
-        """The next variances, and the fall in the criterion that they promise."""
+    def _newton_step(
+        self, trial: Trial, visited: list[tuple[np.ndarray, np.ndarray]]
+    ) -> tuple[np.ndarray, float]:
+        """The next variances, and the fall in the criterion that they promise.
+
+        It adds this trial's variances and slopes to those `visited`.
+        """
         now = trial.variances
         traces = self._loadings @ trial.posterior.information()
         squares = self._loadings @ trial.pull**2 / trial.dispersion
@@ -126,6 +138,11 @@ class VarianceSearch:
         # So scaled, the step is exact for a balanced design from any start. At the optimum it is 1.
         ratios = np.sqrt(traces[moving] / squares[moving])
         curvature = self._average_information(trial, moving) * ratios * ratios[:, None]
+        visited.append((now, slope))
+        for before, after in itertools.pairwise(visited):
+            step, change = np.subtract(after, before)
+            if not np.delete(step, moving).any():
+                curvature = _with_secant(curvature, step[moving], change[moving])
         lowest = np.where(edf > _FEW_EDF, now / _STEEPEST_FALL, 0.0)[moving]
         widest = _WIDEST * np.diff(self._loadings.indptr)[moving] / self._totals[moving]
         now, slope = now[moving], slope[moving]
@@ -136,16 +153,43 @@ class VarianceSearch:
     def _average_information(self, trial: Trial, moving: np.ndarray) -> np.ndarray:
         """Uᵀ(H - H·(H + V⁻¹)⁻¹·H)U / φ, where U has each component's loadings times the pull."""
         posterior, whole = trial.posterior, self.model.blocks.whole
-        loaded = self._loadings[moving].toarray().T * trial.pull[:, None]
-        precision = self._precision(posterior.prior)[:, None]
+        loadings, precision = self._loadings[moving], self._precision(posterior.prior)
+
+        def loaded(values: np.ndarray) -> sparse.csr_array:
+            entries = (loadings.data * values[loadings.indices], loadings.indices, loadings.indptr)
+            matrix = sparse.csr_array(entries, loadings.shape, copy=True)
+            matrix.eliminate_zeros()
+            return matrix
+
         # In this form nothing cancels, however wide or narrow the prior.
-        outside = loaded * (precision == 0)
-        solved = outside + posterior.solve(precision * loaded - whole @ outside)
-        matrix = loaded.T @ (whole @ solved) / trial.dispersion
+        inside, outside = (
+            loaded(trial.pull * (precision > 0)),
+            loaded(trial.pull * (precision == 0)),
+        )
+        inward, outward = (_dense(side @ whole) for side in (inside, outside))
+        solved = outside.toarray().T + posterior.solve((inside.toarray() * precision - outward).T)
+        matrix = (inward + outward) @ solved / trial.dispersion
         if self.model.residual_df is not None:
-            squares = trial.pull @ loaded / trial.dispersion
+            squares = loadings @ trial.pull**2 / trial.dispersion
             matrix -= np.outer(squares, squares) / self.model.residual_df
         return (matrix + matrix.T) / 2
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _with_secant(curvature: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """BFGS's update for a step that changed the slope so, with Powell's damping."""
+    expected = curvature @ step
+    bend, found = step @ expected, step @ change
+    if not bend > 0:
+        return curvature
+    if found < _FLATTEST * bend:
+        change = expected + (change - expected) * (1 - _FLATTEST) * bend / (bend - found)
+    return (
+        curvature - np.outer(expected, expected / bend) + np.outer(change, change / (step @ change))
+    )
 
 
 def _bounded_minimum(
