@@ -36,7 +36,7 @@ def test_a_coding_predicts_as_its_matrix_does(name, tmp_path):
     assert_survives_saving(fit, data, tmp_path)
 
 
-@pytest.mark.parametrize("name", sorted(set(PENALTIES) - {"free"}))
+@pytest.mark.parametrize("name", sorted(set(PENALTIES) - {"free", "auto"}))
 def test_a_penalty_leads_from_no_effect_to_the_plain_fit(name, tmp_path):
     data = clinic()
     fit = formpen.fit(f"y ~ x1 + grade + site | {name}", data)

@@ -105,7 +105,7 @@ class BSplines(Basis):
             knots = np.array([values[0], *sorted(inner), values[-1]])
         else:
             shares = np.linspace(0, 1, inner + 2)
-            knots = _quantiles(values, np.bincount(positions, cases), shares)
+            knots = quantiles(values, np.bincount(positions, cases), shares)
             if not (np.diff(knots) > 0).all():
                 # With many ties, as in a column that is mostly 0, quantiles coincide.
                 knots = np.quantile(values, shares)
@@ -193,7 +193,7 @@ BASES: dict[str, type[Basis]] = {
 }
 
 
-def _quantiles(values: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def quantiles(values: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """R's default quantiles of sorted values, each repeated so many times."""
     ranks, ends = shares * (counts.sum() - 1), np.cumsum(counts)
     low, high = (

@@ -10,6 +10,7 @@ import numpy as np
 from formpen import limits
 from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
 from formpen.coding.contrasts import CONTRAST_READERS, named_contrast
+from formpen.coding.curves import BrokenLines
 from formpen.coding.smoothing_splines import CyclicSplines, MonotoneSplines, SmoothingSplines
 from formpen.coding.variables import Factor
 from formpen.data import levels as level_rules
@@ -180,6 +181,17 @@ class TensorMargin(PenalizedSpline):
     """One side of te(x, z), which has the square of its columns."""
 
     default_k = 6
+
+
+class Curve(SmoothCoding):
+    """`k` is the most knots; a variable with no more values than that has one at each."""
+
+    readers: ClassVar = {"k": options.integer(2, limits.BASIS_COLUMNS), **SmoothCoding.readers}
+    has_own_lambda = True
+    default_k: ClassVar[int] = 32
+
+    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+        return BrokenLines.learn(x, cases, self.settings.get("k", self.default_k))
 
 
 class FactorCoding(Coding):
@@ -402,6 +414,7 @@ CODINGS: dict[str, type[Coding]] = {
     "ns": NaturalSpline,
     "s": PenalizedSpline,
     "te": TensorMargin,
+    "curve": Curve,
 }
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from formpen.coding.curves import BrokenLines
 from formpen.coding.variables import MISSING, Factor, Smooth
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ _MOST_OWN_CURVES = 12
 
 def smooth_components(term: CodedTerm) -> list[Component]:
     """A component for each product of the parts' lines and curves, but for that of lines alone."""
+    if len(term.parts) > 1 and any(map(_broken_lines, term.parts)):
+        return [("", _product(map(_pair_loadings, term.parts)))]
     sides = [_subspaces(part) for part in term.parts]
     is_surface = sum(part.coding.has_own_lambda for part in term.parts) > 1
     found, lines = list[Component](), np.zeros(term.width)
@@ -93,6 +96,19 @@ def _subspaces(part: Part) -> list[tuple[str, np.ndarray, bool]]:
             False,
         )
     ]
+
+
+def _broken_lines(part: Part) -> BrokenLines | None:
+    basis = part.variable.basis if isinstance(part.variable, Smooth) else None
+    return basis if isinstance(basis, BrokenLines) else None
+
+
+def _pair_loadings(part: Part) -> np.ndarray:
+    """A product with curve() has one λ, and a prior between those of its steps and its bends."""
+    loadings = np.ones(part.width)
+    if basis := _broken_lines(part):
+        loadings[: part.value_width] = basis.smoothness
+    return loadings
 
 
 def _product(sides: Iterable[np.ndarray]) -> np.ndarray:

@@ -10,6 +10,8 @@ from formpen.syntax import options, tree
 
 _SHARE = options.number("a number from 0 to 1, or cv", lambda value: 0 <= value <= 1)
 _SIZE = options.word("variance", "columns")
+# More would not fit among the coefficients that `auto` allows itself.
+_MOST_PAIRS = 100
 
 
 def _alpha(node: tree.Node) -> float | str:
@@ -77,6 +79,12 @@ class Ridge(Penalty):
         return squares
 
 
+class Auto(Ridge):
+    """It only marks terms: they are recoded, and given another penalty, before any fit."""
+
+    readers: ClassVar = {"pairs": options.integer(0, _MOST_PAIRS)}
+
+
 class Lasso(Penalty):
     def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
         return Shapes(absolute=1.0)
@@ -141,5 +149,6 @@ PENALTIES: dict[str, type[Penalty]] = {
     "coop": Cooperative,
     "sgl": SparseGroup,
     "fused": Fused,
+    "auto": Auto,
     "free": Free,
 }
