@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from formpen.coding.design import Design, DesignSpec
 
 INTERCEPT = "Intercept"
-# Enough for a curve to look smooth, and for its extremes to be found.
-_GRID_POINTS = 101
 
 
 class Effect(NamedTuple):
@@ -28,6 +26,25 @@ class Effect(NamedTuple):
     terms: list[CodedTerm]
     start: int
     stop: int
+    # Whether a variable is in s() or the like, so that the coefficients are shown as a curve.
+    is_smoothed: bool = False
+
+    @property
+    def is_hidden(self) -> bool:
+        """What centring a surface leaves in one of its sides belongs to the surface."""
+        return self.is_smoothed and not self.terms
+
+    @property
+    def title(self) -> str:
+        """The label; for a smooth, as a formula writes it, less the options."""
+        if not (self.is_smoothed and self.terms):
+            return self.label
+        parts = self.terms[0].parts
+        smooth = [part for part in parts if part.variable.is_smooth]
+        calls = [f"{part.coding.name}({part.variable.node})" for part in smooth]
+        if all(part.coding.name == "te" for part in smooth):
+            calls = [f"te({', '.join(str(part.variable.node) for part in smooth)})"]
+        return ":".join([*calls, *(part.variable.label for part in parts if part not in smooth)])
 
     @property
     def label(self) -> str:
@@ -68,7 +85,7 @@ class Effect(NamedTuple):
     def grid(self) -> np.ndarray:
         """For a curve, points across the training range."""
         assert isinstance(self.variables[0], Smooth)
-        return np.linspace(*self.variables[0].extent, _GRID_POINTS)
+        return self.variables[0].grid
 
     def listed_columns(self, x: np.ndarray) -> np.ndarray:
         """For a curve, what its coefficients multiply at each point, up to a constant."""
@@ -89,6 +106,8 @@ class OriginalUnits:
         self.names: list[str] = []
         self._rows: list[int] = []
         blocks = _terms_by_block(spec, touched)
+        smooths = (term for term in spec.terms if term.has_own_lambda)
+        smoothed = {p.index for term in smooths for p in term.parts if p.variable.is_smooth}
         for order in sorted(blocks, key=len):
             terms, start = blocks[order], len(self.names)
             variables = tuple([layout.variables[i] for i in order])
@@ -102,7 +121,10 @@ class OriginalUnits:
                 cells = np.arange(layout.size(block)).reshape([layout.widths[i] for i in block])
                 as_written = cells.transpose([block.index(i) for i in order]).ravel()
                 self._rows += (layout.starts[block] + as_written).tolist()
-            self.effects.append(Effect(variables, order, terms, start, len(self.names)))
+            is_smoothed = not smoothed.isdisjoint(order)
+            self.effects.append(
+                Effect(variables, order, terms, start, len(self.names), is_smoothed)
+            )
             contrast = terms[0].parts[0].contrast if len(order) == len(terms) == 1 else None
             if contrast and contrast.base is not None and touched[0]:
                 base, factor = contrast.base, self.effects[-1].factor

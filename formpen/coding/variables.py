@@ -14,6 +14,8 @@ from formpen.syntax import tree
 from formpen.text.phrases import counted, listing
 
 MISSING = "(missing)"
+# Enough for a curve to look smooth, and for its extremes to be found.
+_GRID_POINTS = 101
 
 
 @dataclass(slots=True, eq=False)
@@ -81,6 +83,11 @@ class Smooth(Numeric):
     @property
     def value_width(self) -> int:
         return self.basis.width
+
+    @property
+    def grid(self) -> np.ndarray:
+        """Points across the training range."""
+        return np.linspace(*self.extent, _GRID_POINTS)
 
     @property
     def label(self) -> str:

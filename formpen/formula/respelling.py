@@ -9,6 +9,7 @@ from formpen.families import FAMILIES
 from formpen.formula.spellings import NAMES, SPELLINGS, Spelling, Use, unwrapped
 from formpen.syntax import foreign, terms, tree
 from formpen.syntax.parser import Parts
+from formpen.syntax.smooths import SMOOTHS
 
 # A response in factor() holds classes. It stays so until the data say how many.
 _CLASSES = "factor"
@@ -103,6 +104,14 @@ class _Writer:
             return tree.Call("I", (ours,), span=node.span) if is_arithmetic else ours
         if node.name == "block":
             return node.map(self.term)
+        if node.name in SMOOTHS:
+            options = (
+                replace(o, value=(self.term if o.name == "by" else self.value)(o.value))
+                for o in node.options
+            )
+            return replace(
+                node, arguments=tuple(map(self.value, node.arguments)), options=tuple(options)
+            )
         if issubclass(CODINGS.get(node.name, object), FactorCoding):
             return self._recoded(_with_contrast_named(node))
         return node.map(self.value)

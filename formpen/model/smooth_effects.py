@@ -82,7 +82,9 @@ def _columns(
     if key not in at:
         return None if variable.is_smooth or key in levels else np.eye(variable.width, 1)
     x = at[key]
-    values = variable.basis.evaluate(x) if isinstance(variable, Smooth) else x[None] - variable.shift
+    values = (
+        variable.basis.evaluate(x) if isinstance(variable, Smooth) else x[None] - variable.shift
+    )
     return np.pad(values, [(0, int(variable.has_missing)), (0, 0)])
 
 

@@ -14,6 +14,7 @@ from formpen.text.phrases import listing
 
 # As many as fit across the page beside the labels.
 _POINTS = 5
+_ROUNDING = 1e-12
 # A label, and the text that follows it.
 Row = tuple[str, str]
 
@@ -41,13 +42,18 @@ def smooth_rows(model: Model, effect: Effect, sets: Sequence[int]) -> tuple[str,
             rows.append((label or "effect", curve[shown]))
     count = math.prod(v.width for v in effect.variables if isinstance(v, Factor))
     some = f", the first {len(groups)} of {count:,} groups" * (count > len(groups))
-    return shape + per_unit + some, values_along("curve at", grid[shown], rows)
+    return shape + per_unit + some, values_along("curve at", _rounded(grid[shown]), rows)
 
 
 def values_along(title: str, x: np.ndarray, rows: Sequence[tuple[str, np.ndarray]]) -> list[Row]:
     """The points, then each row's values under them."""
     labels = [title, *(shorten(label, 24) for label, _ in rows)]
-    cells = [_points(x), *([number(value, 3) for value in values] for _, values in rows)]
+    # A curve that returns to its start does so only up to rounding.
+    least = _ROUNDING * max(np.abs(values).max() for _, values in rows)
+    cells = [
+        _points(x),
+        *([number(v * (abs(v) > least) + 0.0, 3) for v in values] for _, values in rows),
+    ]
     width, room = max(len(cell) for row in cells for cell in row), max(map(len, labels))
     return [
         (label.rjust(room), "  ".join(cell.rjust(width) for cell in row))
@@ -60,9 +66,14 @@ def _surface_rows(model: Model, effect: Effect, which: int) -> list[Row]:
     x, z = np.linspace(*across.extent, _POINTS), np.linspace(*down.extent, 3)
     points = [side.ravel() for side in np.meshgrid(x, z)]
     values = smooth_effects.joint_effect(model, effect, points)[which, 0].reshape(len(z), -1)
-    labels = (f"{shorten(str(down.node), 12)} = {point}" for point in _points(z))
+    labels = (f"{shorten(str(down.node), 12)} = {point}" for point in _points(_rounded(z)))
     title = f"{shorten(str(across.node), 20)} at"
-    return values_along(title, x, list(zip(labels, values, strict=True)))
+    return values_along(title, _rounded(x), list(zip(labels, values, strict=True)))
+
+
+def _rounded(x: np.ndarray) -> np.ndarray:
+    """To a thousandth or so of their range, so that a point near 0 takes no more room."""
+    return np.round(x, 2 - math.floor(math.log10(np.ptp(x)))) + 0.0
 
 
 def _points(x: np.ndarray) -> list[str]:

@@ -50,6 +50,10 @@ def equation(model: Model, digits: int | None) -> Equation:
         typeset.append(f"{_upright(left)} = {{}} & " + r" \\ & ".join(rows))
     remarks = _class_probabilities(model, digits) if model.family.by_class else []
     remarks += ["where a missing number counts as 0"] * model.fills_numbers
+    if any(term.has_own_lambda for term in model.selected):
+        remarks.append(
+            'where each smooth is the curve that plot("effects") draws, up to a constant'
+        )
     lines += remarks
     typeset += [f"& {_upright(line)}" for line in remarks]
     result = Equation("\n".join(lines))
@@ -97,6 +101,10 @@ def _multiplied(variable: Variable) -> list[str]:
 
 def _summands(model: Model, beta: np.ndarray) -> Iterator[_Summand]:
     for effect in model.units.effects:
+        if effect.is_smoothed:
+            if effect.terms and beta[effect.start : effect.stop].any():
+                yield 1.0, (effect.title,)
+            continue
         sides = list(map(_multiplied, effect.variables))
         values = beta[effect.start : effect.stop].tolist()
         yield from (pair for pair in zip(values, itertools.product(*sides), strict=True) if pair[0])

@@ -10,7 +10,9 @@ from formpen.coding.units import Effect
 from formpen.coding.variables import MISSING, Factor, Numeric
 from formpen.data.bands import joined_labels
 from formpen.model.model import Model
+from formpen.model.smooth_effects import joint_effect, smooth_variables
 from formpen.results.report.cells import CoefficientCells
+from formpen.results.report.curves import Row, smooth_rows, values_along
 from formpen.results.report.figures import number, shorten
 from formpen.results.report.table import threshold_names
 from formpen.text.display import display_width
@@ -52,6 +54,8 @@ class Lines:
         """How many lines `whole` gives, at most."""
         if not effect.variables and self.model.thresholds is not None:
             return len(self.model.thresholds) + 1
+        if effect.is_smoothed:
+            return len(self._smooth(effect))
         count = len(self._merged(effect)) if self.merges(effect) else effect.value_width
         return (
             count
@@ -80,6 +84,10 @@ class Lines:
         values = self.beta[:, effect.start : effect.start + effect.value_width]
         if effect.is_curve:
             return float(self.model.curve_of(effect, effect.grid).std())
+        if effect.is_smoothed:
+            # Along the diagonal of a surface, which costs no more than a curve.
+            points = [variable.grid for variable in smooth_variables(effect)]
+            return float(joint_effect(self.model, effect, points).std())
         if factor := effect.factor:
             centred = values - np.average(values, 1, factor.weights)[:, None]
             return float(np.sqrt(np.average(centred**2, 1, factor.weights).sum()))
@@ -96,6 +104,8 @@ class Lines:
     def whole(self, effect: Effect) -> list[Line]:
         if self.is_dropped(effect):
             return [self.dropped(effect)]
+        if effect.is_smoothed:
+            return self._smooth(effect)
         if not effect.variables and self.model.thresholds is not None:
             names = enumerate(threshold_names(self.model))
             cuts = (Line(name, self._cells.of_threshold(k), is_level=True) for k, name in names)
@@ -119,7 +129,7 @@ class Lines:
         return [title, *rows, *self._curve(effect), *self._gap(effect)]
 
     def dropped(self, effect: Effect) -> Line:
-        count = effect.value_width
+        count = 1 if effect.is_smoothed else effect.value_width
         unit = "level" if effect.factor else "column" if effect.is_curve else "cell"
         return self._title(effect, "dropped" + f" ({counted(count, unit)})" * (count > 1))
 
@@ -128,6 +138,8 @@ class Lines:
         values, labels = self.beta[:, effect.start : effect.stop], self.cell_labels(effect)
         if not effect.variables:
             return [Line("Cut-points", remark="in fit.thresholds")]
+        if effect.is_smoothed:
+            return self._smooth(effect)[:1]
         if effect.is_curve:
             title = self._title(effect, counted(effect.value_width, "column"))
             return [title, *self._curve(effect), *self._gap(effect)]
@@ -157,7 +169,7 @@ class Lines:
     def _title(self, effect: Effect, *remarks: str) -> Line:
         kept = self._kept.get(effect.start, np.nan)
         words = ["" if np.isnan(kept) else f"kept in {kept:.0%} of resamples", *remarks]
-        return Line(effect.label, remark=", ".join(filter(None, words)))
+        return Line(effect.title, remark=", ".join(filter(None, words)))
 
     def _levels(self, effect: Effect, factor: Factor) -> Iterator[Line]:
         values, model = self.beta[0, effect.start : effect.stop], self.model
@@ -214,15 +226,14 @@ class Lines:
         if not effect.is_curve or not self._cells.is_single:
             return []
         x = effect.grid[::25]
-        digits = 3 + int(np.log10(max(np.abs(x).max() / (x[-1] - x[0]), 1)))
-        points = [f"{value:.{digits}g}" for value in x]
         curve = self.model.curve_of(effect, x)[self._sets[0]]
-        heights = [number(value, 3) for value in curve - curve[0]]
-        width = max(map(len, points + heights))
-        return [
-            Line(label, remark="  ".join(item.rjust(width) for item in items), is_level=True)
-            for label, items in (("curve at", points), ("  effect", heights))
-        ]
+        return _as_lines(values_along("curve at", x, [("effect", curve - curve[0])]))
+
+    def _smooth(self, effect: Effect) -> list[Line]:
+        if effect.is_hidden:
+            return []
+        remark, rows = smooth_rows(self.model, effect, self._sets)
+        return [self._title(effect, remark), *_as_lines(rows), *self._gap(effect)]
 
     def _deviation(self, effect: Effect, side: int) -> float:
         if isinstance(effect.variables[side], Factor):
@@ -230,3 +241,7 @@ class Lines:
         design = self.model.design
         columns = design.design_spec.layout.value_span(effect.indices[side])
         return float(design.statistics.deviations[columns].mean())
+
+
+def _as_lines(rows: list[Row]) -> list[Line]:
+    return [Line(label, remark=text, is_level=True) for label, text in rows]

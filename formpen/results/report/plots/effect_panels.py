@@ -12,6 +12,7 @@ from formpen.model.model import Model
 from formpen.results.report.figures import number
 from formpen.results.report.lines import Lines
 from formpen.results.report.plots.canvas import COLOURS, FAINT, GREY, SMALL, add_title, literal
+from formpen.results.report.plots.smooth_panels import draw_smooth_product
 from formpen.results.report.plots.terms import from_mean_effects, has_order, ordinary_changes
 from formpen.results.report.table import tests
 
@@ -31,6 +32,8 @@ def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
     first, *others = effect.variables
     if effect.is_curve:
         remark = _draw_curve(ax, lines.model, effect)
+    elif effect.is_smoothed:
+        remark = draw_smooth_product(ax, lines.model, effect)
     elif not others and isinstance(first, Numeric) and not first.indicator:
         remark = _draw_line(ax, lines.model, effect, first)
     elif not others and isinstance(first, Numeric):
@@ -42,7 +45,7 @@ def draw_effect(ax: Axes, lines: Lines, effect: Effect) -> None:
     if (resampled := lines.model.resampled) and lines.model.lam and effect.terms:
         kept = resampled.effect_selected[lines.model.units.effects.index(effect)]
         remark = f"kept in {kept:.0%} of resamples"
-    add_title(ax, literal(effect.label, 28), remark)
+    add_title(ax, literal(effect.title, 28), remark)
 
 
 def draw_ranking(ax: Axes, model: Model, effects: list[Effect], label: str, roomy: bool) -> None:

@@ -41,7 +41,7 @@ def plot_effects(model: Model, ax: Axes | None, term: str | None) -> Figure:
     _share_scale(axes, shown)
     label = f"Effect on {canvas.literal(scale_name(model), 28)}"
     for panel in axes[: len(shown) : columns]:
-        panel.set_ylabel(label, fontsize=9)
+        panel.set_ylabel(panel.get_ylabel() or label, fontsize=9)
     if ranked:
         draw_ranking(axes[-1], model, ranked, label, roomy=not shown)
     if not kept:
@@ -84,7 +84,7 @@ def _share_scale(axes: list[Axes], shown: list[Effect]) -> None:
 
 
 def _caption(lines: Lines, effects: list[Effect], shown: list[Effect], hidden: int) -> str:
-    dropped = [canvas.literal(effect.label) for effect in effects if lines.is_dropped(effect)]
+    dropped = [canvas.literal(effect.title) for effect in effects if lines.is_dropped(effect)]
     sentences = []
     if any(effect.factor for effect in shown):
         sentences.append("Grey bars: rows at each level.")

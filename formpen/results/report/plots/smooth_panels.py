@@ -41,7 +41,9 @@ def _draw_curves(ax: Axes, model: Model, effect: Effect) -> None:
         dashes = _DASHES[k % len(_DASHES) * by_group]
         ax.plot(x, curve, dashes, color=colour, linewidth=2, label=str(k))
         if reach is not None:
-            ax.fill_between(x, curve - reach[k, g], curve + reach[k, g], color=colour, alpha=0.15, lw=0)
+            ax.fill_between(
+                x, curve - reach[k, g], curve + reach[k, g], color=colour, alpha=0.15, lw=0
+            )
     if len(groups) > 1:
         names = [literal(smooth_effects.group_name(effect, group), 16) for group in groups]
         add_legend(ax, ax.get_legend_handles_labels()[0][: len(names)], names, beside=False)

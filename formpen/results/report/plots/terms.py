@@ -17,7 +17,9 @@ _LONGEST_SCALE = 12
 
 
 def effects_of(model: Model) -> list[Effect]:
-    effects = [effect for effect in model.units.effects if effect.variables]
+    effects = [
+        effect for effect in model.units.effects if effect.variables and not effect.is_hidden
+    ]
     if not effects:
         raise FormpenError("this model has no terms to plot.")
     return effects
@@ -28,7 +30,7 @@ def find_effect(model: Model, name: str) -> Effect:
     effects = effects_of(model)
     for effect in effects:
         written = ":".join(str(variable.node) for variable in effect.variables)
-        if name in (effect.label, written, *(term.label for term in effect.terms)):
+        if name in (effect.label, effect.title, written, *(term.label for term in effect.terms)):
             return effect
     for effect in effects:
         node = effect.variables[0].node
