@@ -40,5 +40,14 @@ class RawRows:
         pointers = np.arange(rows + 1) * len(values)
         return sparse.csr_array((values.T.ravel(), columns.T.ravel(), pointers), (rows, self.width))
 
+    def levels(self) -> sparse.csr_array:
+        """The columns after the numeric ones."""
+        from scipy import sparse
+
+        (count, rows), (code, value, start) = self.dense.shape, self.strips.T
+        columns, pointers = self.codes[code].T + (start - count), np.arange(rows + 1) * len(code)
+        entries = (self.dense[value].T.ravel(), columns.ravel(), pointers)
+        return sparse.csr_array(entries, (rows, self.width - count))
+
     def sliced(self, rows: slice) -> RawRows:
         return RawRows(self.dense[:, rows], self.codes[:, rows], self.strips, self.width)

@@ -33,14 +33,16 @@ _WORTH_ELIMINATING = 50
 # While the working model still moves, its variances are sought to this share of its last move,
 # and at least to the second number: a fit that is left too free can lead on to interpolation.
 _SHARE, _ROUGHEST = 0.03, 1.0
+# A trial of the variances with p dense columns takes as long as p³ over this in a pass's cost.
+_BLAS_SPEED = 10
 # A step is halved where the loss bends this many times as much as the working model; at 2, the
 # step would gain nothing.
 _OVERSHOOT = 1.8
 # The loss is known to this share.
 _ROUNDING = 1e-12
 # The Hessian is kept until a coefficient moves a linear predictor by the first times the root of
-# the tolerance, or by the second.
-_DRIFT, _MOST_DRIFT = 5.0, 0.1
+# the tolerance. That is kept between the others, the lower only where the rows are many.
+_DRIFT, _LEAST_DRIFT, _MOST_DRIFT = 5.0, 0.02, 0.1
 # With this share of its sum of squares left, a Gaussian response is read again for its digits.
 _CANCELLED = 1e-4
 
@@ -133,7 +135,13 @@ class _Estimation:
         others = np.union1d(free, np.setdiff1d(np.flatnonzero(self._penalized & ~held), levels))
         blocks, refreshed_at, posterior = Blocks.of(whole, levels, others), theta, None
         residual_df = max(self._cases - len(free), 1) if family.has_dispersion else None
-        aim = tolerance if family.quadratic else max(_ROUGHEST, tolerance)
+        # Where trials cost less than reading the rows, it pays to finish each search.
+        is_cheap = self._loss.rows.large and len(others) ** 3 < _BLAS_SPEED * self._loss.rows.cost
+        roughest = tolerance if is_cheap else _ROUGHEST
+        aim = tolerance if family.quadratic else max(roughest, tolerance)
+        bearable = np.clip(
+            _DRIFT * tolerance**0.5, _LEAST_DRIFT * self._loss.rows.large, _MOST_DRIFT
+        )
         for _ in range(_MODELS):
             model = WorkingModel(
                 blocks, point.theta, point.gradient, self._squares(point), residual_df
@@ -155,10 +163,10 @@ class _Estimation:
                 break
             point, aim = (
                 self._advance(point, step, bend),
-                max(min(_SHARE * moved, _ROUGHEST), tolerance),
+                max(min(_SHARE * moved, roughest), tolerance),
             )
             drift = (np.abs(point.theta - refreshed_at) * problem.units).max()
-            if drift > min(_DRIFT * tolerance**0.5, _MOST_DRIFT):
+            if drift > bearable:
                 refreshed_at, posterior = point.theta, None
                 blocks = Blocks.of(self._refresh(point.theta), levels, others)
         else:

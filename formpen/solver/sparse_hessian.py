@@ -1,5 +1,6 @@
 """The Hessian for factors with thousands of levels, most pairs of which share no row."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from formpen.solver.stored_hessian import StoredHessian
 
 # Each chunk costs a sum of sparse matrices, so chunks are far larger than the cache.
 _CHUNK_CELLS = 1 << 18
+# With more numeric columns than this, they are multiplied apart, so many numbers at a time.
+_WORTH_BLAS, _BLOCK_CELLS = 8, 1 << 20
 
 
 class SparseHessian(StoredHessian):
@@ -34,6 +37,8 @@ class SparseHessian(StoredHessian):
         from scipy import sparse
 
         count, size = self.rows.predictors, self.rows.problem.transform.height
+        if count == 1 and len(self.rows.problem.rows.dense) > _WORTH_BLAS and self.covered.all():
+            return self._cross_by_blocks(curvature, lanes, part)
         a, b = np.tril_indices(count)
 
         def add(chunk: slice, sums: Sums) -> None:
@@ -56,6 +61,34 @@ class SparseHessian(StoredHessian):
         return [
             sparse.bsr_array((g.data[:, 0, pair], g.indices, g.indptr), (size, size)).tocsr()
             for g in sums
+        ]
+
+    def _cross_by_blocks(self, curvature: Curvature, lanes: int, part: slice) -> list[Any]:
+        """For one predictor, with the numeric columns multiplied as dense arrays."""
+        from scipy import sparse
+
+        whole = self.rows.problem.rows
+        count = len(whole.dense)
+
+        def add(chunk: slice, sums: Sums) -> None:
+            z = whole.sliced(chunk)
+            numeric, levels = np.ascontiguousarray(z.dense.T), z.levels()
+            for lane, weights in enumerate(curvature(chunk)[:, 0, 0]):
+                roots = np.sqrt(np.abs(weights))[:, None]
+                left, right = numeric * roots, (levels * roots).tocsr()
+                sums[3 * lane] += left.T @ left
+                sums[3 * lane + 1] += right.T @ left
+                sums[3 * lane + 2] += right.T @ right
+
+        def zeros() -> Sums:
+            return [0] * 3 * lanes
+
+        chunks = even_slices(part, (part.stop - part.start) * count // _BLOCK_CELLS + 1)
+        return [
+            sparse.block_array([[numeric, mixed.T], [mixed, levels]], format="csr")
+            for numeric, mixed, levels in itertools.batched(
+                self.rows.reduce(add, zeros, chunks), 3, strict=True
+            )
         ]
 
     def store(self, grams: Any, lanes: np.ndarray) -> None:

@@ -1,0 +1,196 @@
+"""The REML engine on bare arrays, against the marginal likelihood written out in full."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+
+from formpen import limits
+from formpen.families import FAMILIES
+from formpen.matrices.linear_map import LinearMap
+from formpen.matrices.raw_rows import RawRows
+from formpen.penalties.weights import LOWER, UPPER, PenaltyWeights
+from formpen.solver.forms import TooLarge
+from formpen.solver.problem import Problem
+from formpen.solver.reml import reml
+from formpen.solver.workers import working
+
+
+def sample(family="gaussian", levels=(60, 7), curves=6, count=240):
+    """A line, a curve with two overlapping priors, and crossed factors."""
+    rng = np.random.default_rng(1)
+    x, orders = rng.random(count), np.arange(1.0, curves + 1)
+    dense = np.vstack([np.ones(count), x, np.cos(np.pi * np.outer(orders, x))])
+    codes = np.array([rng.integers(size, size=count) for size in levels], np.int32)
+    *starts, size = len(dense) + np.cumsum([0, *levels])
+    rows = RawRows(dense, codes, np.array([[k, 0, at] for k, at in enumerate(starts)]), int(size))
+    loadings = np.zeros((2 + len(levels), size))
+    loadings[:2, 2 : len(dense)] = orders**-2, orders**-4
+    for line, at, width in zip(loadings[2:], starts, levels, strict=True):
+        line[at : at + width] = 1
+    offset, weights = rng.normal(size=count) / 5, rng.integers(1, 4, count).astype(float)
+    effects = sum(rng.normal(size=n)[code] / 2 for n, code in zip(levels, codes, strict=True))
+    eta = offset + np.sin(7 * x) + effects
+    y = {
+        "gaussian": eta - offset + rng.normal(size=count) / 2,
+        "binomial": rng.logistic(size=count) < eta,
+        "poisson": rng.poisson(np.exp(eta)),
+        "gamma": rng.gamma(4, np.exp(eta)),
+    }[family].astype(float)
+    offset, family = None if family == "gaussian" else offset, FAMILIES[family]()
+    every, columns, start = np.arange(size), np.zeros((1, 4, size)), np.zeros(size)
+    columns[0, LOWER], columns[0, UPPER], start[:1] = (
+        -np.inf,
+        np.inf,
+        family.start(y, weights, offset),
+    )
+    same = LinearMap.from_entries(every, every, np.ones((1, size)), (size, size), np.full(size, -1))
+    penalty = PenaltyWeights(np.arange(size + 1), columns, np.zeros((1, 3, size)), np.zeros(size))
+    units = np.ones(size)
+    return Problem(
+        rows, y, weights, offset, [0, count], family, same, penalty, units, start, 1
+    ), loadings
+
+
+def solve(problem, loadings, cases=None, **options):
+    with working(1) as workers:
+        return reml(
+            problem, sparse.csr_array(loadings), cases or len(problem.y), workers, **options
+        )
+
+
+def bounded(problem, column, lower, upper):
+    columns = problem.penalty.columns.copy()
+    columns[0, LOWER:, column] = lower, upper
+    return replace(problem, penalty=replace(problem.penalty, columns=columns))
+
+
+def criterion(variances, problem, loadings, response, weights):
+    """-2 log restricted likelihood, from the rows' own covariance."""
+    x = problem.rows.as_sparse().toarray()
+    free, covariance = x[:, ~loadings.any(axis=0)], (x * (variances @ loadings)) @ x.T
+    covariance += np.diag(1 / weights)
+    scaled = np.linalg.solve(covariance, free)
+    residuals = response - free @ np.linalg.solve(free.T @ scaled, scaled.T @ response)
+    misfit, left = residuals @ np.linalg.solve(covariance, residuals), len(x) - free.shape[1]
+    if problem.family.has_dispersion:
+        misfit = left * np.log(misfit)
+    return np.linalg.slogdet(covariance)[1] + np.linalg.slogdet(free.T @ scaled)[1] + misfit
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "gamma"])
+@pytest.mark.parametrize(
+    ("levels", "curves"), [((9, 7), 6), ((60, 7), 6), ((500, 70), 6), ((600, 7), 12)]
+)
+def test_the_fit_is_the_reml_fit_of_its_own_working_model(family, levels, curves):
+    problem, loadings = sample(family, levels, curves)
+    fit, x = solve(problem, loadings), problem.rows.as_sparse().toarray()
+    assert fit.converged
+    eta = x @ fit.theta
+    mean = eta if family == "gaussian" else problem.family.mean(eta + problem.offset)
+    slope = {"gaussian": 1, "binomial": mean * (1 - mean)}.get(family, mean)
+    weights = problem.weights * slope**2 / problem.family.variance(mean)
+    response = eta + (problem.y - mean) / slope
+    given = (problem, loadings, response, weights)
+    bounds = [(0, None)] * len(loadings)
+    best = optimize.minimize(criterion, fit.variances, given, bounds=bounds, options={"maxiter": 3})
+    assert criterion(fit.variances, *given) < best.fun + 1e-4
+
+    kept = fit.prior > 0
+    gram, covariance = (x.T * weights @ x)[kept][:, kept], np.zeros((len(kept), len(kept)))
+    covariance[np.ix_(kept, kept)] = np.linalg.inv(gram + np.diag(1 / fit.prior[kept]))
+    root, independent = fit.posterior.root(), fit.posterior.independent
+    assert fit.theta == pytest.approx(covariance @ (x.T @ (weights * response)), abs=1e-4)
+    assert np.allclose(root.T @ root + np.diag(independent), covariance, atol=1e-3)
+    assert np.allclose(fit.posterior.variances(), covariance.diagonal(), rtol=1e-3)
+    assert fit.edf[kept] == pytest.approx((covariance[kept][:, kept] @ gram).diagonal(), abs=1e-3)
+    if problem.family.has_dispersion:
+        squares = weights @ (response - eta) ** 2
+        assert fit.dispersion == pytest.approx(squares / (len(x) - fit.edf.sum()), rel=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1e40])
+def test_the_units_of_the_response_and_the_loadings_do_not_matter(unit):
+    problem, loadings = sample()
+    fit, other = (
+        solve(problem, loadings),
+        solve(replace(problem, y=problem.y * unit), loadings / unit),
+    )
+    assert other.edf == pytest.approx(fit.edf, abs=1e-8)
+    assert other.dispersion / unit**2 == pytest.approx(fit.dispersion)
+
+
+def test_groups_with_equal_means_have_a_variance_of_exactly_0():
+    problem, loadings = sample(levels=(60,), curves=0)
+    codes, y, weights = problem.rows.codes[0], problem.y, problem.weights
+    means = np.bincount(codes, y * weights) / np.bincount(codes, weights).clip(1)
+    fit = solve(replace(problem, y=y - means[codes]), loadings)
+    assert fit.converged
+    assert not fit.variances.any()
+    assert not fit.theta[2:].any()
+
+
+def test_a_factor_that_is_also_unpenalized_has_no_variance():
+    problem, loadings = sample(levels=(7, 7))
+    problem.rows.codes[1], loadings[3] = problem.rows.codes[0], 0
+    fit = solve(problem, loadings)
+    assert fit.converged
+    assert fit.variances[2] == 0
+
+
+@pytest.mark.parametrize("noise", [1e-3, 1e-5])
+def test_little_noise_is_still_measured(noise):
+    problem, loadings = sample(levels=(60,), curves=0)
+    rng = np.random.default_rng(2)
+    errors = noise * rng.normal(size=240) / np.sqrt(problem.weights)
+    fit = solve(replace(problem, y=rng.normal(size=60)[problem.rows.codes[0]] + errors), loadings)
+    assert fit.converged
+    assert fit.dispersion == pytest.approx(noise**2, rel=0.3)
+    assert fit.variances[2] * fit.dispersion == pytest.approx(1, rel=0.4)
+
+
+@pytest.mark.parametrize("size", [0, 1])
+def test_a_response_with_no_noise_is_fitted_exactly(size):
+    problem, loadings = sample()
+    y = size * np.sin(problem.rows.codes[0])
+    fit = solve(replace(problem, y=y), loadings)
+    assert problem.rows.times(fit.theta[None])[0] == pytest.approx(y, abs=1e-6)
+
+
+def test_counts_equal_repeated_rows():
+    problem, loadings = sample()
+    rows = np.repeat(np.arange(240), problem.weights.astype(int))
+    z = replace(
+        problem.rows, dense=problem.rows.dense.take(rows, 1), codes=problem.rows.codes.take(rows, 1)
+    )
+    repeated = replace(
+        problem, rows=z, y=problem.y[rows], weights=np.ones(len(rows)), edges=[0, len(rows)]
+    )
+    assert solve(problem, loadings, len(rows)).theta == pytest.approx(
+        solve(repeated, loadings).theta
+    )
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_bound_that_binds_is_a_fixed_coefficient(family):
+    problem, loadings = sample(family)
+    fit, fixed = (solve(bounded(problem, 1, 25, upper), loadings) for upper in (np.inf, 25))
+    assert fit.converged
+    assert fit.theta[1] == fixed.theta[1] == 25
+    assert fit.edf[1] == 0
+    assert fit.theta == pytest.approx(fixed.theta, abs=1e-3)
+
+
+def test_a_start_of_0_or_far_away_reaches_the_same_variances():
+    problem, loadings = sample()
+    fit = solve(problem, loadings)
+    for start in (np.zeros(4), np.array([np.nan, 1e6, 1e-9, 1e6])):
+        assert solve(problem, loadings, start=start).edf == pytest.approx(fit.edf, abs=1e-3)
+
+
+def test_only_the_largest_factor_is_exempt_from_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "REML_COLUMNS", 50)
+    assert solve(*sample(levels=(90, 7))).converged
+    with pytest.raises(TooLarge, match="68 coefficients"):
+        solve(*sample(levels=(90, 60)))
