@@ -30,6 +30,10 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 FEW_ROWS = 10
 # As many columns as fit on a screen.
 _MOST_NAMED = 20
+# AA, Aa and aa differ in case on purpose.
+_GENOTYPE = re.compile(r"(?i)(?:([a-z])\1)+")
+# Among so many names some are alike by chance, and so few of their rows cannot sway a fit.
+_MANY_NAMES, _CHANCE_SHARE = 50, 0.01
 
 
 class Suspect(NamedTuple):
@@ -81,9 +85,13 @@ def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str)
 
 
 def refuse_spellings(frame: Frame, factor: Factor, found: Labelled) -> None:
-    """North and north are one place, but AA and Aa are two genotypes, so only the user knows."""
+    """North and north may be one place or two codes, and only the user knows."""
     present = _present(factor)
-    if usual := usual_spellings(present, factor.rows[factor.rows > 0][: len(present)]):
+    rows = factor.rows[factor.rows > 0][: len(present)]
+    if (usual := usual_spellings(present, rows)) and not all(map(_GENOTYPE.fullmatch, present)):
+        share = rows[[label in usual for label in present]].sum() / rows.sum()
+        if len(present) > _MANY_NAMES and share < _CHANCE_SHARE:
+            return
         odd = next(iter(usual))
         raise DataError(
             f"{factor.node} has labels that differ only in case, spacing or punctuation: "

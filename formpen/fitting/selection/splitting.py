@@ -125,11 +125,30 @@ def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
         notes.append(f"With {units} there are {count} folds, not {rule.folds}.")
     generator = np.random.default_rng(rule.seed)
     partitions = [splitter.split(count, generator) for _ in range(rule.repeats)]
+    if (lone := _lone_rows(model_frame)).any() and not rule.by:
+        partitions = [_never_holding_out(lone, partition) for partition in partitions]
+        count = partitions[0].held_out
+        notes.append(f"Never held out, being alone in its class: {counted(lone.sum(), 'row')}.")
     by = f" by {rule.by}" if rule.by else ""
     if rule.folds == "loo":
         return Splits(partitions, f"leave-one-out CV{by}", notes)
     repeats = f"{rule.repeats} × " if rule.repeats > 1 else ""
     return Splits(partitions, f"{repeats}{count}-fold CV{by} (seed {rule.seed})", notes)
+
+
+def _lone_rows(model_frame: ModelFrame) -> np.ndarray:
+    """Those alone in their class, provided that two other classes are left to validate on."""
+    y = model_frame.y
+    if model_frame.cases is not None or not model_frame.family.by_class:
+        return np.zeros(len(y), bool)
+    sizes = np.bincount(classes := y.astype(int))
+    return (sizes[classes] == 1) & (np.count_nonzero(sizes > 1) > 1)
+
+
+def _never_holding_out(rows: np.ndarray, partition: Partition) -> Partition:
+    parts = np.where(rows, partition.held_out, partition.labels().astype(int))
+    apart = Partition.by_part(parts, None)
+    return replace(apart, held_out=apart.held_out - 1)
 
 
 def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
