@@ -19,15 +19,13 @@ class BrokenLines(Basis):
 
     @classmethod
     def learn(cls, x: np.ndarray, cases: np.ndarray, most: int) -> Self:
-        is_plain = (cases == 1).all()
         values, counts = np.unique(x, return_counts=True)
         if len(values) < 2:
             raise TooFewValues
         if len(values) <= most:
             return cls(values, 1)
-        if not is_plain:
-            counts = np.bincount(np.searchsorted(values, x), cases)
-        found = quantiles(values, counts, np.linspace(0, 1, most))
+        totals = counts if (cases == 1).all() else np.bincount(np.searchsorted(values, x), cases)
+        found = quantiles(values, totals, np.linspace(0, 1, most))
         knots = np.unique(values[np.searchsorted(values, found).clip(max=len(values) - 1)])
         # Knots that ties used up go to the rarer values, as in a column that is mostly 0.
         spare = np.quantile(values, np.linspace(0, 1, most - len(knots) + 2), method="nearest")

@@ -1,0 +1,178 @@
+"""The search: fit, test what is left for curves and pairs, add the best, and fit again."""
+
+import itertools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.codings import Curve
+from formpen.data.columns import read_numbers
+from formpen.fitting.auto import screening
+from formpen.fitting.auto.plan import PAIR_KNOTS, Candidate, Plan
+from formpen.fitting.auto.screening import Residuals
+from formpen.fitting.model_frame import ModelFrame, model_frame_of
+from formpen.fitting.request import Request
+from formpen.fitting.selection.folds import Partition
+from formpen.fitting.setup import Setup, build_problem
+from formpen.solver.reml import reml
+from formpen.solver.workers import Workers
+
+# Pairs come in rounds, since the strongest hide the others, and make false ones seem real.
+_ROUNDS = 2
+# In standard deviations. Below 0, REML would drop a curve; pairs are many, so they need more.
+_CURVE_SCORE, _PAIR_SCORE = 0.0, 2.0
+# In -2 log likelihood. These fits only have to leave residuals.
+_TOLERANCE = 0.1
+# Curves take at most this share of the columns, and would rather be few than have fewer knots.
+_CURVES_SHARE, _FEWEST_KNOTS = 0.65, 8
+# The bends of a curve show at this many knots, and all but the sharpest steps.
+_SCREENING_KNOTS = 12
+# The levels of a factor in a pair, and the most variables whose pairs are all tested.
+_PAIR_LEVELS, _PAIR_VARIABLES = 30, 60
+
+
+class _Trial(NamedTuple):
+    residuals: Residuals
+    # By the text of each term, the variances of its components; "" has that of all the lines.
+    variances: dict[str, np.ndarray]
+    # The lines that need more variance than the others, by variable.
+    outstanding: set[str]
+
+
+def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Workers) -> Plan:
+    """Adds at most so many coded `columns`, and so many `pairs`, on the rows of `request`."""
+    model_frame = model_frame_of(plan.formula(), request)
+    trial = _fit(model_frame, plan, {}, workers)
+    curved, sides = _screening_columns(model_frame, plan)
+    plan = _with_curves(plan, curved, trial.residuals, columns)
+    for left in range(_ROUNDS, 0, -1):
+        if plan.curves or plan.pairs:
+            trial = _fit(model_frame_of(plan.formula(), request), plan, trial.variances, workers)
+        before = _without_idle(plan, trial)
+        plan = _with_curves(before, curved, trial.residuals, columns)
+        most = -((len(plan.pairs) - pairs) // left)
+        plan = _with_pairs(plan, sides, trial.residuals, columns, most)
+        if plan.pairs == before.pairs:
+            break
+    shared = [line for line in plan.shared if str(line.node) not in trial.outstanding]
+    return replace(plan, shared=tuple(shared))
+
+
+def _fit(
+    model_frame: ModelFrame, plan: Plan, start: dict[str, np.ndarray], workers: Workers
+) -> _Trial:
+    """Each line has a variance of its own on top of the one that they share."""
+    whole = Partition.whole(len(model_frame.y), model_frame.cases)
+    setup, shared = build_problem(model_frame, whole, workers), {str(c.node) for c in plan.shared}
+    terms = [term for term in model_frame.design_spec.terms if term.penalized and term.width]
+    lines = [term for term in terms if _is_line(term, shared)]
+    components = {str(term): [_loadings(setup, term, own) for _, own in term.components()] for term in terms}
+    if len(lines) > 1:
+        components[""] = [np.sum([components[str(line)][0] for line in lines], axis=0)]
+    counts = list(map(len, components.values()))
+    loadings = np.reshape(list(itertools.chain(*components.values())), (-1, setup.stacking.size))
+    guesses = [start.get(name, np.full(len(own), np.nan)) for name, own in components.items()]
+    fit = reml(
+        setup.problem,
+        sparse.csr_array(loadings),
+        setup.cases,
+        workers,
+        np.concatenate([[], *guesses]),
+        _TOLERANCE,
+    )
+    variances = dict(zip(components, np.split(fit.variances, np.cumsum(counts)), strict=False))
+    (common,) = variances.get("", [np.inf])
+    outstanding = {
+        str(line.parts[0].variable.node)
+        for line in lines
+        if variances[str(line)][0] > common or not common
+    }
+    return _Trial(_residuals(setup, fit.theta), variances, outstanding)
+
+
+def _is_line(term: CodedTerm, names: set[str]) -> bool:
+    variable = term.parts[0].variable
+    return len(term.parts) == 1 and not variable.is_smooth and str(variable.node) in names
+
+
+def _loadings(setup: Setup, term: CodedTerm, own: np.ndarray) -> np.ndarray:
+    loadings = np.zeros(setup.stacking.size)
+    loadings[setup.stacking.positions[:, term.columns]] = own
+    return loadings
+
+
+def _residuals(setup: Setup, theta: np.ndarray) -> Residuals:
+    problem, family = setup.problem, setup.family
+    eta = problem.rows.times(problem.transform.apply(theta[None]).reshape(family.predictors, -1))
+    if problem.offset is not None:
+        eta += problem.offset
+    gradient = family.loadings @ family.evaluate(eta[None], problem.y)[1][0] * problem.weights
+    # Any units will do, and in these no square overflows.
+    gradient /= np.abs(gradient).max() or 1
+    cases = 1 if setup.partition.cases is None else setup.partition.cases
+    return Residuals(gradient, np.square(gradient).sum(axis=0) / cases)
+
+
+def _screening_columns(
+    model_frame: ModelFrame, plan: Plan
+) -> tuple[dict[Candidate, list[np.ndarray]], dict[Candidate, np.ndarray]]:
+    """Each candidate's columns as a curve, and as one side of a pair."""
+    spec, curved, sides = model_frame.design_spec, {}, {}
+    factors = {str(f.node): i for i, f in enumerate(spec.layout.factors, len(spec.layout.numerics))}
+    for candidate in plan.candidates:
+        if (index := factors.get(str(candidate.node))) is not None:
+            if 1 < spec.variables[index].width <= _PAIR_LEVELS:
+                codes = spec.level_codes(model_frame.column_values, index, model_frame.positions)
+                sides[candidate] = screening.level_columns(codes)
+            continue
+        x = read_numbers(model_frame.frame, candidate.node)[model_frame.rows]
+        if np.fmin.reduce(x) < np.fmax.reduce(x):
+            columns, basis = screening.curve_columns(x, PAIR_KNOTS)
+            sides[candidate] = columns * np.sqrt(basis.smoothness)[:, None]
+            if basis.width > 1:
+                curved[candidate] = screening.beyond_line(x, _SCREENING_KNOTS)
+    return curved, sides
+
+
+def _without_idle(plan: Plan, trial: _Trial) -> Plan:
+    idle = {name for name, variances in trial.variances.items() if not variances.any()}
+    curves = (c for c in plan.curves if str(c.curve(plan.knots)) not in idle)
+    return replace(plan, curves=tuple(curves))
+
+
+def _with_curves(
+    plan: Plan, curved: dict[Candidate, list[np.ndarray]], residuals: Residuals, columns: int
+) -> Plan:
+    scores = {
+        candidate: max(screening.score(prior, residuals) for prior in priors)
+        for candidate, priors in curved.items()
+        if candidate not in plan.curves
+    }
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    room = int(_CURVES_SHARE * columns)
+    curves = (*plan.curves, *(c for c in ranked if scores[c] > _CURVE_SCORE))
+    curves = curves[: room // _FEWEST_KNOTS]
+    return replace(plan, curves=curves, knots=min(Curve.default_k, room // max(len(curves), 1)))
+
+
+def _with_pairs(
+    plan: Plan, sides: dict[Candidate, np.ndarray], residuals: Residuals, columns: int, most: int
+) -> Plan:
+    if len(sides) < 2 or not most:
+        return plan
+    # Where there are too many to test, those with a curve come first.
+    tested = sorted(sides, key=lambda side: side not in plan.curves)[:_PAIR_VARIABLES]
+    tested.sort(key=plan.candidates.index)
+    scores = np.triu(screening.pair_scores([sides[side] for side in tested], residuals), 1)
+    pairs = list(plan.pairs)
+    columns -= plan.knots * len(plan.curves) + sum(a.width * b.width for a, b in pairs)
+    for place in np.argsort(-scores, axis=None)[: np.count_nonzero(scores > _PAIR_SCORE)]:
+        a, b = (tested[i] for i in divmod(int(place), len(tested)))
+        is_new = (a, b) not in pairs and not plan.is_written(a, b)
+        if is_new and a.width * b.width <= columns and len(pairs) < len(plan.pairs) + most:
+            pairs.append((a, b))
+            columns -= a.width * b.width
+    return replace(plan, pairs=tuple(pairs))
