@@ -12,7 +12,8 @@ from formpen.data.frame import Frame
 from formpen.data.values import Values
 from formpen.errors import DataError, FormulaError
 from formpen.families import Family, Gaussian
-from formpen.fitting.choosing_rows import ChosenRows
+from formpen.fitting.choosing_rows import ChosenRows, choose_rows
+from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.formula.formula import Formula
@@ -141,6 +142,12 @@ class ModelFrame:
         rule = self.spec.rule
         is_given = isinstance(rule, Fixed) and not (self.tunes_alpha and rule.value)
         return not is_given and self.is_penalized
+
+
+def model_frame_of(formula: Formula, request: Request) -> ModelFrame:
+    model_frame = learn_coding(choose_rows(parse_terms(formula, request)))
+    model_frame.require_estimable()
+    return model_frame
 
 
 def learn_coding(rows: ChosenRows) -> ModelFrame:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.choosing_rows import choose_rows
 from formpen.fitting.model_frame import learn_coding
 from formpen.fitting.parsing import parse_terms
@@ -20,9 +21,11 @@ def fit_model(formula: Formula, request: Request) -> tuple[Model, Tuning]:
     rows = choose_rows(parsed)
     model_frame = learn_coding(rows)
     model_frame.require_estimable()
+    is_auto, model_frame = bool(model_frame.spec.auto), with_chosen_formula(model_frame)
     splits = split_rows(model_frame)
 
     # Imported only now, so that a mistake in the call is reported without waiting for numba.
+    from formpen.fitting.auto.contributions import with_choice
     from formpen.fitting.final_fit import solve, solving
     from formpen.fitting.reporting import report
     from formpen.fitting.selection.tuning import choose_lambda
@@ -32,4 +35,5 @@ def fit_model(formula: Formula, request: Request) -> tuple[Model, Tuning]:
         setups = build_problems(model_frame, splits, workers)
         tuning = choose_lambda(setups, splits, workers)
         solution = solve(tuning.setup, tuning.lam, tuning.start, workers)
-        return report(solution, workers, tuning), tuning
+        model = report(solution, workers, tuning)
+        return with_choice(model, formula, tuning.setup) if is_auto else model, tuning

@@ -11,7 +11,7 @@ from formpen.errors import FormulaError, Span
 from formpen.families import FAMILIES, Family
 from formpen.formula.rules import CrossValidation, Rule, read_rule, splitting_columns
 from formpen.penalties.constraints import CONSTRAINTS, read_constraint
-from formpen.penalties.kinds import PENALTIES, Penalty
+from formpen.penalties.kinds import PENALTIES, Auto, Penalty
 from formpen.syntax import options, terms, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, columns_in, unknown_function
 from formpen.text.phrases import listing, nearest
@@ -52,6 +52,7 @@ class Specification:
         shared: dict[str, Any] = {}
         calls = _penalty_calls(penalty)
         self.penalties = [_read_penalty(call, shared) for call in calls if call.name in PENALTIES]
+        self.auto = _auto(self.penalties)
         self.constraints = [read_constraint(call) for call in calls if call.name in CONSTRAINTS]
         self.rule: Rule = shared.get("λ", CrossValidation())
         self.objective: str = str(shared.get("objective", "sum"))
@@ -115,6 +116,19 @@ class Specification:
         settings = [*self.family_settings.values(), *vars(self.rule).values()]
         nodes = [self.response, *settings, *(c for c in self._calls if c.name == "offset")]
         return [name for node in nodes if isinstance(node, tree.Node) for name in columns_in(node)]
+
+
+def _auto(penalties: Sequence[Penalty]) -> Penalty | None:
+    auto = next((penalty for penalty in penalties if isinstance(penalty, Auto)), None)
+    for penalty in penalties if auto else ():
+        if penalty is not auto and penalty.call.name != "free":
+            hint = "Beside it, write only free() and constraints."
+            raise FormulaError("auto chooses the penalty.", penalty.call.span, hint)
+        for option in penalty.call.options:
+            if option.name not in Auto.readers:
+                hint = "To set it, edit the formula that auto prints."
+                raise FormulaError(f"auto takes no {option.name}=.", option.span, hint)
+    return auto
 
 
 def _check_declared_levels(expanded: Sequence[terms.Term], levels: dict[Span | None, int]) -> None:

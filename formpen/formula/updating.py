@@ -97,15 +97,9 @@ def _narrowed(call: tree.Call, gone: set[str]) -> tree.Call:
         named = terms.select(argument, CODINGS, [])
         lost = [term for term in named if term.identity in gone]
         if len(lost) < len(named) or any(map(terms.is_wildcard, argument.walk())):
-            products = [tree.joined(":", list(map(_written, term.atoms))) for term in lost]
+            products = [tree.joined(":", [atom.written for atom in term.atoms]) for term in lost]
             arguments.append(tree.joined("-", [argument, *products]))
     return replace(call, arguments=tuple(arguments))
-
-
-def _written(atom: terms.Atom) -> tree.Node:
-    if atom.coding is None:
-        return atom.variable
-    return replace(atom.coding, arguments=(atom.variable, *atom.coding.arguments))
 
 
 def _response(node: tree.Node, old: tree.Node) -> tree.Node:

@@ -15,6 +15,7 @@ from formpen.coding.units import Effect, OriginalUnits
 from formpen.coding.variables import Smooth
 from formpen.families import Family
 from formpen.formula.formula import Formula
+from formpen.model.choice import Choice
 from formpen.model.curve import Curve
 from formpen.syntax import tree
 
@@ -92,6 +93,8 @@ class Model:
     fused: list[int] = field(default_factory=list)
     # For an unpenalized refit, the λ that selected its terms.
     refit_of: float | None = None
+    # If `auto` chose the formula.
+    choice: Choice | None = None
     resampled: Resampled | None = None
     # The weight in each cell of the unpenalized interactions that have an empty one.
     cells: dict[Block, np.ndarray] = field(default_factory=dict)

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from formpen.errors import FormpenError, FormulaError
-from formpen.fitting.choosing_rows import choose_rows
-from formpen.fitting.model_frame import ModelFrame, learn_coding
-from formpen.fitting.parsing import parse_terms
+from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, alternatives, read
 from formpen.formula.rules import Rule, Validation, fold_column, splitting_columns
@@ -34,20 +32,14 @@ def read_candidates(
     time = _shared_time(rules, request)
     clusters = request.clusters or _named_clusters(rules)
     request = replace(request, reserved=reserved, clusters=clusters, time=time)
-    frames = [_model_frame(formula, request) for formula in parsed.values()]
+    frames = [model_frame_of(formula, request) for formula in parsed.values()]
     for other in frames:
         _require_comparable(frames[0], other)
     kept = np.array([model_frame.kept for model_frame in frames])
     if (kept != kept[0]).any():
         request = replace(request, excluded=[("unusable in another formula", ~kept.all(axis=0))])
-        frames = [_model_frame(formula, request) for formula in parsed.values()]
+        frames = [model_frame_of(formula, request) for formula in parsed.values()]
     return dict(zip(parsed, frames, strict=True))
-
-
-def _model_frame(formula: Formula, request: Request) -> ModelFrame:
-    model_frame = learn_coding(choose_rows(parse_terms(formula, request)))
-    model_frame.require_estimable()
-    return model_frame
 
 
 def _shared_time(rules: list[Rule], request: Request) -> tree.Name | None:

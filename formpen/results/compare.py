@@ -12,6 +12,7 @@ import pandas as pd
 from formpen import limits
 from formpen.errors import DataError, FormpenError
 from formpen.families.metrics import METRICS
+from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.final_fit import solve, solving
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.notes import left_out_notes
@@ -142,6 +143,8 @@ def _score(
     family, trained = model_frame.family, model_frame.subset(training)
     try:
         trained.require_estimable()
+        model_frame = with_chosen_formula(model_frame, learning=trained)
+        trained = model_frame.subset(training)
         splits = split_rows(trained)
         with solving(trained) as workers:
             tuning = choose_lambda(build_problems(trained, splits, workers), splits, workers)

@@ -194,7 +194,8 @@ class Fit:
     def update(self, formula: str | Formula, params: Mapping[str, object] | None = None) -> Fit:
         """Another fit on the same data and folds; a dot stands for that part of this formula."""
         request = self._data("update()").next_request()
-        changed = updated(self.formula, read(formula).filled(params))
+        asked = self._model.choice.asked if self._model.choice else self.formula
+        changed = updated(asked, read(formula).filled(params))
         if changed.response != self.formula.response and changed.specify().family:
             request = replace(request, family=None)
         return Fit.of(changed, request)

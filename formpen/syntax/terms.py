@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from formpen import limits
 from formpen.errors import FormulaError
@@ -28,6 +28,12 @@ class Atom:
     @property
     def identity(self) -> str:
         return self.key if self.coding is None else f"{self.coding}{self.key}"
+
+    @property
+    def written(self) -> tree.Node:
+        if self.coding is None:
+            return self.variable
+        return replace(self.coding, arguments=(self.variable, *self.coding.arguments))
 
 
 @dataclass(slots=True)

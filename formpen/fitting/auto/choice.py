@@ -9,7 +9,6 @@ from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.formula.formula import Formula
-from formpen.penalties.kinds import Auto
 from formpen.syntax import tree
 
 _PAIRS = 16
@@ -25,12 +24,11 @@ _MOST_TERMS, _MOST_TERMS_PER_ROW, _FEW_TERMS = 200, 0.2, 20
 
 def with_chosen_formula(model_frame: ModelFrame, learning: ModelFrame | None = None) -> ModelFrame:
     """The same rows under the formula that `auto` chooses from them, or from some: `learning`."""
-    auto = next((p for p in model_frame.spec.penalties if isinstance(p, Auto)), None)
-    if auto is None:
+    if (auto := model_frame.spec.auto) is None:
         return model_frame
     formula = _choose(learning or model_frame, auto.settings.get("pairs", _PAIRS))
     chosen = model_frame_of(formula, model_frame.request)
-    return replace(chosen, left_out=model_frame.left_out, asked=model_frame.formula)
+    return replace(chosen, left_out=model_frame.left_out)
 
 
 def _choose(model_frame: ModelFrame, pairs: int) -> Formula:

@@ -1,13 +1,17 @@
 """How much each variable and each pair adds to the predictions, and in what shape."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.variables import Factor, Smooth
 from formpen.data.columns import label_of_variable
 from formpen.fitting.setup import Setup
-from formpen.model.choice import Contribution
+from formpen.formula.formula import Formula
+from formpen.model.choice import Choice, Contribution
 from formpen.model.model import Model
+from formpen.penalties.kinds import Lasso
 from formpen.syntax import tree
 from formpen.text.phrases import counted
 
@@ -15,7 +19,14 @@ from formpen.text.phrases import counted
 _ROWS = 20_000
 
 
-def contributions(model: Model, setup: Setup) -> list[Contribution]:
+def with_choice(model: Model, asked: Formula, setup: Setup) -> Model:
+    if any(isinstance(penalty, Lasso) for penalty in setup.model_frame.spec.penalties):
+        note = "auto chose the lasso, as the terms are too many to search for curves and pairs."
+        return replace(model, choice=Choice(asked, []), notes=[note, *model.notes])
+    return replace(model, choice=Choice(asked, _contributions(model, setup)))
+
+
+def _contributions(model: Model, setup: Setup) -> list[Contribution]:
     groups: dict[frozenset[str], list[CodedTerm]] = {}
     for term in model.design.design_spec.terms:
         groups.setdefault(frozenset(_names(term)), []).append(term)

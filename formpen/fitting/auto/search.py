@@ -69,7 +69,9 @@ def _fit(
     setup, shared = build_problem(model_frame, whole, workers), {str(c.node) for c in plan.shared}
     terms = [term for term in model_frame.design_spec.terms if term.penalized and term.width]
     lines = [term for term in terms if _is_line(term, shared)]
-    components = {str(term): [_loadings(setup, term, own) for _, own in term.components()] for term in terms}
+    components = {
+        str(term): [_loadings(setup, term, own) for _, own in term.components()] for term in terms
+    }
     if len(lines) > 1:
         components[""] = [np.sum([components[str(line)][0] for line in lines], axis=0)]
     counts = list(map(len, components.values()))

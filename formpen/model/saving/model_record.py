@@ -11,6 +11,7 @@ from formpen.data import levels
 from formpen.families import FAMILIES, Family
 from formpen.families.binomial import Binomial
 from formpen.formula.formula import read
+from formpen.model.choice import Choice, Contribution
 from formpen.model.curve import Curve
 from formpen.model.model import Inference, Model
 from formpen.model.saving import design_record, fields
@@ -43,6 +44,7 @@ def record_of(model: Model) -> dict[str, Any]:
         "thresholds": None if model.thresholds is None else from_numbers(model.thresholds),
         "alpha": model.alpha,
         "fused": model.fused,
+        **({"auto": _choice_record(model.choice)} if model.choice else {}),
         "refit_of": model.refit_of,
         "cells": [[list(block), from_numbers(table)] for block, table in model.cells.items()],
         "open_directions": None
@@ -101,10 +103,24 @@ def model_from(record: dict[str, Any]) -> Model:
         ],
         refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
         open_directions=directions,
+        choice=_choice_from(record["auto"]) if "auto" in record else None,
         inference=inference,
         curve=curve,
         theta_path=theta_path,
     )
+
+
+def _choice_record(choice: Choice) -> dict[str, Any]:
+    return {"formula": str(choice.asked), "terms": list(map(list, choice.contributions))}
+
+
+def _choice_from(record: Any) -> Choice:
+    contributions = [
+        Contribution(checked(label, str), checked(shape, str), abs(to_number(deviation)))
+        for label, shape, deviation in checked(record["terms"], list)
+    ]
+    contributions.sort(key=lambda contribution: -contribution.deviation)
+    return Choice(read(checked(record["formula"], str)), contributions)
 
 
 def _raw_record(raw: np.ndarray, design: Design) -> list[Any]:

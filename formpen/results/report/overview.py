@@ -51,7 +51,9 @@ def overview(model: Model, choice: Choice) -> Overview:
         *remarks.notes(model, with_dropped=False, with_codes=False),
     ]
     size = f"{len(kept):,} of {counted(len(choice.contributions), 'term')} kept"
-    quality = " · ".join([f"Formula chosen by auto, λ by REML · {size}", *quality.split(" · ")[1:][-1:]])
+    quality = " · ".join(
+        [f"Formula chosen by auto, λ by REML · {size}", *quality.split(" · ")[1:][-1:]]
+    )
     return Overview([formula, rows, quality], omitted, footer, lines)
 
 

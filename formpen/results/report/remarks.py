@@ -140,11 +140,11 @@ def _quality(model: Model) -> str:
     return " · ".join(pieces)
 
 
-def notes(model: Model, with_dropped: bool = True) -> list[str]:
+def notes(model: Model, with_dropped: bool = True, with_codes: bool = True) -> list[str]:
     found, layout = list(model.notes), model.design.design_spec.layout
     if model.dropped and with_dropped:
         found.insert(0, f"{counted(model.dropped_rows, 'row')} dropped: {_causes(model)}.")
-    if codes := [variable.label for variable in layout.numerics if variable.like_codes]:
+    if codes := [v.label for v in layout.numerics if v.like_codes and with_codes]:
         found.append(
             f"A few small integers, used as a number: {listing(codes, 4)}. "
             "For category codes, write dummy() or bdiff()."

@@ -6,6 +6,7 @@ from formpen.coding.units import Effect
 from formpen.model.model import Model
 from formpen.results.report import html, remarks, text
 from formpen.results.report.lines import Line, Lines
+from formpen.results.report.overview import COLUMNS, Overview, overview
 from formpen.results.report.sideways import sideways
 from formpen.text.phrases import counted, listing
 
@@ -35,6 +36,8 @@ class Summary:
         self._pages = [part.tolist() for part in np.array_split(sets, count)]
 
     def __str__(self) -> str:
+        if brief := self._overview():
+            return text.page(*brief[:3], text.table(COLUMNS, brief.lines))
         tables, omitted = self._tables(_TABLE_LINES, may_turn=True)
         body = [
             row
@@ -46,12 +49,19 @@ class Summary:
     __repr__ = __str__
 
     def to_html(self) -> str:
+        if brief := self._overview():
+            return html.page(*brief[:3], [(COLUMNS, brief.lines)])
         tables, omitted = self._tables(3 * _TABLE_LINES, may_turn=False)
         return html.page(
             *self._around(omitted), [(lines.columns, shown) for lines, shown in tables if lines]
         )
 
     _repr_html_ = to_html
+
+    def _overview(self) -> Overview | None:
+        model, choice = self._model, self._model.choice
+        is_brief = choice and choice.contributions and not (self._full or model.resampled)
+        return overview(model, choice) if choice and is_brief else None
 
     def _around(self, omitted: list[str]) -> tuple[list[str], list[str], list[str]]:
         model, full = self._model, self._full
