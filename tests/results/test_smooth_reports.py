@@ -1,0 +1,48 @@
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from samples import waves
+
+import formpen
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ s(x)", "y ~ s(x, by=f)", "y ~ s(x, by=z)", "y ~ te(x, z)", "y ~ te(x, z, by=f)", "f ~ s(y, by=x)"],
+)
+def test_no_basis_coefficient_is_printed(formula):
+    fit = formpen.fit(f"{formula} | ridge(λ=1)", waves())
+    for text in (fit.summary(full=True), fit.summary().to_html(), fit.equation()):
+        assert "[1]" not in str(text)
+    assert "curve at" in str(fit)
+    assert fit.plot("effects").axes
+
+
+def test_the_curves_of_groups_are_their_predictions():
+    fit = formpen.fit("y ~ s(x) + s(x, by=f) | ridge(λ=0.1)", waves())
+    lines = fit.plot("effects", term="s(x):f").axes[0].lines[1:]
+    rows = [pd.DataFrame({"x": line.get_xdata(), "f": f}) for line, f in zip(lines, "abc", strict=True)]
+    expected = fit.predict(pd.concat(rows))
+    drawn = np.concatenate([line.get_ydata() for line in lines])
+    np.testing.assert_allclose(drawn, expected - expected.mean(), atol=1e-9)
+
+
+def test_a_heat_map_is_the_whole_surface():
+    data = waves()
+    fit = formpen.fit("y ~ z + te(x, z) | ridge(λ=0.1)", data)
+    ax = fit.plot("effects", term="te(x, z)").axes[0]
+    x, z = np.meshgrid(*(np.linspace(data[name].min(), data[name].max(), 101) for name in "xz"))
+    expected = fit.predict({"x": x.ravel(), "z": z.ravel()})
+    drawn = ax.collections[0].get_array().ravel()
+    np.testing.assert_allclose(drawn, expected - expected.mean(), atol=1e-9)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "z")
