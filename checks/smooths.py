@@ -1,7 +1,6 @@
 """Do the bands of smooths cover, and do they predict as mgcv's do? `python -m checks.smooths`."""
 
 import argparse
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -67,17 +66,43 @@ SIMULATIONS = [
     Simulation(*_BOTH, "poisson", 400, _two_curves),
     Simulation(*_BOTH, "binomial", 800, _two_curves),
     Simulation("s(x, cyclic=[0, 1])", "s(x, k=20, bs='cc')", "gaussian", 300, _wave),
-    Simulation("s(x, by=f)", "f + s(x, k=20, by=f)", "gaussian", 450, lambda d: _wave(d) * (1 + (d["f"] == "a"))),
-    Simulation("te(x, z)", "te(x, z)", "gaussian", 500, lambda d: np.sin(5 * d["x"] * d["z"]) + d["x"] ** 2),
+    Simulation(
+        "s(x, by=f)",
+        "f + s(x, k=20, by=f)",
+        "gaussian",
+        450,
+        lambda d: _wave(d) * (1 + (d["f"] == "a")),
+    ),
+    Simulation(
+        "te(x, z)", "te(x, z)", "gaussian", 500, lambda d: np.sin(5 * d["x"] * d["z"]) + d["x"] ** 2
+    ),
 ]
 # The frame, its response and family, and the terms here and in mgcv.
 REAL = [
     ("MASS/mcycle", "accel", "gaussian", "s(times)", "s(times, k=20)"),
-    ("MASS/Boston", "medv", "gaussian", "s(lstat) + s(rm) + s(dis)", "s(lstat, k=20) + s(rm, k=20) + s(dis, k=20)"),
-    ("ISLR/Wage", "wage", "gaussian", "s(age, by=jobclass)", "jobclass + s(age, k=20, by=jobclass)"),
+    (
+        "MASS/Boston",
+        "medv",
+        "gaussian",
+        "s(lstat) + s(rm) + s(dis)",
+        "s(lstat, k=20) + s(rm, k=20) + s(dis, k=20)",
+    ),
+    (
+        "ISLR/Wage",
+        "wage",
+        "gaussian",
+        "s(age, by=jobclass)",
+        "jobclass + s(age, k=20, by=jobclass)",
+    ),
     ("ISLR/Auto", "mpg", "gaussian", "te(weight, year)", "te(weight, year)"),
     ("ISLR/Default", "default", "binomial", "s(balance) + student", "s(balance, k=20) + student"),
-    ("datasets/quakes", "stations", "poisson", "s(mag, k=10) + s(depth)", "s(mag) + s(depth, k=20)"),
+    (
+        "datasets/quakes",
+        "stations",
+        "poisson",
+        "s(mag, k=10) + s(depth)",
+        "s(mag) + s(depth, k=20)",
+    ),
 ]
 
 

@@ -72,3 +72,11 @@ def labelled(labels, repeats=3):
 def response(family):
     """The left side of a formula for the clinic's response of this family."""
     return f"{family}({ALL_RESPONSES[family]})"
+
+
+def waves(rows=200):
+    """A wave in x that is higher in one group, and a curve in z. R can make it too."""
+    i = np.arange(rows)
+    x, z, f = i * 0.618034 % 1 * 24, i * 0.414214 % 1, np.array(list("abc"))[i % 3]
+    y = np.sin(x / 24 * 2 * np.pi) * (1 + (f == "a")) + z**2 + 0.5 * np.sin(i**2)
+    return pd.DataFrame({"x": x, "z": z, "f": f, "y": y})

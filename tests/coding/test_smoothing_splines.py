@@ -146,7 +146,11 @@ def test_a_monotone_curve_is_so_between_and_beyond_the_data(constraint, sign, pe
 
 @pytest.mark.parametrize(
     "formula",
-    ["s(x, by=f) | ridge(λ=1)", "te(x, z) | group(λ=1)", "s(x, cyclic=[0, 24]) + s(z) | lasso(λ=1) + increasing(z)"],
+    [
+        "s(x, by=f) | ridge(λ=1)",
+        "te(x, z) | group(λ=1)",
+        "s(x, cyclic=[0, 24]) + s(z) | lasso(λ=1) + increasing(z)",
+    ],
 )
 def test_it_takes_gaps_and_survives_saving(formula, tmp_path):
     data = waves()

@@ -18,7 +18,14 @@ def close_figures():
 
 @pytest.mark.parametrize(
     "formula",
-    ["y ~ s(x)", "y ~ s(x, by=f)", "y ~ s(x, by=z)", "y ~ te(x, z)", "y ~ te(x, z, by=f)", "f ~ s(y, by=x)"],
+    [
+        "y ~ s(x)",
+        "y ~ s(x, by=f)",
+        "y ~ s(x, by=z)",
+        "y ~ te(x, z)",
+        "y ~ te(x, z, by=f)",
+        "f ~ s(y, by=x)",
+    ],
 )
 def test_no_basis_coefficient_is_printed(formula):
     fit = formpen.fit(f"{formula} | ridge(λ=1)", waves())
@@ -31,7 +38,9 @@ def test_no_basis_coefficient_is_printed(formula):
 def test_the_curves_of_groups_are_their_predictions():
     fit = formpen.fit("y ~ s(x) + s(x, by=f) | ridge(λ=0.1)", waves())
     lines = fit.plot("effects", term="s(x):f").axes[0].lines[1:]
-    rows = [pd.DataFrame({"x": line.get_xdata(), "f": f}) for line, f in zip(lines, "abc", strict=True)]
+    rows = [
+        pd.DataFrame({"x": line.get_xdata(), "f": f}) for line, f in zip(lines, "abc", strict=True)
+    ]
     expected = fit.predict(pd.concat(rows))
     drawn = np.concatenate([line.get_ydata() for line in lines])
     np.testing.assert_allclose(drawn, expected - expected.mean(), atol=1e-9)
