@@ -200,7 +200,8 @@ def footer(model: Model, full: bool) -> list[str]:
         lines.append(
             "A number's (missing) is the whole effect of a gap, in place of estimate × value."
         )
-    if model.implied.any():
+    listed = (e for e in model.units.effects if not e.is_smoothed)
+    if model.implied.any() and any(model.implied[:, e.start : e.stop].any() for e in listed):
         lines.append("Implied: no effect of its own, only what an interaction's centring leaves.")
     if model.inference and model.inference.kind == "HC3":
         lines.append(
