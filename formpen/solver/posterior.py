@@ -77,11 +77,11 @@ class Posterior:
 
     def root(self) -> np.ndarray:
         """R, with a row for each coefficient in the fit that is not a level of that factor."""
-        blocks = self.blocks
-        root = np.zeros((len(self._root), len(self.prior)))
-        root[:, blocks.others[self._active]] = self._root
-        root[:, blocks.levels] = -(blocks.cross[:, self._active] @ self._root.T).T * self._own
-        return root
+        blocks, columns = self.blocks, np.zeros((len(self.prior), len(self._root)))
+        columns[blocks.others[self._active]] = self._root.T
+        scaled = sparse.diags_array(-self._own) @ blocks.cross[:, self._active]
+        columns[blocks.levels] = scaled @ self._root.T
+        return columns.T
 
     def variances(self) -> np.ndarray:
         """The covariance's diagonal."""
