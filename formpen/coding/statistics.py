@@ -22,6 +22,8 @@ TINY = 1e-300
 CANCELLATION = 1e-13
 # A standard deviation below this share of the mean lies in the values' last digits.
 _LAST_DIGITS = 1e-15
+# So many numbers stay in the cache between being centred and being multiplied.
+_CACHED_CELLS = 100_000
 
 
 @dataclass
@@ -125,9 +127,12 @@ def _observed_means(layout: Layout, first: np.ndarray, widths: list[int]) -> np.
 
 def _scatter(columns: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
     total = np.zeros((len(mean), len(mean)))
-    for start in range(0, len(weights), SLAB_ROWS):
-        slab = slice(start, start + SLAB_ROWS)
-        centred = (columns[:, slab] - mean[:, None]) * np.sqrt(weights[slab])
+    step, is_weighted = max(_CACHED_CELLS // max(len(mean), 1), 1), (weights != 1).any()
+    for start in range(0, len(weights), step):
+        slab = slice(start, start + step)
+        centred = columns[:, slab] - mean[:, None]
+        if is_weighted:
+            centred *= np.sqrt(weights[slab])
         total += centred @ centred.T
     return total
 

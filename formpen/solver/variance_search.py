@@ -10,8 +10,11 @@ from scipy import sparse
 from formpen.solver.posterior import Blocks, Posterior
 from formpen.solver.tolerances import TINY
 
-# Steps of the search, and halvings of one, before giving up. A sound search takes about ten.
-_STEPS, _HALVINGS = 100, 12
+# Steps of the search, and cuts of one, before giving up. A sound search takes about ten.
+_STEPS, _CUTS = 100, 12
+# Where the rows are all but interpolated, the criterion is too flat to lead back. So a step keeps
+# the first share of the residual df, of which the second number is as good as none.
+_LEAST_LEFT, _NO_DF = 0.4, 0.01
 # The likelihood may have a lesser peak at 0, so a component with more edf than the first falls
 # by no more than the second factor in a step.
 _FEW_EDF, _STEEPEST_FALL = 1.0, 10.0
@@ -67,11 +70,20 @@ class VarianceSearch:
         self._totals = self._sizes.sum(axis=1)
 
     def first_guess(self) -> np.ndarray:
-        """Variances that would shrink each component's typical column by half."""
+        """Variances that would shrink each component's typical column by half.
+
+        They are less where that would use up many of the residual df.
+        """
         sizes = self._sizes.tocoo()
         owners, logs = sizes.row[sizes.data > 0], np.log(sizes.data[sizes.data > 0])
         counts = np.bincount(owners, minlength=sizes.shape[0])
-        return np.exp(-np.bincount(owners, logs, len(counts)) / counts.clip(1)) * (counts > 0)
+        guess = np.exp(-np.bincount(owners, logs, len(counts)) / counts.clip(1)) * (counts > 0)
+        for _ in range(_CUTS):
+            ratios = guess @ self._sizes
+            if (ratios / (1 + ratios)).sum() <= (self.model.residual_df or np.inf) / 2:
+                break
+            guess /= _STEEPEST_FALL
+        return guess
 
     def at(self, variances: np.ndarray, posterior: Posterior | None = None) -> Trial:
         """A `posterior` must be that of the same Hessian and variances."""
@@ -97,24 +109,40 @@ class VarianceSearch:
         """The best trial, and whether the criterion is within `tolerance` of its minimum."""
         visited: list[tuple[np.ndarray, np.ndarray]] = []
         for _ in range(_STEPS):
+            if self._df_left(trial) <= _NO_DF:
+                # The optimum is at a dispersion of 0, which only infinite variances reach.
+                return trial, True
             target, promise = self._newton_step(trial, visited)
             del visited[: -_SECANTS if promise < _NEAR else None]
             if promise <= tolerance:
                 # An estimate of 0 is exactly 0.
                 vanishes = (target == 0) & (trial.variances > 0)
-                new = self.at(target) if vanishes.any() else trial
-                return (new if new.criterion <= trial.criterion + trial.rounding else trial), True
-            for halvings in range(_HALVINGS):
-                share = 0.5**halvings
-                new = self.at((1 - share) * trial.variances + share * target)
-                if new.criterion <= trial.criterion + trial.rounding:
-                    break
-            else:
+                return (vanishes.any() and self._towards(trial, target, 1)) or trial, True
+            if not (new := self._towards(trial, target, _CUTS)):
                 return trial, False
             if promise <= trial.rounding:
                 return new, True
             trial = new
         return trial, False
+
+    def _towards(self, trial: Trial, target: np.ndarray, attempts: int) -> Trial | None:
+        """A better trial on the way to the target, if there is one."""
+        share, least = 1.0, _LEAST_LEFT * self._df_left(trial)
+        for _ in range(attempts):
+            new = self.at((1 - share) * trial.variances + share * target)
+            is_better = new.criterion <= trial.criterion + trial.rounding
+            if (left := self._df_left(new)) >= least and is_better:
+                return new
+            # Near interpolation, the df that are left fall as the variances rise.
+            share *= min(0.5, left / least)
+        return None
+
+    def _df_left(self, trial: Trial) -> float:
+        """For the dispersion; a constant where that is known."""
+        if self.model.residual_df is None:
+            return 1.0
+        used = trial.posterior.edf()[~self._unpenalized].sum()
+        return max(self.model.residual_df - used, _NO_DF)
 
     def _precision(self, prior: np.ndarray) -> np.ndarray:
         return np.divide(self._moves, prior, out=np.zeros(len(prior)), where=prior > 0)

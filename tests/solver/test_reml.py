@@ -17,6 +17,12 @@ from formpen.solver.reml import reml
 from formpen.solver.workers import working
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    with working(1):
+        yield
+
+
 def sample(family="gaussian", levels=(60, 7), curves=6, count=240):
     """A line, a curve with two overlapping priors, and crossed factors."""
     rng = np.random.default_rng(1)
@@ -156,6 +162,15 @@ def test_a_response_with_no_noise_is_fitted_exactly(size):
     y = size * np.sin(problem.rows.codes[0])
     fit = solve(replace(problem, y=y), loadings)
     assert problem.rows.times(fit.theta[None])[0] == pytest.approx(y, abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [40, 50, 60, 70])
+def test_more_columns_than_rows_do_not_lead_to_interpolation(count):
+    problem, loadings = sample(levels=(9,), curves=200, count=count)
+    fit, given = solve(problem, loadings), (problem, loadings, problem.y, problem.weights)
+    best = optimize.minimize(criterion, np.ones(3), given, bounds=[(0, None)] * 3)
+    assert fit.converged
+    assert criterion(fit.variances, *given) < best.fun + 1e-4
 
 
 def test_counts_equal_repeated_rows():
