@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formpen.coding.codings import Coding, Contrast
+from formpen.coding.codings import Coding, Contrast, Random, Raw
 from formpen.coding.components import Component, smooth_components
 from formpen.coding.layout import Block
 from formpen.coding.variables import MISSING, Smooth, Variable
@@ -94,9 +94,13 @@ class CodedTerm:
         """Whether it is a smooth, which is penalized even in a formula with no bar."""
         return not self.is_number and any(part.coding.has_own_lambda for part in self.parts)
 
+    @property
+    def is_random(self) -> bool:
+        return not self.is_number and isinstance(self.parts[-1].coding, Random)
+
     def components(self) -> list[Component]:
         """Under REML, a name's suffix and loadings for each λ. Columns with none are free."""
-        if any(part.rotation and part.coding.has_own_lambda for part in self.parts):
+        if not self.is_random and any(p.rotation and p.coding.has_own_lambda for p in self.parts):
             return smooth_components(self)
         return [("", np.ones(self.width))]
 
@@ -133,4 +137,8 @@ class CodedTerm:
         return (tuple(sorted(sum(chosen, ()))) for chosen in itertools.product(*choices))
 
     def __str__(self) -> str:
+        if self.is_random:
+            *slopes, groups = self.parts
+            names = [str(p.variable.node if isinstance(p.coding, Raw) else p) for p in slopes]
+            return f"({'0 + ' + ':'.join(names) if names else 1}|{groups.variable.node})"
         return ":".join(map(str, self.parts))

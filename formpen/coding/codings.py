@@ -18,6 +18,7 @@ from formpen.data.bands import in_bands
 from formpen.errors import FormulaError
 from formpen.syntax import options, tree
 from formpen.syntax.banding import is_banding
+from formpen.syntax.grouping import RANDOM
 from formpen.text.phrases import listing
 
 # R's names for the linear, quadratic and cubic contrasts.
@@ -259,6 +260,16 @@ class Dummy(FactorCoding):
         )
 
 
+class Random(Dummy):
+    """The groups of a random effect. A row with no group gets no effect."""
+
+    readers: ClassVar = {}
+
+    def contrast(self, factor: Factor, penalized: bool) -> Contrast:
+        groups = np.arange(len(factor.answers))
+        return Contrast(groups, groups, np.ones(len(groups)), factor.answers)
+
+
 class BackwardDifference(FactorCoding):
     readers: ClassVar = {
         "ref": options.word_or_label("first", "last", "frequent"),
@@ -419,7 +430,7 @@ CODINGS: dict[str, type[Coding]] = {
 
 
 def read_coding(call: tree.Call) -> Coding:
-    kind = CODINGS[call.name]
+    kind = Random if call.name == RANDOM else CODINGS[call.name]
     if call.arguments and not kind.positional:
         hint = "Options are given by name, as in std(x, ddof=0)."
         raise FormulaError(f"{call.name}() takes variables.", call.arguments[0].span, hint)

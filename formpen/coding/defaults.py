@@ -14,6 +14,7 @@ from formpen.coding.codings import (
     FactorCoding,
     NumericCoding,
     OwnContrasts,
+    Random,
     SmoothCoding,
     read_coding,
     with_option,
@@ -85,7 +86,7 @@ class Coder:
     def _has_constant(self) -> bool:
         """With no intercept, a factor's main effect stands in for one."""
         factors = {str(v.node) for v in self._variables if isinstance(v, Factor)}
-        return self._intercept or any(term.variables <= factors for term in self._terms)
+        return self._intercept or any(variables <= factors for variables in self._positions)
 
     @functools.cached_property
     def _lines(self) -> set[tuple[str, frozenset[str]]]:
@@ -120,6 +121,8 @@ class Coder:
     def _factor_coding(
         self, position: int, atom: Atom, factor: Factor, written: Coding | None, penalized: bool
     ) -> Coding:
+        if isinstance(written, Random):
+            return written
         all_levels = not self._margin_precedes(position, atom)
         if not all_levels and not self._constant_spanned:
             all_levels = self._constant_spanned = True
@@ -148,13 +151,17 @@ class Coder:
 
     @functools.cached_property
     def _positions(self) -> dict[frozenset[str], int]:
-        return {term.variables: i for i, term in reversed(list(enumerate(self._terms)))}
+        return {
+            term.variables: i
+            for i, term in reversed(list(enumerate(self._terms)))
+            if not term.is_random
+        }
 
     @functools.cached_property
     def _uses(self) -> dict[str, list[int]]:
         uses: dict[str, list[int]] = {}
         for i, term in enumerate(self._terms):
-            for atom in term.atoms:
+            for atom in () if term.is_random else term.atoms:
                 uses.setdefault(atom.key, []).append(i)
         return uses
 
@@ -165,7 +172,7 @@ class Coder:
 
 def is_plain(atom: Atom) -> bool:
     """Whether it is bare, or at most shifted and scaled."""
-    return atom.coding is None or issubclass(CODINGS[atom.coding.name], NumericCoding)
+    return atom.coding is None or issubclass(CODINGS.get(atom.coding.name, Coding), NumericCoding)
 
 
 def is_smoothed(atom: Atom) -> bool:

@@ -26,6 +26,7 @@ from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
+from formpen.syntax.grouping import is_nesting
 
 
 class DesignSpec:
@@ -132,7 +133,7 @@ class Design:
                 sides = (sides[0], *sides[1].walk())
             if isinstance(part, tree.Call):
                 sides = sides[1:] if part.name == "ifelse" else ()
-            if any(isinstance(side, tree.String) for side in sides):
+            if is_nesting(part) or any(isinstance(side, tree.String) for side in sides):
                 labelled += sides
         return kinds | {node.name: "label" for node in labelled if isinstance(node, tree.Name)}
 

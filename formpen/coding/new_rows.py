@@ -44,6 +44,8 @@ class Support:
     cells: Mapping[Block, np.ndarray] = field(default_factory=dict)
     # Of Z's numeric columns. With them, a gap where training had none gets the mean effect.
     means: np.ndarray | None = None
+    # The groups of random effects, among which a new or missing one has no effect.
+    random: Collection[int] = ()
 
 
 @dataclass
@@ -66,6 +68,8 @@ class NewRows:
     widened: Layout | None
     # How many rows got a variable's mean effect, for a gap where training had none.
     new_gaps: dict[str, int]
+    # The positions in `layout` of the groups of random effects.
+    random: Collection[int] = ()
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """(k, width) coefficients of the design's Z to (k, rows) values, NaN where unusable."""
@@ -90,6 +94,7 @@ class NewRows:
         for axis, variable in enumerate((layout.variables[i] for i in block), start=1):
             if self.widened and isinstance(variable, Factor):
                 average = np.average(table, axis, variable.weights, keepdims=True)
+                average *= block[axis - 1] not in self.random
                 table = np.concatenate([table, average], axis)
         return table
 
@@ -112,9 +117,15 @@ def read_new_rows(
     unlearned = {i for i, variable in enumerate(layout.variables) if not variable.has_missing}
     gaps = dict(values.missing_numbers(unlearned))
     recodings: dict[int, np.ndarray] = {}
+    has_new_groups = False
     factors = zip(list(positions)[len(layout.numerics) :], layout.factors, strict=True)
     for (index, factor), found in zip(factors, values.labelled, strict=True):
         table = factor.recoding(found)
+        if index in support.random:
+            table[-1] = factor.width
+            has_new_groups |= bool((table == factor.width)[found.codes].any())
+            recodings[index] = table
+            continue
         if index in support.need_rows:
             table[np.append(factor.rows == 0, [False, False])[table]] = factor.width
         if (table == factor.width).any() and (new := (table == factor.width)[found.codes]).any():
@@ -145,7 +156,7 @@ def read_new_rows(
     for undefined in () if strict else values.undefined_numbers():
         unusable |= undefined
     values.require_finite(~unusable)
-    needs_spare = strange.any() or any(i >= len(layout.numerics) for i in gaps)
+    needs_spare = has_new_groups or strange.any() or any(i >= len(layout.numerics) for i in gaps)
     widened = Layout(layout.variables, layout.products, spare_level=True) if needs_spare else None
     tables, means, new_gaps = list(recodings.values()), support.means, dict[str, int]()
     if means is not None and not isinstance(columns, slice):
@@ -170,6 +181,7 @@ def read_new_rows(
         fillers,
         widened,
         new_gaps,
+        {positions[index] for index in support.random if index in positions},
     )
 
 

@@ -9,8 +9,10 @@ from formpen.data.expressions import (
     require_finite,
 )
 from formpen.data.frame import Frame
+from formpen.data.groups import combined
 from formpen.data.series import Labelled, column_labels, column_numbers
 from formpen.syntax import tree
+from formpen.syntax.grouping import is_nesting
 
 __all__ = [
     "Labelled",
@@ -46,4 +48,6 @@ def read_spellings(frame: Frame, node: tree.Node) -> Labelled:
     """Each label just as it is spelled, for matching with levels that are already known."""
     if isinstance(node, tree.Name):
         return column_labels(frame.column(node.name, node.span), node)
+    if is_nesting(node):
+        return combined([read_labels(frame, side) for side in node.operands])
     return computed_labels(frame, node)

@@ -16,6 +16,7 @@ from formpen.data.frame import Frame
 from formpen.errors import DataError
 from formpen.fitting.factor_response import with_classes_stated
 from formpen.fitting.parsing import Parsed
+from formpen.penalties.kinds import OWN_RIDGE
 from formpen.syntax import tree
 from formpen.syntax.terms import Atom
 from formpen.text.phrases import counted, listing
@@ -70,12 +71,18 @@ def choose_rows(parsed: Parsed) -> ChosenRows:
 def _gap_rule(parsed: Parsed) -> Callable[[Atom], bool]:
     """Whether the rows that lack a variable are kept: by default, if all its terms are penalized.
 
-    Filling gaps serves prediction, but biases the estimates and tests that free terms are for.
+    Filling gaps serves prediction, but biases the estimates and tests that free terms are for,
+    as are the random effects and smooths beside them.
     """
     request, pairs = parsed.request, zip(parsed.expansion.terms, parsed.penalties, strict=True)
     if request.missing:
         return lambda _: request.missing == "keep"
-    free = {atom.key for term, penalty in pairs if not penalty.penalizes for atom in term.atoms}
+    free = {
+        atom.key
+        for term, penalty in pairs
+        if not penalty.penalizes or penalty is OWN_RIDGE
+        for atom in term.atoms
+    }
     return lambda atom: request.earlier_gaps.get(atom.key, atom.key not in free)
 
 

@@ -10,12 +10,17 @@ from formpen.errors import DataError
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.setup import Setup
 from formpen.solver.forms import TooLarge
+from formpen.solver.loss import Loss
 from formpen.solver.path import Path
 from formpen.solver.problem import Problem
+from formpen.solver.reml import RemlFit, with_prior
+from formpen.solver.rows import Rows
 from formpen.solver.workers import Workers, working
 
 # A coefficient that still moves this far once the objective has settled has no finite optimum.
 _RUNAWAY = 0.5
+# On the scale of the link, a standard error of this size says nothing.
+_OPEN = 10
 # An effect below this share of the largest, or of the response's spread, is rounding.
 _ROUNDING = 1e-13
 # The solver knows a gradient to about this share.
@@ -55,7 +60,9 @@ def solving(model_frame: ModelFrame) -> Iterator[Workers]:
 
 
 def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Workers) -> Solution:
-    """With no λ, `setup` must have no penalty."""
+    """With no λ, `setup` must have no penalty, or its estimate by REML."""
+    if setup.estimate:
+        return _estimated(setup, setup.estimate, workers)
     setup = setup.without_penalty(workers) if lam == 0 else setup
     family, problem = setup.family, setup.problem.first_lane()
     path, solver_lam = Path(problem, workers, setup.moments), (lam or 0.0) * setup.lam_scale
@@ -76,6 +83,28 @@ def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Wo
     runaway = setup.stacking.by_set(moved * (moved > _RUNAWAY)).max(axis=0)
     converged = path.newton.converged
     return Solution(setup, lam, solved, raw, deviance, null_deviance, converged, runaway)
+
+
+def _estimated(setup: Setup, estimate: RemlFit, workers: Workers) -> Solution:
+    problem, solved = setup.problem, estimate.theta
+    rows, start = Rows(problem, workers), problem.start.copy()
+    if problem.intercepts and problem.family.quadratic:
+        start[0] = np.average(problem.y, weights=problem.weights)
+    if problem.intercepts and problem.offset is not None:
+        null_loss = Path(problem, workers).null_loss()
+    else:
+        null_loss = float(Loss(rows).evaluate(start[None])[0][0])
+    raw = rows.to_raw(setup.centred(solved[None]))[0]
+    raw[:, 0] += setup.response_shift
+    is_free = np.isinf(estimate.prior) & ~problem.penalty.fixed
+    moved = np.zeros(len(solved))
+    # Only a coefficient that the rows all but leave open can have run away.
+    errors = np.sqrt(estimate.posterior.variances()) * problem.units
+    if not problem.family.quadratic and (errors[is_free] > _OPEN).any():
+        moved = Path(with_prior(problem, estimate.prior), workers).runaway()
+    runaway = setup.stacking.by_set(moved * (moved > _RUNAWAY)).max(axis=0)
+    deviances = estimate.deviance, 2 * max(null_loss, 0.0)
+    return Solution(setup, None, solved, raw, *deviances, estimate.converged, runaway)
 
 
 def _without_rounding(

@@ -1,9 +1,10 @@
-"""Standard errors of an unpenalized fit."""
+"""Standard errors of an unpenalized fit, or of one by REML."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from formpen.fitting.credibility import posterior_root
 from formpen.fitting.dispersion import overdispersion
 from formpen.fitting.estimability import OpenDirections
 from formpen.fitting.final_fit import Solution
@@ -24,6 +25,19 @@ def infer(
 ) -> Inference | None:
     """None where a constraint binds, since the usual errors would be wrong."""
     setup, solved, se = solution.setup, solution.theta, solution.setup.model_frame.request.se
+    if estimate := setup.estimate:
+        root, residual_df = (
+            posterior_root(setup, estimate.posterior),
+            setup.cases - estimate.edf.sum(),
+        )
+        found = _from_root(
+            setup, root, float(residual_df), estimate.dispersion, "bayes", directions
+        )
+        # A shrunken coefficient's error would invite a test that it cannot bear.
+        for effect in setup.design.units.effects:
+            if effect.variables and (not effect.terms or any(t.penalized for t in effect.terms)):
+                found.std_errors[:, effect.start : effect.stop] = 0
+        return found
     problem, family = setup.problem.first_lane(), setup.family
     columns = np.flatnonzero(~problem.penalty.fixed)
     matrix = information(problem, solved, columns, workers, expected=True)
@@ -43,6 +57,18 @@ def infer(
     if setup.model_frame.has_sampling_weights and se is None and dispersion > 0 and len(root):
         kind, dispersion = "HC3", dispersion if family.has_dispersion else 1.0
         root = hc3_root(problem, solved, root, setup.partition.cases, workers) / np.sqrt(dispersion)
+    return _from_root(setup, root, residual_df, dispersion, kind, directions)
+
+
+def _from_root(
+    setup: Setup,
+    root: np.ndarray,
+    residual_df: float,
+    dispersion: float,
+    kind: str,
+    directions: OpenDirections | None,
+) -> Inference:
+    problem, family = setup.problem.first_lane(), setup.family
 
     def changes(steps: np.ndarray) -> list[np.ndarray]:
         theta, cuts = setup.documented(steps, shifted=False)

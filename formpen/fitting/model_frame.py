@@ -17,10 +17,10 @@ from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.formula.formula import Formula
-from formpen.formula.rules import Fixed, Validation, fold_column
+from formpen.formula.rules import Fixed, Reml, Validation, fold_column
 from formpen.formula.specification import Specification
 from formpen.penalties.constraints import Constraint
-from formpen.penalties.kinds import Penalty
+from formpen.penalties.kinds import OWN_RIDGE, Penalty
 from formpen.syntax import tree
 from formpen.syntax.terms import Expansion
 
@@ -126,6 +126,14 @@ class ModelFrame:
     def require_estimable(self) -> None:
         if not self.design_spec.width:
             raise FormulaError("the model has no terms and no intercept.", self.formula.terms.span)
+        random = [term for term in self.design_spec.terms if term.is_random]
+        if random and self.is_penalized and not (self.by_reml or self.spec.auto):
+            raise FormulaError(
+                f"{random[0]} gets its λ by REML, which cannot be combined with one shared λ.",
+                self.formula.penalty.span if self.formula.penalty else None,
+                "Write ridge(λ=reml), or make the groups a term under the penalty: "
+                f"dummy({random[0].parts[-1].variable.node}).",
+            )
         for kind, rows in self.family.needed_rows(self.y).items():
             if not rows.any():
                 raise DataError(
@@ -137,11 +145,17 @@ class ModelFrame:
         return any(term.penalized and term.stop > term.start for term in self.design_spec.terms)
 
     @property
+    def by_reml(self) -> bool:
+        """Whether each penalized term has a λ of its own."""
+        shared = (p for p in self.penalties if p.penalizes and p is not OWN_RIDGE)
+        return self.is_penalized and (isinstance(self.spec.rule, Reml) or not any(shared))
+
+    @property
     def needs_tuning(self) -> bool:
         """Whether there is a λ or an α to choose."""
         rule = self.spec.rule
         is_given = isinstance(rule, Fixed) and not (self.tunes_alpha and rule.value)
-        return not is_given and self.is_penalized
+        return not is_given and self.is_penalized and not self.by_reml
 
 
 def model_frame_of(formula: Formula, request: Request) -> ModelFrame:

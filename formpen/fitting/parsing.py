@@ -15,7 +15,7 @@ from formpen.formula.formula import Formula
 from formpen.formula.rules import splitting_columns
 from formpen.formula.specification import Specification
 from formpen.penalties.constraints import Constraint
-from formpen.penalties.kinds import Penalty
+from formpen.penalties.kinds import OWN_RIDGE, Penalty
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 from formpen.syntax.terms import Expansion, Term, select
@@ -48,7 +48,7 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
         expansion = spec.expand(frame.names, [*reserved, *left_out])
     expansion = replace(expansion, terms=completed(expansion.terms, frame))
     _check_names(spec, expansion, frame)
-    assigned = assign(expansion.terms, spec.penalties)
+    assigned = _with_penalties(expansion.terms, spec)
     terms, penalties = [term for term, _ in assigned], [penalty for _, penalty in assigned]
     constraints = []
     for constraint in spec.constraints:
@@ -60,6 +60,18 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
     require_direction(terms, {i for i, constraint in constraints if constraint.on_steps})
     expansion = replace(expansion, terms=terms)
     return Parsed(formula, request, spec, expansion, penalties, constraints, splitting, left_out)
+
+
+def _with_penalties(terms: list[Term], spec: Specification) -> list[tuple[Term, Penalty]]:
+    """Random effects always have their own, and so do smooths where none is written."""
+    assigned = assign([term for term in terms if not term.is_random], spec.penalties)
+    for position, (term, _) in enumerate(() if spec.penalties else assigned):
+        if any(atom.coding and CODINGS[atom.coding.name].has_own_lambda for atom in term.atoms):
+            assigned[position] = (term, OWN_RIDGE)
+    for position, term in enumerate(terms):
+        if term.is_random:
+            assigned.insert(position, (term, OWN_RIDGE))
+    return assigned
 
 
 def _taken_by_dot_alone(spec: Specification, expansion: Expansion) -> list[str]:

@@ -6,6 +6,7 @@ from formpen.fitting import notes
 from formpen.fitting.estimability import cells_with_gaps, open_directions
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.inference import infer
+from formpen.fitting.own_lambdas import components, variance_notes
 from formpen.fitting.selection.tuning import Tuning
 from formpen.model.model import Model, factors_needing_rows
 from formpen.penalties.kinds import Fused
@@ -23,17 +24,20 @@ def report(
     setup, lam, model_frame = solution.setup, solution.lam, solution.setup.model_frame
     (theta,), (cuts,) = setup.documented(solution.theta[None])
     said = [notes.OPTIMISTIC] * (refit_of is not None) + (tuning.notes if tuning else [])
-    said += notes.design_notes(setup)
+    own_lambdas = components(setup)
+    said += notes.design_notes(setup) + variance_notes(own_lambdas)
     directions, cells, inference = None, {}, None
     if infers:
         directions, cells = open_directions(setup, workers), cells_with_gaps(setup, lam)
         inference = None if lam else infer(solution, directions, workers)
-        need_rows = factors_needing_rows(setup.design_spec, theta, lam, refit_of)
+        need_rows = factors_needing_rows(
+            setup.design_spec, theta, bool(lam or own_lambdas), refit_of
+        )
         said += notes.estimation_notes(solution, inference, need_rows, cells)
     converged = solution.converged and not solution.separated and (not tuning or tuning.converged)
     if not converged:
         said.append(notes.convergence_note(solution))
-    if tuning and inference and (clusters := model_frame.clusters):
+    if tuning and inference and not own_lambdas and (clusters := model_frame.clusters):
         said.append(f"{notes.INDEPENDENT_ROWS}; bootstrap() resamples whole values of {clusters}.")
     order, weights, trials = setup.partition.order, model_frame.weights, model_frame.trials
     may_repeat = order is not None and model_frame.cases is not None
@@ -64,5 +68,6 @@ def report(
         fused=[i for i, penalty in enumerate(model_frame.penalties) if isinstance(penalty, Fused)],
         refit_of=refit_of,
         cells=cells,
+        components=own_lambdas,
         open_directions=directions.of_rows(setup) if directions else None,
     )

@@ -21,6 +21,7 @@ from formpen.penalties.weights import PenaltyWeights
 from formpen.solver.first_fit import ridge_by_gcv
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
+from formpen.solver.reml import RemlFit
 from formpen.solver.workers import Workers
 
 # The response is centred on the median of about this many rows: any typical value will do.
@@ -54,6 +55,8 @@ class Setup:
     moments: Moments | None = None
     # With refit=false, the held-out rows, which `problem` then lacks.
     validation: Setup | None = None
+    # Where each term has its own λ, those and the fit at them.
+    estimate: RemlFit | None = None
 
     @property
     def family(self) -> Family:

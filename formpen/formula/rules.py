@@ -22,6 +22,11 @@ class Criterion:
 
 
 @dataclass(frozen=True)
+class Reml:
+    """A λ for each term."""
+
+
+@dataclass(frozen=True)
 class Validation:
     rule: str = "min"
     metric: str = "deviance"
@@ -44,7 +49,7 @@ class Holdout(Validation):
     refit: bool = True
 
 
-Rule = Fixed | Criterion | CrossValidation | Holdout
+Rule = Fixed | Criterion | Reml | CrossValidation | Holdout
 
 
 def splitting_columns(rule: Rule) -> list[tree.Name]:
@@ -95,8 +100,11 @@ def read_rule(node: tree.Node) -> Rule:
     elif call.name in ("aic", "bic"):
         options.read_options(call, {}, "nothing")
         return Criterion(call.name)
+    elif call.name == "reml":
+        options.read_options(call, {}, "nothing")
+        return Reml()
     else:
-        wanted = "a number from 0 up, cv, holdout, aic or bic"
+        wanted = "a number from 0 up, cv, holdout, aic, bic or reml"
         return Fixed(options.number(wanted, lambda value: 0 <= value <= LARGEST_LAMBDA)(node))
     if rule.time and (repeated or rule.by or isinstance(given, tree.Name)):
         other = "repeats=" if repeated else "by=" if rule.by else f"the column {given}"

@@ -9,9 +9,9 @@ from formpen.coding.codings import CODINGS, read_coding
 from formpen.coding.statistics import TINY
 from formpen.errors import FormulaError, Span
 from formpen.families import FAMILIES, Family
-from formpen.formula.rules import CrossValidation, Rule, read_rule, splitting_columns
+from formpen.formula.rules import CrossValidation, Reml, Rule, read_rule, splitting_columns
 from formpen.penalties.constraints import CONSTRAINTS, read_constraint
-from formpen.penalties.kinds import PENALTIES, Auto, Penalty
+from formpen.penalties.kinds import PENALTIES, Auto, Penalty, Ridge
 from formpen.syntax import options, terms, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, columns_in, unknown_function
 from formpen.text.phrases import listing, nearest
@@ -55,6 +55,8 @@ class Specification:
         self.auto = _auto(self.penalties)
         self.constraints = [read_constraint(call) for call in calls if call.name in CONSTRAINTS]
         self.rule: Rule = shared.get("λ", CrossValidation())
+        if isinstance(self.rule, Reml):
+            _require_plain_ridges(self.penalties)
         self.objective: str = str(shared.get("objective", "sum"))
         self.grid: int = shared.get("grid", 100)
         self.min_ratio: float | None = shared.get("min_ratio")
@@ -116,6 +118,16 @@ class Specification:
         settings = [*self.family_settings.values(), *vars(self.rule).values()]
         nodes = [self.response, *settings, *(c for c in self._calls if c.name == "offset")]
         return [name for node in nodes if isinstance(node, tree.Node) for name in columns_in(node)]
+
+
+def _require_plain_ridges(penalties: Sequence[Penalty]) -> None:
+    for penalty in (penalty for penalty in penalties if penalty.penalizes):
+        if not isinstance(penalty, Ridge):
+            hint = "Write ridge(λ=reml), or choose one λ by cv."
+            raise FormulaError(f"λ=reml is not for {penalty.call.name}().", penalty.call.span, hint)
+        for option in (option for option in penalty.call.options if option.name != "λ"):
+            problem = f"REML gives each term its own λ, so {option.name}= has no meaning."
+            raise FormulaError(problem, option.span)
 
 
 def _auto(penalties: Sequence[Penalty]) -> Penalty | None:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from formpen.coding.variables import Smooth
 from formpen.families import Family
 from formpen.formula.formula import Formula
 from formpen.model.choice import Choice
+from formpen.model.components import Component
 from formpen.model.curve import Curve
 from formpen.syntax import tree
 
 
 @dataclass(frozen=True)
 class Inference:
-    """For a fit with no penalty."""
+    """For a fit with no penalty, or one by REML."""
 
     # In original units, like the coefficients; 0 where the coding fixes one, and NaN where
     # the rows leave it open.
@@ -32,7 +33,7 @@ class Inference:
     dispersion: float
     # R, with dispersion · RᵀR the covariance of `Model.raw`; no rows where there are classes.
     root: np.ndarray
-    # "model"; "quasi" where the errors are scaled for overdispersion; or "HC3".
+    # "model"; "quasi" where the errors are scaled for overdispersion; "HC3"; or "bayes".
     kind: str
 
 
@@ -66,7 +67,7 @@ class Model:
     # The coefficients of Z, a row for each linear predictor. Predicting from these, rather than
     # from original units, keeps the digits of variables that are far from 0.
     raw: np.ndarray
-    # None if the formula has no penalty.
+    # None if the formula has no penalty, or a λ for each term.
     lam: float | None
     # What was minimized, in symbols.
     objective: str
@@ -95,6 +96,21 @@ class Model:
     refit_of: float | None = None
     # If `auto` chose the formula.
     choice: Choice | None = None
+    components: list[Component] = field(default_factory=list)
+    # Whether the random effects have been taken out, to predict for the population.
+    is_population: bool = False
+
+    @property
+    def is_shrunk(self) -> bool:
+        return bool(self.lam or self.components)
+
+    def for_population(self) -> Model:
+        random = np.zeros_like(self.theta)
+        for term in self.design.design_spec.terms:
+            random[:, term.columns] = self.theta[:, term.columns] * term.is_random
+        raw = self.raw - self.family.loadings.T @ self.design.coded.apply(random)
+        return replace(self, theta=self.theta - random, raw=raw, is_population=True)
+
     resampled: Resampled | None = None
     # The weight in each cell of the unpenalized interactions that have an empty one.
     cells: dict[Block, np.ndarray] = field(default_factory=dict)
@@ -157,7 +173,12 @@ class Model:
     def support(self) -> Support:
         design_spec = self.design.design_spec
         layout, terms = design_spec.layout, design_spec.terms
-        if self.lam or self.refit_of is not None:
+        random = {term.parts[-1].index for term in terms if term.is_random}
+        if random:
+            random -= {part.index for t in terms if not t.is_random for part in t.parts}
+        if self.is_population:
+            terms = [term for term in terms if not term.is_random]
+        if self.lam or self.refit_of is not None or (self.components and not self.inference):
             kept = set(self.selected)
             terms = [term for term in terms if term in kept or not term.penalized]
         needed = {part.index for term in terms for part in term.parts}
@@ -165,9 +186,9 @@ class Model:
             needed.update(
                 i for b in layout.starts if directions[:, layout.span(b)].any() for i in b
             )
-        need_rows = factors_needing_rows(design_spec, self.theta, self.lam, self.refit_of)
+        need_rows = factors_needing_rows(design_spec, self.theta, self.is_shrunk, self.refit_of)
         ordered, means = unseen.ordered_factors(terms), self.design.statistics.mean[0]
-        return Support(sorted(needed), need_rows, ordered, self.cells, means)
+        return Support(sorted(needed), need_rows, ordered, self.cells, means, random)
 
     @property
     def fills_numbers(self) -> bool:
@@ -181,7 +202,7 @@ class Model:
         return self.family.has_dispersion or bool(self.inference and self.inference.kind == "quasi")
 
     def is_penalized(self, term: CodedTerm) -> bool:
-        return term.penalized and bool(self.lam)
+        return term.penalized and self.is_shrunk
 
 
 def in_original_units(theta: np.ndarray, design: Design, family: Family) -> np.ndarray:
@@ -192,10 +213,10 @@ def in_original_units(theta: np.ndarray, design: Design, family: Family) -> np.n
 
 
 def factors_needing_rows(
-    design_spec: DesignSpec, theta: np.ndarray, lam: float | None, refit_of: float | None
+    design_spec: DesignSpec, theta: np.ndarray, is_shrunk: bool, refit_of: float | None
 ) -> set[int]:
     """Those fitted with no penalty, as only a penalty says anything of a level without rows."""
-    freed = np.full(len(design_spec.terms), not lam)
+    freed = np.full(len(design_spec.terms), not is_shrunk)
     if refit_of is not None:
         freed &= design_spec.selected(theta).any(axis=0)
     free = (

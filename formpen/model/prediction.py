@@ -3,6 +3,7 @@
 import functools
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,7 @@ def intervals(
     eta, variance = new.times(model.raw)[0] + offset, np.zeros(len(frame))
     for start in range(0, len(inference.root), _ROOTS_AT_ONCE):
         variance += (new.times(inference.root[start : start + _ROOTS_AT_ONCE]) ** 2).sum(axis=0)
+    variance += _of_new_groups(model, new)
     if interval == "prediction":
         column = next(iter(model.weighted_by), "")
         if model.is_weighted and not (column and column in frame.names):
@@ -120,6 +122,19 @@ def intervals(
     with np.errstate(over="ignore"):
         values = values if kind == "link" else family.mean(values)
     return pd.DataFrame(values.T, frame.index, ["fit", "lower", "upper"])
+
+
+def _of_new_groups(model: Model, new: NewRows) -> np.ndarray | float:
+    """The effect of a group that training did not see varies as the groups do."""
+    variance: np.ndarray | float = 0.0
+    for component in model.components if new.widened and not model.is_population else ():
+        term = model.design.design_spec.terms[component.terms[0]]
+        if term.is_random:
+            spread = np.zeros_like(model.theta)
+            spread[:, term.columns] = component.lam**-0.5
+            raw = model.design.coded.apply(spread)
+            variance += (replace(new, random=()).times(raw) - new.times(raw))[0] ** 2
+    return variance
 
 
 def as_table(model: Model, values: np.ndarray, index: pd.Index) -> Any:

@@ -85,6 +85,10 @@ class Auto(Ridge):
     readers: ClassVar = {"pairs": options.integer(0, _MOST_PAIRS)}
 
 
+# That of a random effect, and of a smooth in a formula with no penalty.
+OWN_RIDGE = Ridge(tree.Call("ridge"), {})
+
+
 class Lasso(Penalty):
     def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
         return Shapes(absolute=1.0)

@@ -21,6 +21,7 @@ from formpen.formula.formula import Formula, read
 from formpen.formula.rules import LARGEST_LAMBDA
 from formpen.formula.updating import updated
 from formpen.model import prediction
+from formpen.model.components import components_table
 from formpen.model.curve import Curve
 from formpen.model.model import Model
 from formpen.model.saving.files import read_model, write_model
@@ -89,8 +90,13 @@ class Fit:
 
     @property
     def lam(self) -> float:
-        """λ; 0 with no penalty."""
+        """λ; 0 with no penalty, or where each term has its own."""
         return self._model.lam or 0.0
+
+    @property
+    def components(self) -> pd.DataFrame:
+        """A row for each λ that REML estimated: `lam`, `edf`, and a random effect's `sd`."""
+        return components_table(self._model.components)
 
     @property
     def lam_min(self) -> float | None:
@@ -176,6 +182,7 @@ class Fit:
     def at(self, lam: float | str) -> Fit:
         """The exact fit at another λ: a number, "min" or "1se"."""
         tuning = self._data("at()")
+        self._require_one_lambda("at()")
         if self._model.lam is None:
             raise FormpenError("this fit has no penalty, so it has no λ.")
         if isinstance(lam, str) and lam in ("min", "1se"):
@@ -203,6 +210,7 @@ class Fit:
     def refit(self) -> Fit:
         """The unpenalized fit on the selected terms, with merged levels kept merged."""
         tuning = self._data("refit()")
+        self._require_one_lambda("refit()")
         if not self._model.lam:
             raise FormpenError("this fit has no penalty, so there is nothing to refit.")
         from formpen.fitting.final_fit import solve, solving
@@ -235,18 +243,22 @@ class Fit:
         unseen: str = "error",
         interval: str | None = None,
         level: float = 0.95,
+        population: bool = False,
     ) -> Any:
         """A value for each row of `data`, or of the training data; NaN where a fit would drop it.
 
         type: "response", "link", "class", or "terms" for each term's `coef` times its values.
         unseen: what a new level gets: "error", "nan", or "average" for the mean effect.
-        interval: "confidence" or "prediction" at `level`, for a fit with no penalty.
+        interval: "confidence" or "prediction" at `level`, for a fit with no penalty or by REML.
+        population: leaves out the random effects, whose columns are then not needed.
         """
         _choose("type", type, _TYPES)
         _choose("unseen", unseen, UNSEEN_CHOICES)
         model, strict = self._model, data is not None
         setup = None if strict else self._data("predict() without data").setup
         frame = setup.model_frame.frame if setup else Frame(data)
+        if population:
+            model, setup = model.for_population(), None
         if not strict and unseen == "error":
             unseen = "nan"
         if interval is not None:
@@ -320,12 +332,21 @@ class Fit:
             )
         return self._tuning
 
+    def _require_one_lambda(self, purpose: str) -> None:
+        if self._model.components:
+            raise FormpenError(
+                f"{purpose} needs one λ for all terms, but here REML gave each its own.",
+                hint="They are in fit.components. For held-out error, use formpen.compare.",
+            )
+
     def _curve(self, purpose: str) -> Curve:
+        self._require_one_lambda(purpose)
         if self._model.curve is None:
             raise FormpenError(f"{purpose} needs a λ that was chosen, as in lasso(λ=cv).")
         return self._model.curve
 
     def _path(self) -> tuple[pd.Index, np.ndarray]:
+        self._require_one_lambda("a path")
         model = self._model
         if model.curve is None or model.theta_path is None:
             return pd.Index([self.lam], name="lam"), model.theta[None]

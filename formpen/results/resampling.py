@@ -14,8 +14,9 @@ from formpen.fitting.reporting import report
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.splitting import splitter_for
 from formpen.fitting.selection.tuning import Tuning
-from formpen.fitting.setup import build_problem
+from formpen.fitting.setup import Setup, build_problem
 from formpen.model.model import Model
+from formpen.solver.reml import with_prior
 from formpen.syntax import tree
 from formpen.text.progress import progress_bar
 
@@ -46,10 +47,32 @@ def resampled_fits(
             share = drawn.total_weights.sum() / original.problem.lane_weights[0]
             lam = model.lam and model.lam * share * original.lam_scale / setup.lam_scale
             near = None if start is None else setup.problem.penalty.clip(start[None])[0]
+            if estimate := original.estimate:
+                prior = estimate.prior / _times_drawn(original, setup, share)
+                setup = replace(setup, problem=with_prior(setup.problem, prior))
+                lam, near = 1 / setup.lam_scale, None
             solution = solve(setup, lam, near, workers)
             aliased = set(solution.setup.identification.aliased) - always
             yield report(solution, workers, infers=False), sorted(aliased)
             step()
+
+
+def _times_drawn(original: Setup, drawn: Setup, share: float) -> np.ndarray:
+    """What multiplies each coefficient's penalty: a group that is drawn twice is two groups."""
+    design_spec, times = original.design_spec, np.full(original.design_spec.width, share)
+    for term in (term for term in design_spec.terms if term.is_random):
+        groups = term.parts[-1]
+        before, after = (
+            np.bincount(
+                design_spec.level_codes(frame.column_values, groups.index, frame.positions),
+                frame.total_weights,
+                groups.variable.width,
+            )[: groups.width]
+            for frame in (original.model_frame, drawn.model_frame)
+        )
+        ratios = np.divide(after, before, out=np.ones(len(after)), where=after > 0)
+        times[term.columns] = ratios.repeat(term.width // groups.width)
+    return times[original.stacking.columns]
 
 
 def draws_trials(model_frame: ModelFrame, model: Model) -> bool:

@@ -97,6 +97,8 @@ def _check(node: tree.Node) -> None:
         raise FormulaError(f"{str(node)[:40]!r} cannot be used in arithmetic.", node.span)
     elif isinstance(node, tree.Operation) and ":" in node.operators:
         raise FormulaError("':' cannot be used in arithmetic.", node.span, "Multiply with *.")
+    elif isinstance(node, tree.Operation) and "||" in node.operators:
+        raise FormulaError("'||' cannot be used in arithmetic.", node.span, "For 'or', write |.")
     elif isinstance(node, tree.Operation) and "%in%" in node.operators:
         parts, listed = node.operands[:1], node.operands[1]
         if not any(isinstance(part, tree.Param) for part in listed.walk()):

@@ -12,6 +12,7 @@ from formpen.errors import FormulaError
 from formpen.syntax import foreign, tree
 from formpen.syntax.arithmetic import FUNCTIONS, as_variable, unknown_function
 from formpen.syntax.banding import is_banding
+from formpen.syntax.grouping import RANDOM, is_nesting
 from formpen.syntax.options import column, numeral
 from formpen.syntax.smooths import SMOOTHS, check_smooth, without_by
 
@@ -49,6 +50,11 @@ class Term:
     def variables(self) -> frozenset[str]:
         return frozenset([atom.key for atom in self.atoms])
 
+    @property
+    def is_random(self) -> bool:
+        coding = self.atoms[-1].coding
+        return coding is not None and coding.name == RANDOM
+
 
 @dataclass
 class Expansion:
@@ -72,10 +78,13 @@ def expand(node: tree.Node, codings: Collection[str], columns: Sequence[str]) ->
         for term in result.terms:
             if len(term.atoms) == 1:
                 claims.setdefault(term.atoms[0].key, (rank, term.atoms[0].coding is not None))
+                if is_nesting(groups := term.atoms[0].variable):
+                    for side in groups.operands:
+                        claims.setdefault(str(side), (rank, True))
                 if is_banding(banded := term.atoms[0].variable):
                     claims.setdefault(str(banded.arguments[0]), (rank, True))
         result = _Algebra(codings, columns, claims, rank).run(node)
-    result.terms.sort(key=lambda term: len(term.atoms))
+    result.terms.sort(key=lambda term: 1 if term.is_random else len(term.atoms))
     return result
 
 
@@ -151,9 +160,8 @@ class _Algebra:
             return self.sum([("+", node.operands[0]), *node.steps()])
         if first == "^":
             return self.power(node)
-        if first == "|":
-            hint = "For effects shrunk to their mean, write y ~ x + g | free(x) + ridge(g)."
-            raise FormulaError("formpen has no random effects such as (1|g).", node.span, hint)
+        if first in ("|", "||"):
+            return self.random(node)
         if first == "%in%" and isinstance(node.operands[1], tree.Name | tree.Call):
             # Between terms it is R's nesting.
             return self.operation(tree.Operation((":",), node.operands[::-1], span=node.span))
@@ -168,6 +176,35 @@ class _Algebra:
             left = {":": {}, "/": left, "*": left | right}[operator]
             left = left | {key: term for key, term in products.items() if key not in left}
         return left
+
+    def random(self, node: tree.Operation) -> _Terms:
+        """An intercept and slopes for each group: the product of a number with its indicators."""
+        if len(node.operands) > 2:
+            raise FormulaError("a random effect has one bar, as in (1|g) or (x||g).", node.span)
+        varying, groups = (
+            _Algebra(self.codings, self.columns, {}, math.inf).run(side) for side in node.operands
+        )
+        slopes = [term.atoms for term in varying.terms]
+        if any(side.offsets or any(t.is_random for t in side.terms) for side in (varying, groups)):
+            raise FormulaError("a random effect holds only variables.", node.span)
+        if node.operators == ("|",) and len(slopes) + varying.intercept > 1:
+            left, right = node.operands
+            hint = f"Write ({left} || {right}) for independent ones, with the numbers centred."
+            raise FormulaError("formpen has no correlated random effects.", node.span, hint)
+        is_empty = not (groups.terms and (slopes or varying.intercept))
+        if is_empty and not any(map(_may_be_many, node.walk())):
+            raise FormulaError("a random effect is written (1|g) or (x||g).", node.span)
+        raw, coding = tree.Call("raw", span=node.span), tree.Call(RANDOM, span=node.span)
+        self.count_products(len(groups.terms) * (len(slopes) + 1), node)
+        found = []
+        for term in groups.terms:
+            variable = tree.joined(":", [atom.variable for atom in term.atoms], node.span)
+            for atoms in [()] * varying.intercept + slopes:
+                if any(atom.key in term.variables for atom in atoms):
+                    raise FormulaError("a slope cannot vary by its own variable.", node.span)
+                numbers = (Atom(atom.variable, atom.key, atom.coding or raw) for atom in atoms)
+                found.append(Term((*numbers, Atom(variable, str(variable), coding))))
+        return _keyed(found)
 
     def sum(self, steps: list[tuple[str, tree.Node]]) -> _Terms:
         total: _Terms = {}
@@ -332,6 +369,11 @@ def _product(terms: Iterable[Term]) -> Term:
 
 
 def _times(left: Term, right: Term) -> Term:
+    if left.is_random or right.is_random:
+        hint = "Add it with +. For a slope in each group, write (x||g)."
+        raise FormulaError(
+            "a random effect cannot be multiplied.", right.atoms[0].variable.span, hint
+        )
     atoms = {atom.key: atom for atom in left.atoms}
     for atom in right.atoms:
         known = atoms.setdefault(atom.key, atom)

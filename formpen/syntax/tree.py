@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from formpen.errors import Span
 
 _PLAIN_NAME = re.compile(r"\.*[^\W\d][\w.]*")
-_BINDING = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%in%": 7, ":": 8, "^": 10}
+_BINDING = {"|": 1, "||": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%in%": 7, ":": 8, "^": 10}
 COMPARISON, NOT, _SIGN, _ATOM = 4, 3, 9, 11
 
 

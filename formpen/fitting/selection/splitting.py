@@ -17,6 +17,7 @@ from formpen.formula.rules import (
     CrossValidation,
     Fixed,
     Holdout,
+    Reml,
     fold_column,
     splitting_columns,
 )
@@ -30,7 +31,7 @@ _LEAST_ESTIMABLE = 0.5
 
 def split_rows(model_frame: ModelFrame) -> Splits:
     rule = model_frame.spec.rule
-    if isinstance(rule, Criterion) or not model_frame.needs_tuning:
+    if isinstance(rule, Criterion | Reml) or not model_frame.needs_tuning:
         return Splits([Partition.whole(len(model_frame.y), model_frame.cases)])
     if isinstance(rule, Fixed):
         rule = CrossValidation()  # It is α=cv that asks for folds.

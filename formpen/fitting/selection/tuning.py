@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from formpen.fitting.own_lambdas import with_own_lambdas
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Splits
 from formpen.fitting.selection.grid import make_grid
@@ -29,7 +30,7 @@ class Tuning:
     """A λ, the problem that it is for, and how it was chosen: a fit's link to its rows."""
 
     setup: Setup
-    # None if the formula has no penalty.
+    # None if the formula has no penalty, or a λ for each term.
     lam: float | None
     # Those that an update is to keep.
     splits: Splits | None
@@ -67,6 +68,8 @@ class Tuning:
 def choose_lambda(setups: list[Setup], splits: Splits, workers: Workers) -> Tuning:
     setup, model_frame = setups[0], setups[0].model_frame
     rule, request = model_frame.spec.rule, model_frame.request
+    if model_frame.by_reml:
+        return Tuning(with_own_lambdas(setup, workers), None, request.earlier_splits)
     if not model_frame.needs_tuning:
         lam = rule.value if isinstance(rule, Fixed) and model_frame.is_penalized else None
         return Tuning(setup, lam, request.earlier_splits)

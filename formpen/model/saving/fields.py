@@ -11,6 +11,7 @@ from formpen import limits
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import as_variable
 from formpen.syntax.banding import is_banding
+from formpen.syntax.grouping import is_nesting
 from formpen.syntax.options import Numeral
 from formpen.syntax.parser import parse_text
 
@@ -82,7 +83,8 @@ def to_variable(record: Any) -> tree.Node:
     if "column" in checked(record, dict):
         node: tree.Node = tree.Name(checked(record["column"], str))
     else:
-        node = as_variable(to_node(record["expression"]))
+        node = to_node(record["expression"])
+        node = node.map(as_variable) if is_nesting(node) else as_variable(node)
     if is_banding(node):
         breaks = to_numbers(record["breaks"], -1)
         if (np.diff(breaks) <= 0).any() or len(breaks) >= limits.DENSE_LEVELS:

@@ -12,6 +12,7 @@ from formpen.families import FAMILIES, Family
 from formpen.families.binomial import Binomial
 from formpen.formula.formula import read
 from formpen.model.choice import Choice, Contribution
+from formpen.model.components import Component
 from formpen.model.curve import Curve
 from formpen.model.model import Inference, Model
 from formpen.model.saving import design_record, fields
@@ -45,6 +46,11 @@ def record_of(model: Model) -> dict[str, Any]:
         "alpha": model.alpha,
         "fused": model.fused,
         **({"auto": _choice_record(model.choice)} if model.choice else {}),
+        **(
+            {"components": list(map(_component_record, model.components))}
+            if model.components
+            else {}
+        ),
         "refit_of": model.refit_of,
         "cells": [[list(block), from_numbers(table)] for block, table in model.cells.items()],
         "open_directions": None
@@ -104,10 +110,33 @@ def model_from(record: dict[str, Any]) -> Model:
         refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
         open_directions=directions,
         choice=_choice_from(record["auto"]) if "auto" in record else None,
+        components=[
+            _component_from(c, design) for c in checked(record.get("components", []), list)
+        ],
         inference=inference,
         curve=curve,
         theta_path=theta_path,
     )
+
+
+def _component_record(component: Component) -> dict[str, Any]:
+    return {
+        "name": component.name,
+        "terms": list(component.terms),
+        "lambda": None if math.isinf(component.lam) else component.lam,
+        "edf": component.edf,
+        "sd": from_numbers(component.sd),
+    }
+
+
+def _component_from(record: Any, design: Design) -> Component:
+    count = len(design.design_spec.terms)
+    terms = tuple(fields.to_position(i, count) for i in checked(record["terms"], list))
+    lam = math.inf if record["lambda"] is None else to_number(record["lambda"])
+    if not (terms and lam > 0):
+        raise ValueError("a component has no terms, or a λ that is not positive")
+    edf, sd = to_number(record["edf"]), to_number(record["sd"], finite=False)
+    return Component(checked(record["name"], str), terms, lam, edf, sd)
 
 
 def _choice_record(choice: Choice) -> dict[str, Any]:

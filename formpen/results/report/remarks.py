@@ -34,7 +34,7 @@ def heading(model: Model, full: bool) -> list[str]:
     response = f"{family.title.capitalize()} ({family.link_name})"
     if family.by_class:
         response += f", {len(family.classes)} classes"
-        response += f" against {family.classes[0]}" * (len(model.beta) > 1 and not model.lam)
+        response += f" against {family.classes[0]}" * (len(model.beta) > 1 and not model.is_shrunk)
     elif family.classes:
         response += f", event {model.response} = {family.classes[1]}"
     size = counted(model.rows, "row")
@@ -68,7 +68,7 @@ def written_out(model: Model, full: bool = True) -> str:
 
 def _written_terms(terms: list[CodedTerm], full: bool) -> list[str]:
     def coding(term: CodedTerm) -> object:
-        return term.parts[0].coding.call if len(term.parts) == 1 else term
+        return term.parts[0].coding.call if len(term.parts) == 1 and not term.is_random else term
 
     pieces: list[str] = []
     for _, run in itertools.groupby(terms, coding):
@@ -97,7 +97,7 @@ def _choice(model: Model) -> list[str]:
             f"Unpenalized refit of the terms and merged levels of λ = {number(model.refit_of, 3)}"
         ]
     if model.lam is None:
-        return []
+        return ["Each λ by REML"] * bool(model.components)
     line = f"λ = {number(model.lam, 3)}" + ("" if model.alpha is None else f", α = {model.alpha:g}")
     if curve and len(curve.lam) == 1:
         line = line.replace(", α", " as given · α")
@@ -136,7 +136,7 @@ def _quality(model: Model) -> str:
         explained = (
             f"R² {share:.3f}" if model.family.quadratic else f"{share:.1%} of deviance explained"
         )
-        pieces.append(explained + " in training" * bool(model.lam))
+        pieces.append(explained + " in training" * model.is_shrunk)
     return " · ".join(pieces)
 
 
@@ -194,7 +194,7 @@ def footer(model: Model, full: bool) -> list[str]:
             "penalized estimate at this λ, not a confidence interval. "
             "Kept: how often an effect, or a step from the level before, was not 0"
         )
-        what = penalized if model.lam else "estimate"
+        what = penalized if model.is_shrunk else "estimate"
         lines.append(f"Percentiles over {resampled.description}: the spread of the {what}.")
     if model.fills_numbers:
         lines.append(
@@ -213,6 +213,10 @@ def footer(model: Model, full: bool) -> list[str]:
             f"Overdispersed: the variance is {number(dispersion, 3)} times the family's, "
             f"so the errors are scaled by {number(dispersion**0.5, 3)}."
         )
+    if model.inference and model.inference.kind == "bayes":
+        lines.append("Errors are Bayesian, given each λ; penalized terms have no tests.")
+    if any(term.is_random for term in design_spec.terms) and not full:
+        lines.append("Each group's effect is in fit.coef.")
     if model.inference:
         lines.append(f"Stars: {', '.join(f'{mark} p < {limit}' for limit, mark in STARS)}.")
     return [line for line in lines if line] + notes(model, with_dropped=False)

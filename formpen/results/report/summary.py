@@ -8,6 +8,7 @@ from formpen.results.report import html, remarks, text
 from formpen.results.report.lines import Line, Lines
 from formpen.results.report.overview import COLUMNS, Overview, overview
 from formpen.results.report.sideways import sideways
+from formpen.results.report.variances import VARIANCE_COLUMNS, variance_lines
 from formpen.text.phrases import counted, listing
 
 # With the heading and the footer, these fill one screen.
@@ -31,7 +32,7 @@ class Summary:
         self._model, self._full = model, full
         # Tests and ranges need a table for each class, but the reference class has neither.
         across = 1 if model.inference or model.resampled else _CLASSES_ACROSS
-        sets = range(int(len(model.beta) > 1 and not model.lam), len(model.beta))
+        sets = range(int(len(model.beta) > 1 and not model.is_shrunk), len(model.beta))
         count = -(-len(sets) // across)
         self._pages = [part.tolist() for part in np.array_split(sets, count)]
 
@@ -44,6 +45,8 @@ class Summary:
             for lines, shown in tables
             for row in ["", *(shown if lines is None else text.table(lines.columns, shown))]
         ]
+        if variances := variance_lines(self._model, self._full):
+            body += ["", *text.table(VARIANCE_COLUMNS, variances)]
         return text.page(*self._around(omitted), body[1:])
 
     __repr__ = __str__
@@ -52,9 +55,10 @@ class Summary:
         if brief := self._overview():
             return html.page(*brief[:3], [(COLUMNS, brief.lines)])
         tables, omitted = self._tables(3 * _TABLE_LINES, may_turn=False)
-        return html.page(
-            *self._around(omitted), [(lines.columns, shown) for lines, shown in tables if lines]
-        )
+        pages = [(lines.columns, shown) for lines, shown in tables if lines]
+        if variances := variance_lines(self._model, self._full):
+            pages.append((VARIANCE_COLUMNS, variances))
+        return html.page(*self._around(omitted), pages)
 
     _repr_html_ = to_html
 
@@ -92,6 +96,8 @@ class Summary:
 class _Table:
     def __init__(self, lines: Lines, room: float) -> None:
         self.lines, self._room, effects = lines, room, lines.model.units.effects
+        if room < np.inf and lines.model.components:
+            effects = [e for e in effects if not (e.terms and all(t.is_random for t in e.terms))]
         nonzero = np.append(0, np.cumsum(lines.beta.any(axis=0))).tolist()
         zero = {e.start for e in effects if nonzero[e.stop] == nonzero[e.start] and e.variables}
         if lines.model.resampled:
@@ -100,7 +106,7 @@ class _Table:
         self._dropped = [e for e in effects if e.start in zero and e.terms]
         model = lines.model
         leading = model.design.design_spec.terms[:_LEADING_TERMS]
-        has_penalty = bool(model.lam) or model.refit_of is not None
+        has_penalty = model.is_shrunk or model.refit_of is not None
         self._pinned = {
             e.start
             for e in effects

@@ -1,0 +1,112 @@
+"""A λ for each term, by REML: the terms' priors as the solver takes them, and what it found."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.variables import Factor
+from formpen.errors import DataError
+from formpen.fitting.setup import Setup
+from formpen.model.components import Component
+from formpen.solver.reml import reml
+from formpen.solver.workers import Workers
+from formpen.text.phrases import listing
+
+
+class _Prior(NamedTuple):
+    """One λ: its terms, and the coded columns that it bears on, with their loadings."""
+
+    name: str
+    terms: list[int]
+    columns: list[int]
+    loadings: list[float]
+
+
+def with_own_lambdas(setup: Setup, workers: Workers) -> Setup:
+    for term in setup.design_spec.terms:
+        if term.is_random:
+            _require_groups(setup, term)
+    estimate = reml(setup.problem, _loadings(setup, _priors(setup)), setup.cases, workers)
+    return replace(setup, estimate=estimate)
+
+
+def components(setup: Setup) -> list[Component]:
+    if (estimate := setup.estimate) is None:
+        return []
+    priors, terms = _priors(setup), setup.design_spec.terms
+    loadings, prior = _loadings(setup, priors), estimate.prior
+    # Components that overlap share a column's degrees of freedom as they do its variance.
+    per_variance = np.divide(estimate.edf, prior, out=np.zeros(len(prior)), where=prior > 0)
+    edfs = estimate.variances * (loadings @ per_variance)
+    # A smooth's straight line is not penalized, but is part of what the term costs.
+    unloaded = setup.stacking.by_set(estimate.edf * np.isinf(prior)).sum(axis=0)
+    found = []
+    for own, variance, edf in zip(priors, estimate.variances.tolist(), edfs.tolist(), strict=True):
+        for term in (terms[i] for i in own.terms):
+            mine = np.zeros(term.width, bool)
+            mine[[c - term.start for c in own.columns if term.start <= c < term.stop]] = True
+            lines = _lines_of(term, mine) + term.start
+            edf += float(unloaded[lines].sum())
+            unloaded[lines] = 0
+        is_random = terms[own.terms[0]].is_random
+        sd = (variance * estimate.dispersion) ** 0.5 if is_random else np.nan
+        lam = 1 / variance if variance else np.inf
+        found.append(Component(own.name, tuple(own.terms), lam, edf, sd))
+    return found
+
+
+def variance_notes(found: list[Component]) -> list[str]:
+    names = listing(component.name for component in found if component.sd == 0)
+    return [f"The variance is estimated as 0, so the groups get no effects: {names}."] * bool(names)
+
+
+def _lines_of(term: CodedTerm, loaded: np.ndarray) -> np.ndarray:
+    """The term's columns for the same levels of its factors as the loaded ones."""
+    cells = loaded.reshape([part.width for part in term.parts], order="F")
+    numbers = tuple(axis for axis, part in enumerate(term.parts) if not part.contrast)
+    return np.flatnonzero(
+        np.broadcast_to(cells.any(numbers, keepdims=True), cells.shape).ravel("F")
+    )
+
+
+def _priors(setup: Setup) -> list[_Prior]:
+    priors: dict[str | tuple[int, str], _Prior] = {}
+    for position, term in enumerate(setup.design_spec.terms):
+        for suffix, loadings in term.components() if term.penalized and term.width else ():
+            name = term.block or _name(term) + suffix
+            prior = priors.setdefault(term.block or (position, suffix), _Prior(name, [], [], []))
+            if position not in prior.terms[-1:]:
+                prior.terms.append(position)
+            prior.columns.extend((term.start + np.flatnonzero(loadings)).tolist())
+            prior.loadings.extend(loadings[loadings != 0].tolist())
+    return list(priors.values())
+
+
+def _name(term: CodedTerm) -> str:
+    return str(term) if term.is_random or term.has_own_lambda else term.label
+
+
+def _loadings(setup: Setup, priors: list[_Prior]) -> sparse.csr_array:
+    """(components, the solver's coefficients); the classes of a multinomial share each λ."""
+    rows = np.repeat(np.arange(len(priors)), [len(prior.columns) for prior in priors])
+    columns = setup.stacking.positions[:, [c for prior in priors for c in prior.columns]]
+    values, sets = [value for prior in priors for value in prior.loadings], len(columns)
+    entries = (np.tile(values, sets), (np.tile(rows, sets), columns.ravel()))
+    return sparse.csr_array(entries, (len(priors), setup.stacking.size))
+
+
+def _require_groups(setup: Setup, term: CodedTerm) -> None:
+    groups = term.parts[-1].variable
+    assert isinstance(groups, Factor)
+    count = np.count_nonzero(groups.rows[: len(groups.answers)])
+    if count < 2:
+        raise DataError(f"{term} needs at least two groups, and has {count}.", groups.node.span)
+    if setup.family.has_dispersion and len(term.parts) == 1 and count == groups.rows.sum():
+        raise DataError(
+            f"{term} has a group for each row, so its variance cannot be told from the residual's.",
+            groups.node.span,
+            "Remove it, or name the column that says which rows belong together.",
+        )
