@@ -111,7 +111,7 @@ class VarianceSearch:
         for _ in range(_STEPS):
             if self._df_left(trial) <= _NO_DF:
                 # The optimum is at a dispersion of 0, which only infinite variances reach.
-                return trial, True
+                return trial, False
             target, promise = self._newton_step(trial, visited)
             del visited[: -_SECANTS if promise < _NEAR else None]
             if promise <= tolerance:
