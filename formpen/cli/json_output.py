@@ -23,6 +23,7 @@ def describe_fit(fit: formpen.Fit) -> dict[str, Any]:
         "selected": fit.selected,
         "notes": fit.notes,
         "coefficients": records(fit.table()),
+        **({"components": records(fit.components)} if len(fit.components) else {}),
     }
 
 

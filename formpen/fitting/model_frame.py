@@ -17,7 +17,7 @@ from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.formula.formula import Formula
-from formpen.formula.rules import Fixed, Reml, Validation, fold_column
+from formpen.formula.rules import Criterion, Fixed, Reml, Validation, fold_column
 from formpen.formula.specification import Specification
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import OWN_RIDGE, Penalty
@@ -127,12 +127,11 @@ class ModelFrame:
         if not self.design_spec.width:
             raise FormulaError("the model has no terms and no intercept.", self.formula.terms.span)
         random = [term for term in self.design_spec.terms if term.is_random]
-        if random and self.is_penalized and not (self.by_reml or self.spec.auto):
+        rule = self.spec.rule
+        if random and not self.by_reml and (isinstance(rule, Criterion) or rule == Fixed(0)):
             raise FormulaError(
-                f"{random[0]} gets its λ by REML, which cannot be combined with one shared λ.",
+                f"beside {random[0]}, λ must be above 0, or be chosen by cv, holdout or reml.",
                 self.formula.penalty.span if self.formula.penalty else None,
-                "Write ridge(λ=reml), or make the groups a term under the penalty: "
-                f"dummy({random[0].parts[-1].variable.node}).",
             )
         for kind, rows in self.family.needed_rows(self.y).items():
             if not rows.any():

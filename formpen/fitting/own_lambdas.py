@@ -11,7 +11,7 @@ from formpen.coding.variables import Factor
 from formpen.errors import DataError
 from formpen.fitting.setup import Setup
 from formpen.model.components import Component
-from formpen.solver.reml import reml
+from formpen.solver.reml import RemlFit, reml
 from formpen.solver.workers import Workers
 from formpen.text.phrases import listing
 
@@ -26,15 +26,19 @@ class _Prior(NamedTuple):
 
 
 def with_own_lambdas(setup: Setup, workers: Workers) -> Setup:
+    return replace(setup, estimate=estimate_variances(setup, workers))
+
+
+def estimate_variances(setup: Setup, workers: Workers) -> RemlFit:
     for term in setup.design_spec.terms:
         if term.is_random:
             _require_groups(setup, term)
-    estimate = reml(setup.problem, _loadings(setup, _priors(setup)), setup.cases, workers)
-    return replace(setup, estimate=estimate)
+    loadings = _loadings(setup, _priors(setup))
+    return reml(setup.problem.first_lane(), loadings, setup.cases, workers)
 
 
 def components(setup: Setup) -> list[Component]:
-    if (estimate := setup.estimate) is None:
+    if (estimate := setup.estimate or setup.variance_fit) is None:
         return []
     priors, terms = _priors(setup), setup.design_spec.terms
     loadings, prior = _loadings(setup, priors), estimate.prior
@@ -54,7 +58,8 @@ def components(setup: Setup) -> list[Component]:
         is_random = terms[own.terms[0]].is_random
         sd = (variance * estimate.dispersion) ** 0.5 if is_random else np.nan
         lam = 1 / variance if variance else np.inf
-        found.append(Component(own.name, tuple(own.terms), lam, edf, sd))
+        if is_random or setup.estimate:
+            found.append(Component(own.name, tuple(own.terms), lam, edf, sd))
     return found
 
 
@@ -74,10 +79,13 @@ def _lines_of(term: CodedTerm, loaded: np.ndarray) -> np.ndarray:
 
 def _priors(setup: Setup) -> list[_Prior]:
     priors: dict[str | tuple[int, str], _Prior] = {}
+    by_reml = setup.model_frame.by_reml
     for position, term in enumerate(setup.design_spec.terms):
+        # While the random effects' variances are found, terms that share a λ are one ridge.
+        block = term.block if by_reml or term.is_random else "shared"
         for suffix, loadings in term.components() if term.penalized and term.width else ():
-            name = term.block or _name(term) + suffix
-            prior = priors.setdefault(term.block or (position, suffix), _Prior(name, [], [], []))
+            name = block or _name(term) + suffix
+            prior = priors.setdefault(block or (position, suffix), _Prior(name, [], [], []))
             if position not in prior.terms[-1:]:
                 prior.terms.append(position)
             prior.columns.extend((term.start + np.flatnonzero(loadings)).tolist())

@@ -7,7 +7,7 @@ import numpy as np
 from formpen.coding.design import Design, DesignSpec
 from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.transform import View
-from formpen.errors import DataError
+from formpen.errors import DataError, FormpenError
 from formpen.families import Family, Gaussian
 from formpen.fitting.bounding import bounded
 from formpen.fitting.identification import Identification, identify
@@ -17,7 +17,7 @@ from formpen.fitting.selection.folds import Partition, Splits
 from formpen.fitting.stacking import Stacking
 from formpen.formula.rules import Holdout
 from formpen.matrices.linear_map import LinearMap
-from formpen.penalties.weights import PenaltyWeights
+from formpen.penalties.weights import SQUARE, PenaltyWeights
 from formpen.solver.first_fit import ridge_by_gcv
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
@@ -57,6 +57,8 @@ class Setup:
     validation: Setup | None = None
     # Where each term has its own λ, those and the fit at them.
     estimate: RemlFit | None = None
+    # Beside a shared λ, the fit by REML whose variances the random effects keep.
+    variance_fit: RemlFit | None = None
 
     @property
     def family(self) -> Family:
@@ -121,12 +123,28 @@ class Setup:
         weights = self.groups.penalty_weights(
             self.alpha, model_frame.spec.objective, self.response_scale, units, self.first_fits
         )
-        return bounded(
+        weights = bounded(
             weights, model_frame.constraints, model_frame.design_spec, self.transform, self.stacking
         )
+        if self.variance_fit is None:
+            return weights
+        random, prior = np.zeros(self.stacking.size, bool), self.variance_fit.prior
+        for term in self.design_spec.terms:
+            random[self.stacking.positions[:, term.columns]] = term.is_random
+        varies = random & (prior > 0)
+        weights.columns[:, SQUARE, varies] = 0.5 / prior[varies]
+        return replace(weights, steady=random).pinned(random & ~varies, at_zero=True)
+
+    def with_variances(self, variance_fit: RemlFit) -> Setup:
+        return replace(self, variance_fit=variance_fit).with_alpha(self.alpha)
 
     def without_penalty(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """The problem at λ = 0; given `like`, on the terms and merged levels of that true θ."""
+        if self.variance_fit:
+            raise FormpenError(
+                "a random effect keeps its penalty, so this fit cannot be left without one.",
+                hint="Fit the terms that you want in a formula with no bar.",
+            )
         plain = replace(self, groups=Groups.free(self.stacking), first_fits=None)
         problem = replace(self.problem, penalty=plain.weights()).first_lane()
         return replace(plain, problem=problem).identified(workers, like)

@@ -16,6 +16,8 @@ class PenaltyWeights:
     groups: np.ndarray
     # A tiny square for each |θ|, which picks the smallest Σθ² among equally good solutions.
     tie_breaker: np.ndarray
+    # The coefficients whose square λ does not multiply: random effects beside a shared λ.
+    steady: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self._bounded = bool(np.isfinite(self.columns[:, LOWER:]).any())
@@ -58,6 +60,24 @@ class PenaltyWeights:
         return self.selects | (self.square[0] > 0)
 
     @property
+    def follows_lambda(self) -> np.ndarray:
+        return self.penalized if self.steady is None else self.penalized & ~self.steady
+
+    def at(self, lam: float, shares: np.ndarray) -> PenaltyWeights:
+        """Weights to be multiplied throughout by each lane's share of λ, or of 1 if λ is 0."""
+        if self.steady is None:
+            return self
+        columns, groups = (
+            np.broadcast_to(array, (len(shares), *array.shape[1:])).copy()
+            for array in (self.columns, self.groups)
+        )
+        if not lam:
+            columns[:, :LOWER] *= self.steady
+            groups[:, [NORM, PAIRS]] = 0
+        columns[:, SQUARE, self.steady] /= (lam or 1.0) * shares[:, None]
+        return replace(self, columns=columns, groups=groups, steady=None)
+
+    @property
     def fixed(self) -> np.ndarray:
         return self.columns[0, LOWER] == self.columns[0, UPPER]
 
@@ -92,7 +112,11 @@ class PenaltyWeights:
         columns[0, LOWER:] = np.where(self.fixed, 0, [[-np.inf], [np.inf]])
         singles = np.arange(columns.shape[2] + 1)
         return replace(
-            self, edges=singles, columns=columns, groups=np.zeros((1, 3, len(singles) - 1))
+            self,
+            steady=None,
+            edges=singles,
+            columns=columns,
+            groups=np.zeros((1, 3, len(singles) - 1)),
         )
 
     def first_lane(self) -> PenaltyWeights:
@@ -111,8 +135,8 @@ class PenaltyWeights:
         return replace(self, columns=columns)
 
     def pinned(self, which: np.ndarray | None = None, at_zero: bool = False) -> PenaltyWeights:
-        """With some coefficients, by default the penalized ones, held as near 0 as they may be."""
-        which = self.penalized if which is None else which
+        """With some coefficients, by default those under λ, held as near 0 as they may be."""
+        which = self.follows_lambda if which is None else which
         columns = self.columns.copy()
         nearest = self.clip(np.zeros_like(self.square))[:, which]
         columns[:, LOWER, which] = columns[:, UPPER, which] = 0.0 if at_zero else nearest

@@ -80,7 +80,8 @@ def bootstrap(
             "a refit's terms were chosen on these rows.", hint="Resample the penalized fit instead."
         )
     model_frame = tuning.setup.model_frame
-    clusters = model_frame.clusters if by is None else tree.Name(str(by))
+    clusters = model_frame.clusters or _coarsest_groups(model)
+    clusters = clusters if by is None else tree.Name(str(by))
     if clusters and (read_labels(model_frame.frame, clusters).codes[model_frame.kept] < 0).any():
         raise DataError(
             f"{clusters} is missing in some of the fitted rows, so they have no cluster."
@@ -99,3 +100,10 @@ def bootstrap(
             "If neighbours in time are alike, resample whole periods with by=."
         )
     return Bootstrap(replace(model, resampled=spread, inference=None, notes=notes), draws.beta)
+
+
+def _coarsest_groups(model: Model) -> tree.Name | None:
+    """Rows that share a random effect are not independent."""
+    groups = [term.parts[-1].variable for term in model.design.design_spec.terms if term.is_random]
+    nodes = (variable.node for variable in sorted(groups, key=lambda variable: variable.width))
+    return next((node for node in nodes if isinstance(node, tree.Name)), None)

@@ -333,7 +333,7 @@ class Fit:
         return self._tuning
 
     def _require_one_lambda(self, purpose: str) -> None:
-        if self._model.components:
+        if self._model.components and self._model.lam is None:
             raise FormpenError(
                 f"{purpose} needs one λ for all terms, but here REML gave each its own.",
                 hint="They are in fit.components. For held-out error, use formpen.compare.",

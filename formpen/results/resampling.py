@@ -45,6 +45,9 @@ def resampled_fits(
             if model_frame.tunes_alpha:
                 setup = setup.with_alpha(original.alpha)
             share = drawn.total_weights.sum() / original.problem.lane_weights[0]
+            if kept := original.variance_fit:
+                prior = kept.prior / _times_drawn(original, setup, share)
+                setup = setup.with_variances(replace(kept, prior=prior))
             lam = model.lam and model.lam * share * original.lam_scale / setup.lam_scale
             near = None if start is None else setup.problem.penalty.clip(start[None])[0]
             if estimate := original.estimate:

@@ -67,6 +67,9 @@ class Newton:
     ) -> np.ndarray:
         """From (lanes, coded) θ to the goal; `fallback` replaces a start that is far worse."""
         own, converged = self.problem.penalty, self.converged
+        if goal.penalty.steady is not None:
+            penalty = goal.penalty.at(goal.lam, self.problem.lane_shares)
+            goal = goal._replace(lam=goal.lam or 1.0, penalty=penalty)
         if goal.penalty is not own and (goal.penalty.fixed & ~(own.penalized | own.bounded)).any():
             # A deputy mixes the unpenalized coefficients, so it cannot hold some of them.
             return self._solve(theta, goal, fallback)

@@ -78,7 +78,7 @@ class Path:
         scratch, order = np.ones((6, len(pull))), np.empty(len(pull), np.int64)
         weights = Weights(penalty.edges, penalty.around_zero()[None], penalty.groups)
         top = zeroing_lambda(weights, pull, scratch, order)
-        square = np.where(penalty.selects, 0.0, penalty.square[0])
+        square = np.where(penalty.selects | ~penalty.follows_lambda, 0.0, penalty.square[0])
         if not square.any():
             return top * ROUNDING, 0.0
         # Ridge first moves along this direction, so the curvature there sets its scale.

@@ -36,6 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what a level that the model never saw gets (default: %(default)s)",
     )
     parser.add_argument(
+        "--population",
+        action="store_true",
+        help="leave out the random effects, whose columns are then not needed",
+    )
+    parser.add_argument(
         "--keep",
         metavar="COL",
         type=nfc,
@@ -49,6 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.model, arguments.file], table=arguments.output)
     fit = formpen.load(arguments.model)
+    if arguments.population:
+        fit = formpen.Fit(fit._model.for_population(), None)
 
     from formpen.cli.bad_rows import all_at_once
     from formpen.cli.files.cells import name_places

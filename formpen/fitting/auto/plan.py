@@ -117,6 +117,12 @@ def _candidate(node: tree.Node, variable: Variable, model_frame: ModelFrame) -> 
 
 
 def _product(term: Term) -> tree.Node:
+    if term.is_random:
+        *slopes, groups = term.atoms
+        varying: tree.Node = tree.Number("1")
+        if slopes:
+            varying = tree.joined("+", [tree.Number("0"), _product(Term(tuple(slopes)))])
+        return tree.joined("|", [varying, groups.variable])
     return tree.joined(":", [atom.written for atom in term.atoms])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from formpen.fitting.own_lambdas import with_own_lambdas
+from formpen.fitting.own_lambdas import estimate_variances, with_own_lambdas
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Splits
 from formpen.fitting.selection.grid import make_grid
@@ -70,6 +70,9 @@ def choose_lambda(setups: list[Setup], splits: Splits, workers: Workers) -> Tuni
     rule, request = model_frame.spec.rule, model_frame.request
     if model_frame.by_reml:
         return Tuning(with_own_lambdas(setup, workers), None, request.earlier_splits)
+    if any(term.is_random for term in model_frame.design_spec.terms):
+        variance_fit = estimate_variances(setup, workers)
+        setup, *_ = setups = [own.with_variances(variance_fit) for own in setups]
     if not model_frame.needs_tuning:
         lam = rule.value if isinstance(rule, Fixed) and model_frame.is_penalized else None
         return Tuning(setup, lam, request.earlier_splits)

@@ -179,6 +179,10 @@ def footer(model: Model, full: bool) -> list[str]:
         line += f"Minimized {model.objective}" + (
             f"; {listing(free, 5)} not penalized." if free else "."
         )
+        if model.components:
+            line += " Random effects keep their REML variances, whatever λ is."
+    elif model.components:
+        line += "Minimized the deviance + λ Σθ² for each λ."
     else:
         line += f"No penalty: minimized {model.objective}."
     lines = [line, _scaling(model)]
