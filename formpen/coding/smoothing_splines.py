@@ -10,8 +10,9 @@ import pandas as pd
 from formpen.coding.bases import BASES, BSplines, NaturalSplines, TooFewValues
 from formpen.coding.rotation import demmler_reinsch, whitened
 
-# Bends smaller than this share of the sharpest are lost to rounding.
-_LEAST_BEND = 1e-13
+# A bend counts as at least this share of the sharpest. Only a far outlier gives a slighter one,
+# which would leave the curves among the other rows too small to solve for.
+_LEAST_BEND = 1e-6
 
 
 class SmoothingSplines(NaturalSplines):
