@@ -10,9 +10,16 @@ import pandas as pd
 from formpen.coding.bases import BASES, BSplines, NaturalSplines, TooFewValues
 from formpen.coding.rotation import demmler_reinsch, whitened
 
-# A bend counts as at least this share of the sharpest. Only a far outlier gives a slighter one,
-# which would leave the curves among the other rows too small to solve for.
-_LEAST_BEND = 1e-6
+# A curve's bend counts as within this factor of the median one. Only a far outlier, or knots that
+# all but touch, go beyond it, and would leave other curves too small to solve for.
+_BEND_RANGE = 1e5
+# Values that differ by less than this share of their size, as 0.1 + 0.2 and 0.3 do, are one.
+_ROUNDING = 1e-12
+
+
+def distinct(x: np.ndarray) -> np.ndarray:
+    values = np.unique(x)
+    return values[np.diff(values, prepend=-np.inf) > _ROUNDING * np.abs(values)]
 
 
 class SmoothingSplines(NaturalSplines):
@@ -43,7 +50,7 @@ class SmoothingSplines(NaturalSplines):
         if curves.any():
             # Singular values keep twice the digits that the roughness's eigenvalues would.
             _, bends, axes = np.linalg.svd(unit.bends().T @ found[:, curves], full_matrices=False)
-            bends = np.maximum(bends, _LEAST_BEND * bends[0])
+            bends = np.clip(bends / np.median(bends), 1 / _BEND_RANGE, _BEND_RANGE)
             found[:, curves] = found[:, curves] @ (axes.T * bends[-1] / bends)[:, ::-1]
         return found * np.where(unit._top_slopes() @ found < 0, -1, 1)
 

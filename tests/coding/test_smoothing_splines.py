@@ -167,3 +167,10 @@ def test_a_date_is_smoothed_as_its_days():
     dated = data.assign(x=pd.Timestamp("2020-01-01") + pd.to_timedelta(data["x"], "D"))
     ours, plain = (formpen.fit("y ~ s(x) | ridge(λ=0.1)", frame) for frame in (dated, data))
     np.testing.assert_allclose(ours.predict(), plain.predict(), atol=1e-8)
+
+
+def test_values_that_differ_by_rounding_share_a_knot():
+    data = waves().assign(x=np.arange(200) % 8 / 10 + 0.1)
+    noisy = data.assign(x=data["x"].where(data.index % 3 > 0, np.nextafter(data["x"], 1)))
+    ours, plain = (formpen.fit("y ~ s(x) | ridge(λ=0.1)", frame) for frame in (noisy, data))
+    np.testing.assert_allclose(ours.predict(), plain.predict(), atol=1e-8)
