@@ -11,7 +11,12 @@ from formpen import limits
 from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
 from formpen.coding.contrasts import CONTRAST_READERS, named_contrast
 from formpen.coding.curves import BrokenLines
-from formpen.coding.smoothing_splines import CyclicSplines, MonotoneSplines, SmoothingSplines
+from formpen.coding.smoothing_splines import (
+    CyclicSplines,
+    MonotoneSplines,
+    SmoothingSplines,
+    distinct,
+)
 from formpen.coding.variables import Factor
 from formpen.data import levels as level_rules
 from formpen.data.bands import in_bands
@@ -165,13 +170,13 @@ class PenalizedSpline(SmoothCoding):
     default_k: ClassVar[int] = 20
 
     def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
-        kind, values = SmoothingSplines, np.unique(x)
+        kind, values = SmoothingSplines, distinct(x)
         if self.settings.get("monotone"):
             kind = MonotoneSplines
         if "cyclic" in self.settings:
             start, end = self.settings["cyclic"]
             wrapped = start + (values - start) % (end - start)
-            kind, values = CyclicSplines, np.union1d(wrapped, [start, end])
+            kind, values = CyclicSplines, distinct(np.append(wrapped, [start, end]))
         least = 2 if kind.has_line else 3
         return kind.through(
             values, self.settings.get("k", np.clip(len(values), least, self.default_k))

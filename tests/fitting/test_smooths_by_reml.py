@@ -57,7 +57,9 @@ def test_variables_may_lack_the_same_rows():
 def test_a_monotone_curve_follows_a_step():
     data = waves()
     truth = np.tanh(data["x"] - 12)
-    fit = formpen.fit("y ~ s(x) | increasing(x)", data.assign(y=truth + 0.5 * np.sin(data.index**2)))
+    fit = formpen.fit(
+        "y ~ s(x) | increasing(x)", data.assign(y=truth + 0.5 * np.sin(data.index**2))
+    )
     assert np.diff(fit.predict({"x": np.linspace(-20, 50, 3000)})).min() >= -1e-12
     assert np.std(fit.predict() - truth) < 0.1
 
