@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -20,10 +20,12 @@ class StrayKnots(Exception):
 
 @dataclass(eq=False)
 class Basis:
-    """Everything learned is in `knots`, so that one array records any basis."""
+    """All that the columns depend on is in `knots`, so that one array records any basis."""
 
     knots: np.ndarray
     degree: int
+    # The columns' means in training, where `coef` is to list the columns less these.
+    centre: np.ndarray | None = field(default=None, kw_only=True)
     name: ClassVar[str]
     # Whether the first of its rotated columns is the straight line.
     has_line: ClassVar[bool] = True
@@ -38,7 +40,8 @@ class Basis:
 
     def original(self) -> np.ndarray:
         """The columns in terms of 1 and what `coef` lists: (1 + width, width)."""
-        return np.eye(self.width + 1)[:, 1:]
+        constants = np.zeros(self.width) if self.centre is None else self.centre
+        return np.vstack([constants, np.eye(self.width)])
 
     def rotation(self, gram: np.ndarray) -> np.ndarray:
         """Combinations of the columns that are orthonormal under `gram`, the line first."""

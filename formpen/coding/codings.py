@@ -178,9 +178,8 @@ class PenalizedSpline(SmoothCoding):
             wrapped = start + (values - start) % (end - start)
             kind, values = CyclicSplines, distinct(np.append(wrapped, [start, end]))
         least = 2 if kind.has_line else 3
-        return kind.through(
-            values, self.settings.get("k", np.clip(len(values), least, self.default_k))
-        )
+        count = self.settings.get("k", np.clip(len(values), least, self.default_k))
+        return kind.through(values, count).centred(x, cases)
 
 
 class TensorMargin(PenalizedSpline):

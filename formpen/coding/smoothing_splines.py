@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from formpen.coding.bases import BASES, BSplines, NaturalSplines, TooFewValues
+from formpen.coding.layout import SLAB_ROWS
 from formpen.coding.rotation import demmler_reinsch, whitened
 
 # A curve's bend counts as within this factor of the median one. Only a far outlier, or knots that
@@ -34,6 +35,14 @@ class SmoothingSplines(NaturalSplines):
         if not 2 <= count <= len(values) or not (np.diff(knots) > 0).all():
             raise TooFewValues
         return cls(knots, 3)
+
+    def centred(self, x: np.ndarray, cases: np.ndarray) -> Self:
+        """So that, as in mgcv, the intercept and the groups' levels hold on average over x."""
+        total = np.zeros(self.width)
+        for rows in (slice(start, start + SLAB_ROWS) for start in range(0, len(x), SLAB_ROWS)):
+            codes, values = pd.factorize(x[rows])
+            total += self._at(values) @ np.bincount(codes, cases[rows])
+        return replace(self, centre=total / cases.sum())
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         # Tall data mostly repeats its values, and copying is cheaper than evaluating.

@@ -41,7 +41,7 @@ def test_a_binary_variable_is_a_line():
 
 
 def test_a_smooth_of_noise_is_straight_and_has_no_test():
-    fit = formpen.fit("y ~ s(z)", waves().assign(y=np.cos(np.arange(200.0) ** 2 * 3)))
+    fit = formpen.fit("y ~ s(z)", waves().assign(y=np.random.default_rng(0).normal(size=200)))
     assert "s(z)  straight" in str(fit)
     assert "p_value" not in fit.table() or fit.table()["p_value"].iloc[1:].isna().all()
 
@@ -49,7 +49,7 @@ def test_a_smooth_of_noise_is_straight_and_has_no_test():
 def test_variables_may_lack_the_same_rows():
     data = waves()
     data.loc[::10, ["x", "z"]] = np.nan
-    fit = formpen.fit("y ~ te(x, z)", data)
+    fit = formpen.fit("y ~ te(x, z)", data, missing="keep")
     assert fit.converged
     assert fit.predict().notna().all()
 
@@ -66,3 +66,9 @@ def test_a_monotone_curve_follows_a_step():
 
 def test_bands_cover_the_curve():
     assert 0.92 < smooths.coverage(smooths.SIMULATIONS[0], 40) < 0.98
+
+
+def test_groups_are_compared_on_average_over_x_as_in_mgcv():
+    table = formpen.fit("y ~ s(x, by=f)", waves()).table().loc[["Intercept", "f[b]", "f[c]"]]
+    np.testing.assert_allclose(table["estimate"], [0.2959, 0.07638, 0.02203], atol=1e-4)
+    np.testing.assert_allclose(table["std_error"], [0.05572, 0.07868, 0.07903], atol=1e-4)

@@ -55,3 +55,12 @@ def test_a_heat_map_is_the_whole_surface():
     drawn = ax.collections[0].get_array().ravel()
     np.testing.assert_allclose(drawn, expected - expected.mean(), atol=1e-9)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "z")
+
+
+def test_the_printed_curve_adds_to_the_intercept():
+    data = waves()
+    fit = formpen.fit("y ~ s(x)", data)
+    assert fit.coef["Intercept"] == pytest.approx(data["y"].mean())
+    printed = next(line for line in str(fit).splitlines() if line.startswith("    effect"))
+    expected = fit.predict({"x": np.linspace(0, data["x"].max(), 5)}) - data["y"].mean()
+    np.testing.assert_allclose(np.array(printed.split()[1:], float), expected, rtol=0.01)

@@ -41,6 +41,8 @@ def record_of(design: Design) -> dict[str, Any]:
                     basis=basis.name, degree=basis.degree, knots=from_numbers(basis.knots)
                 )
                 record.update(written=variable.written, extent=list(variable.extent))
+                if basis.centre is not None:
+                    record["centre"] = from_numbers(basis.centre)
                 if index in rotated:
                     record["covariance"] = from_numbers(statistics.covariances[index])
         else:
@@ -142,6 +144,8 @@ def _variable(record: Any) -> Variable:
         knots = to_numbers(record["knots"], -1)[: 2 * limits.BASIS_COLUMNS]
         degree = fields.to_position(record["degree"], limits.DEGREE + 1)
         basis = BASES[record["basis"]](knots, degree)
+        if "centre" in record:
+            basis.centre = to_numbers(record["centre"], basis.width)
         low, high = to_numbers(record["extent"], 2).tolist()
         if not (low < high and math.isfinite(low + high)):
             raise ValueError(f"the range of {node} is impossible")

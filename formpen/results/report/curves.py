@@ -34,9 +34,13 @@ def smooth_rows(model: Model, effect: Effect, sets: Sequence[int]) -> tuple[str,
     if shape != "curved" and curves.shape[:2] == (1, 1) and not per_unit:
         slope = (curves[0, 0, -1] - curves[0, 0, 0]) / np.ptp(grid)
         return shape + f", {number(slope)} per unit" * bool(slope), []
+    if effect.is_curve:
+        # The values that add to the intercept.
+        values = model.beta[list(sets), effect.start : effect.start + effect.value_width]
+        curves = (values @ variables[0].in_own_units(variables[0].basis.evaluate(grid)))[:, None]
     classes = [str(model.family.classes[k]) for k in sets] if len(sets) > 1 else [""]
     rows, shown = [], slice(None, None, len(grid) // (_POINTS - 1))
-    for name, own in zip(classes, curves if per_unit else curves - curves[:, :1, :1], strict=True):
+    for name, own in zip(classes, curves, strict=True):
         for group, curve in zip(groups, own, strict=True):
             label = " : ".join(filter(None, [name, smooth_effects.group_name(effect, group)]))
             rows.append((label or "effect", curve[shown]))
