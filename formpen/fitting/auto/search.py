@@ -23,7 +23,11 @@ from formpen.solver.workers import Workers
 # Pairs come in rounds, since the strongest hide the others, and make false ones seem real.
 _ROUNDS = 2
 # In standard deviations. Below 0, REML would drop a curve; pairs are many, so they need more.
-_CURVE_SCORE, _PAIR_SCORE = 0.0, 2.0
+_CURVE_SCORE, _PAIR_SCORE = -0.3, 1.5
+# Chance alone gives the best of many pairs more than that, so none is taken unless one has this.
+_FIRST_PAIR_SCORE = 4.0
+# A line gets a λ of its own if it needs this many times the variance that all have, on top of it.
+_OUTSTANDING = 0.9
 # In -2 log likelihood. These fits only have to leave residuals.
 _TOLERANCE = 0.1
 # Curves take at most this share of the columns, and would rather be few than have fewer knots.
@@ -72,8 +76,6 @@ def _fit(
     components = {
         str(term): [_loadings(setup, term, own) for _, own in term.components()] for term in terms
     }
-    if len(lines) > 1:
-        components[""] = [np.sum([components[str(line)][0] for line in lines], axis=0)]
     counts = list(map(len, components.values()))
     loadings = np.reshape(list(itertools.chain(*components.values())), (-1, setup.stacking.size))
     guesses = [start.get(name, np.full(len(own), np.nan)) for name, own in components.items()]
@@ -86,12 +88,8 @@ def _fit(
         _TOLERANCE,
     )
     variances = dict(zip(components, np.split(fit.variances, np.cumsum(counts)), strict=False))
-    (common,) = variances.get("", [np.inf])
-    outstanding = {
-        str(line.parts[0].variable.node)
-        for line in lines
-        if variances[str(line)][0] > common or not common
-    }
+    edf = setup.stacking.by_set(fit.edf).mean(axis=0)
+    outstanding = {str(t.parts[0].variable.node) for t in lines if edf[t.start] > _OUTSTANDING}
     return _Trial(_residuals(setup, fit.theta), variances, outstanding)
 
 
@@ -169,6 +167,8 @@ def _with_pairs(
     tested = sorted(sides, key=lambda side: side not in plan.curves)[:_PAIR_VARIABLES]
     tested.sort(key=plan.candidates.index)
     scores = np.triu(screening.pair_scores([sides[side] for side in tested], residuals), 1)
+    if not plan.pairs and scores.max() < _FIRST_PAIR_SCORE:
+        return plan
     pairs = list(plan.pairs)
     columns -= plan.knots * len(plan.curves) + sum(a.width * b.width for a, b in pairs)
     for place in np.argsort(-scores, axis=None)[: np.count_nonzero(scores > _PAIR_SCORE)]:
