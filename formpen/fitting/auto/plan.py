@@ -49,8 +49,6 @@ class Plan:
     # The terms that stay as they are.
     written: tuple[Term, ...]
     candidates: tuple[Candidate, ...]
-    # Those with one coefficient each that share a λ.
-    shared: tuple[Candidate, ...]
     curves: tuple[Candidate, ...] = ()
     knots: int = Curve.default_k
     pairs: tuple[tuple[Candidate, Candidate], ...] = ()
@@ -63,7 +61,7 @@ class Plan:
         mains = Counter(term.atoms[0].key for term in terms if len(term.atoms) == 1)
         constraints = dict(parsed.constraints)
         uses = Counter(atom.key for term in terms for atom in term.atoms)
-        written, candidates, shared = [], [], []
+        written, candidates = [], []
         for position, (term, penalty) in enumerate(zip(terms, parsed.penalties, strict=True)):
             atom = term.atoms[0]
             is_bare = len(term.atoms) == 1 and not (atom.coding or term.block)
@@ -74,22 +72,20 @@ class Plan:
             candidate = _candidate(atom.variable, variable, model_frame)
             if position not in constraints:
                 candidates.append(candidate)
-                shared += [candidate] * (not isinstance(variable, Factor) or variable.width == 2)
             elif constraints[position].on_steps and candidate.may_bend and uses[atom.key] == 1:
                 written.append(Term((replace(atom, coding=tree.Call("s")),)))
             else:
                 written.append(term)
-        return cls(parsed, tuple(written), tuple(candidates), tuple(shared))
+        return cls(parsed, tuple(written), tuple(candidates))
 
     def is_written(self, a: Candidate, b: Candidate) -> bool:
         return any(term.variables == {str(a.node), str(b.node)} for term in self.written)
 
     def formula(self) -> Formula:
-        expansion, lines = self.parsed.expansion, [line.node for line in self.shared]
+        expansion = self.parsed.expansion
         terms: list[tree.Node] = [] if expansion.intercept else [tree.Number("0")]
         terms += _in_blocks(self.written)
-        terms += [tree.Call("block", tuple(lines))] if len(lines) > 1 else lines
-        terms += [candidate.main for candidate in self.candidates if candidate not in self.shared]
+        terms += [candidate.main for candidate in self.candidates]
         if curved := tuple(c.node for c in self.candidates if c in self.curves):
             terms.append(replace(self.curves[0].curve(self.knots), arguments=curved))
         terms += [tree.joined(":", [a.side, b.side]) for a, b in self.pairs]

@@ -5,19 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.codings import Curve
 from formpen.data.columns import read_numbers
 from formpen.fitting.auto import screening
 from formpen.fitting.auto.plan import PAIR_KNOTS, Candidate, Plan
 from formpen.fitting.auto.screening import Residuals
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
+from formpen.fitting.own_lambdas import with_own_lambdas
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.setup import Setup, build_problem
-from formpen.solver.reml import reml
 from formpen.solver.workers import Workers
 
 # Pairs come in rounds, since the strongest hide the others, and make false ones seem real.
@@ -26,10 +24,6 @@ _ROUNDS = 2
 _CURVE_SCORE, _PAIR_SCORE = -0.3, 1.5
 # Chance alone gives the best of many pairs more than that, so none is taken unless one has this.
 _FIRST_PAIR_SCORE = 4.0
-# A line gets a λ of its own if it needs this many times the variance that all have, on top of it.
-_OUTSTANDING = 0.9
-# In -2 log likelihood. These fits only have to leave residuals.
-_TOLERANCE = 0.1
 # Curves take at most this share of the columns, and would rather be few than have fewer knots.
 _CURVES_SHARE, _FEWEST_KNOTS = 0.65, 8
 # The bends of a curve show at this many knots, and all but the sharpest steps.
@@ -40,68 +34,38 @@ _PAIR_LEVELS, _PAIR_VARIABLES = 30, 60
 
 class _Trial(NamedTuple):
     residuals: Residuals
-    # By the text of each term, the variances of its components; "" has that of all the lines.
-    variances: dict[str, np.ndarray]
-    # The lines that need more variance than the others, by variable.
-    outstanding: set[str]
+    # The terms that REML dropped.
+    idle: set[str]
 
 
 def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Workers) -> Plan:
     """Adds at most so many coded `columns`, and so many `pairs`, on the rows of `request`."""
     model_frame = model_frame_of(plan.formula(), request)
-    trial = _fit(model_frame, plan, {}, workers)
+    trial = _fit(model_frame, workers)
     curved, sides = _screening_columns(model_frame, plan)
     plan = _with_curves(plan, curved, trial.residuals, columns)
     for left in range(_ROUNDS, 0, -1):
         if plan.curves or plan.pairs:
-            trial = _fit(model_frame_of(plan.formula(), request), plan, trial.variances, workers)
+            trial = _fit(model_frame_of(plan.formula(), request), workers)
         before = _without_idle(plan, trial)
         plan = _with_curves(before, curved, trial.residuals, columns)
         most = -((len(plan.pairs) - pairs) // left)
         plan = _with_pairs(plan, sides, trial.residuals, columns, most)
         if plan.pairs == before.pairs:
             break
-    shared = [line for line in plan.shared if str(line.node) not in trial.outstanding]
-    return replace(plan, shared=tuple(shared))
+    return plan
 
 
-def _fit(
-    model_frame: ModelFrame, plan: Plan, start: dict[str, np.ndarray], workers: Workers
-) -> _Trial:
-    """Each line has a variance of its own on top of the one that they share."""
-    whole = Partition.whole(len(model_frame.y), model_frame.cases)
-    setup, shared = build_problem(model_frame, whole, workers), {str(c.node) for c in plan.shared}
-    terms = [term for term in model_frame.design_spec.terms if term.penalized and term.width]
-    lines = [term for term in terms if _is_line(term, shared)]
-    components = {
-        str(term): [_loadings(setup, term, own) for _, own in term.components()] for term in terms
-    }
-    counts = list(map(len, components.values()))
-    loadings = np.reshape(list(itertools.chain(*components.values())), (-1, setup.stacking.size))
-    guesses = [start.get(name, np.full(len(own), np.nan)) for name, own in components.items()]
-    fit = reml(
-        setup.problem,
-        sparse.csr_array(loadings),
-        setup.cases,
-        workers,
-        np.concatenate([[], *guesses]),
-        _TOLERANCE,
+def _fit(model_frame: ModelFrame, workers: Workers) -> _Trial:
+    setup = build_problem(
+        model_frame, Partition.whole(len(model_frame.y), model_frame.cases), workers
     )
-    variances = dict(zip(components, np.split(fit.variances, np.cumsum(counts)), strict=False))
-    edf = setup.stacking.by_set(fit.edf).mean(axis=0)
-    outstanding = {str(t.parts[0].variable.node) for t in lines if edf[t.start] > _OUTSTANDING}
-    return _Trial(_residuals(setup, fit.theta), variances, outstanding)
-
-
-def _is_line(term: CodedTerm, names: set[str]) -> bool:
-    variable = term.parts[0].variable
-    return len(term.parts) == 1 and not variable.is_smooth and str(variable.node) in names
-
-
-def _loadings(setup: Setup, term: CodedTerm, own: np.ndarray) -> np.ndarray:
-    loadings = np.zeros(setup.stacking.size)
-    loadings[setup.stacking.positions[:, term.columns]] = own
-    return loadings
+    estimate = with_own_lambdas(setup, workers).estimate
+    assert estimate
+    spec = model_frame.design_spec
+    kept = spec.selected(setup.stacking.by_set(estimate.theta)).any(axis=0)
+    idle = set(map(str, itertools.compress(spec.terms, ~kept)))
+    return _Trial(_residuals(setup, estimate.theta), idle)
 
 
 def _residuals(setup: Setup, theta: np.ndarray) -> Residuals:
@@ -138,8 +102,7 @@ def _screening_columns(
 
 
 def _without_idle(plan: Plan, trial: _Trial) -> Plan:
-    idle = {name for name, variances in trial.variances.items() if not variances.any()}
-    curves = (c for c in plan.curves if str(c.curve(plan.knots)) not in idle)
+    curves = (c for c in plan.curves if str(c.curve(plan.knots)) not in trial.idle)
     return replace(plan, curves=tuple(curves))
 
 
