@@ -44,6 +44,7 @@ def posterior_root(setup: Setup, posterior: Posterior) -> np.ndarray:
             for other in places[k + 1 :]:
                 assert whole is not None
                 shared = _products(whole, own, other) - _products(known, own, other)
+                shared += posterior.independent()[own, other]
                 row[0, other] = np.divide(shared, left, out=np.zeros(len(own)), where=left > 0)
             rows.append(row)
     return np.vstack(rows)

@@ -116,7 +116,7 @@ class _Estimation:
         self._problem, self._loadings, self._cases = problem, loadings, cases
         self._tolerance, self._penalized = tolerance, loadings.sum(axis=0) > 0
         self._levels = _largest_factor(problem, self._penalized & ~problem.penalty.fixed)
-        if (dense := (~problem.penalty.fixed).sum() - len(self._levels)) > limits.REML_COLUMNS:
+        if (dense := (~problem.penalty.fixed).sum() - self._levels.size) > limits.REML_COLUMNS:
             raise TooLarge(
                 f"REML would solve for {dense:,} coefficients besides the levels of the largest "
                 f"factor, and the limit is {limits.REML_COLUMNS:,}."
@@ -131,7 +131,7 @@ class _Estimation:
         point, whole = self._read(theta), self._refresh(theta)
         free = np.flatnonzero(~held & ~self._penalized)
         free = free[independent_columns(self._hessian.matrix(0, free))]
-        levels = self._levels[~held[self._levels]]
+        levels = self._levels[~held[self._levels].any(axis=1)]
         others = np.union1d(free, np.setdiff1d(np.flatnonzero(self._penalized & ~held), levels))
         blocks, refreshed_at, posterior = Blocks.of(whole, levels, others), theta, None
         residual_df = max(self._cases - len(free), 1) if family.has_dispersion else None
@@ -226,14 +226,26 @@ def _reported(trial: Trial, deviance: float, converged: bool) -> RemlFit:
 
 
 def _largest_factor(problem: Problem, eligible: np.ndarray) -> np.ndarray:
-    """The most coefficients that each belong to another level of one factor, so share no row."""
+    """(levels, k): the intercept and any slopes of each level, for the factor that has most."""
     z, transform = problem.rows, problem.transform.unchained()
-    raw, size = transform.rows % z.width, transform.width
-    first, last = np.full(size, z.width), np.full(size, -1)
-    np.minimum.at(first, transform.columns, raw)
-    np.maximum.at(last, transform.columns, raw)
-    single = np.flatnonzero(eligible & (first == last) & (first >= len(z.dense)))
-    single = single[np.unique(first[single], return_index=True)[1]]
-    strips = np.searchsorted(z.strips[:, 2], first[single], side="right")
-    largest = np.sort(single[strips == np.bincount(strips, minlength=1).argmax()])
-    return largest if len(largest) >= _WORTH_ELIMINATING else largest[:0]
+    # Each of Z's columns gets a number for its factor and level; a numeric column has none.
+    cells = np.full(z.width, -1)
+    for (code, _, start), stop in zip(
+        z.strips, np.append(z.strips[:, 2], z.width)[1:], strict=True
+    ):
+        cells[start:stop] = code * z.width + np.arange(stop - start)
+    met = cells[transform.rows % z.width]
+    first, last = np.full(transform.width, cells.max()), np.full(transform.width, -1)
+    np.minimum.at(first, transform.columns, met)
+    np.maximum.at(last, transform.columns, met)
+    columns = np.flatnonzero(eligible & (first == last) & (first >= 0))
+    columns, largest = columns[np.argsort(first[columns], kind="stable")], np.zeros((0, 1), int)
+    factors, levels = np.divmod(first[columns], z.width)
+    for factor in np.flatnonzero(np.bincount(factors) >= _WORTH_ELIMINATING):
+        own = factors == factor
+        counts = np.bincount(levels[own])[levels[own]]
+        usual = np.bincount(counts).argmax()
+        by_level = columns[own][counts == usual].reshape(-1, usual)
+        if len(by_level) >= _WORTH_ELIMINATING and by_level.size > largest.size:
+            largest = by_level
+    return largest

@@ -106,14 +106,36 @@ def test_the_fit_is_the_reml_fit_of_its_own_working_model(family, levels, curves
     kept = fit.prior > 0
     gram, covariance = (x.T * weights @ x)[kept][:, kept], np.zeros((len(kept), len(kept)))
     covariance[np.ix_(kept, kept)] = np.linalg.inv(gram + np.diag(1 / fit.prior[kept]))
-    root, independent = fit.posterior.root(), fit.posterior.independent
+    root, independent = fit.posterior.root(), fit.posterior.independent()
     assert fit.theta == pytest.approx(covariance @ (x.T @ (weights * response)), abs=1e-4)
-    assert np.allclose(root.T @ root + np.diag(independent), covariance, atol=1e-3)
+    assert np.allclose(root.T @ root + independent, covariance, atol=1e-3)
     assert np.allclose(fit.posterior.variances(), covariance.diagonal(), rtol=1e-3)
     assert fit.edf[kept] == pytest.approx((covariance[kept][:, kept] @ gram).diagonal(), abs=1e-3)
     if problem.family.has_dispersion:
         squares = weights @ (response - eta) ** 2
         assert fit.dispersion == pytest.approx(squares / (len(x) - fit.edf.sum()), rel=1e-3)
+
+
+@pytest.mark.parametrize("groups", [60, 400])
+@pytest.mark.parametrize("start", [None, np.zeros(5)])
+def test_a_groups_intercept_and_slope_are_eliminated_together(groups, start):
+    problem, loadings = sample(levels=(groups, groups, 7))
+    z = problem.rows
+    z.strips[1, :2] = 0, 1
+    problem.y += np.sin(z.codes[0]) * z.dense[1] * 2
+    fit, given = (
+        solve(problem, loadings, start=start),
+        (problem, loadings, problem.y, problem.weights),
+    )
+    assert fit.posterior.blocks.within.shape == (groups, 2, 2)
+    assert fit.variances[2:4].all()
+    best = optimize.minimize(criterion, fit.variances, given, bounds=[(0, None)] * 5)
+    assert criterion(fit.variances, *given) < best.fun + 1e-4
+    kept = fit.prior > 0
+    x, root = z.as_sparse().toarray()[:, kept], fit.posterior.root()
+    covariance = np.linalg.inv(x.T * problem.weights @ x + np.diag(1 / fit.prior[kept]))
+    assert np.allclose((root.T @ root + fit.posterior.independent())[kept][:, kept], covariance)
+    assert np.allclose(fit.posterior.variances()[kept], covariance.diagonal())
 
 
 @pytest.mark.parametrize("unit", [1e-40, 1e40])

@@ -10,12 +10,12 @@ from formpen.solver.kernels.passes import Places
 
 @kernel
 def subtract_outer_products(
-    starts: Places, columns: Places, values: Vector, weights: Vector, matrix: Matrix
+    starts: Places, columns: Places, values: Vector, matrix: Matrix
 ) -> None:
-    """matrix -= Σ weight · row · rowᵀ, on and above the diagonal."""
-    for i in range(len(weights)):
+    """matrix -= Σ row · rowᵀ, on and above the diagonal."""
+    for i in range(len(starts) - 1):
         for a in range(starts[i], starts[i + 1]):
-            line, amount = matrix[columns[a]], weights[i] * values[a]
+            line, amount = matrix[columns[a]], values[a]
             for b in range(a, starts[i + 1]):
                 line[columns[b]] -= amount * values[b]
 
