@@ -64,3 +64,10 @@ def test_the_printed_curve_adds_to_the_intercept():
     printed = next(line for line in str(fit).splitlines() if line.startswith("    effect"))
     expected = fit.predict({"x": np.linspace(0, data["x"].max(), 5)}) - data["y"].mean()
     np.testing.assert_allclose(np.array(printed.split()[1:], float), expected, rtol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["path", "importance"])
+def test_the_sides_of_a_surface_are_not_drawn_as_terms(kind):
+    figure = formpen.fit("y ~ te(x, z) | group(grid=8)", waves()).plot(kind)
+    names = {text.get_text() for text in figure.axes[0].get_legend().get_texts()}
+    assert {"s(x)", "s(z)"} <= names <= {"s(x)", "s(z)", "te(x):te(z)"}

@@ -22,7 +22,7 @@ from formpen.results.report.plots.traces import draw_traces
 def plot_path(model: Model, ax: Axes | None, term: str | None, x: str) -> Figure:
     axis = PathAxis.of(model, "path", x)
     effects = effects_of(model) if term is None else [find_effect(model, term)]
-    span = slice(effects[0].start, effects[-1].stop)
+    span = np.concatenate([np.arange(effect.start, effect.stop) for effect in effects])
     values, remark = from_mean_effects(model, axis.coefficients())[:, :, span], axis.remark
     ax = one_axes(ax, (7.4, 4.2))
     if term is None:
