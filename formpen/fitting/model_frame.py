@@ -1,5 +1,6 @@
 """Learn the coding: the chosen rows, with all that is learned from them once for every fold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from formpen.formula.specification import Specification
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import OWN_RIDGE, Penalty
 from formpen.syntax import tree
-from formpen.syntax.terms import Expansion
+from formpen.syntax.terms import Expansion, Term
 
 # Folds dealt by hand seldom number more, and fewer clusters are too few to resample.
 _MOST_PLAIN_FOLDS = 10
@@ -55,6 +56,7 @@ class ModelFrame:
     left_out: dict[str, str]
     # Whether the call gave weights, and they are not the counts of a frequency table.
     has_sampling_weights: bool = False
+    as_written: Sequence[Term] = ()
 
     @property
     def frame(self) -> Frame:
@@ -205,7 +207,7 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
         parsed.left_out,
     )
     is_sampled = rows.weights is not None and not model_frame.is_frequency_table()
-    return replace(model_frame, has_sampling_weights=is_sampled)
+    return replace(model_frame, has_sampling_weights=is_sampled, as_written=expansion.as_written)
 
 
 def _product(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray | None:

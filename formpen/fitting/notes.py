@@ -7,6 +7,7 @@ from formpen.coding.layout import Block
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.setup import Setup
 from formpen.model.model import Inference
+from formpen.penalties.kinds import OWN_RIDGE
 from formpen.text.phrases import listing
 
 INDEPENDENT_ROWS = "The standard errors take the rows as independent"
@@ -121,7 +122,9 @@ def objective(setup: Setup, lam: float | None) -> str:
     if spec.objective == "mean":
         loss, squares = f"{loss}/(2Σw)" if family.quadratic else f"{loss}/Σw", "Σθ²/2"
     used = [
-        p.with_alpha(setup.alpha) for p in dict.fromkeys(setup.model_frame.penalties) if p.penalizes
+        p.with_alpha(setup.alpha)
+        for p in dict.fromkeys(setup.model_frame.penalties)
+        if p.penalizes and p is not OWN_RIDGE
     ]
     pieces = [
         f"{p.weight:g} " * (p.weight != 1)

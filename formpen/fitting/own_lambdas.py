@@ -60,7 +60,22 @@ def components(setup: Setup) -> list[Component]:
         lam = 1 / variance if variance else np.inf
         if is_random or setup.estimate:
             found.append(Component(own.name, tuple(own.terms), lam, edf, sd))
-    return found
+    places = _places(setup)
+    return sorted(found, key=lambda component: places[component.terms[0]])
+
+
+def _places(setup: Setup) -> list[int]:
+    """Where each term stands in the formula; one that a smooth implies stands with it."""
+    written: dict[tuple[frozenset[str], bool], int] = {}
+    for place, own in enumerate(setup.model_frame.as_written):
+        written.setdefault((own.variables, own.is_random), place)
+    places = []
+    for term in setup.design_spec.terms:
+        variables = frozenset(str(part.variable.node) for part in term.parts)
+        wider = (place for (others, _), place in written.items() if variables <= others)
+        key = (variables, term.is_random)
+        places.append(written[key] if key in written else next(wider, len(written)))
+    return places
 
 
 def variance_notes(found: list[Component]) -> list[str]:

@@ -135,7 +135,9 @@ class Fit:
     def selected(self) -> list[str]:
         """The terms that have an effect. As a value in `params`, they are those terms again."""
         names = (
-            TermName.of(term.label, [part.variable.node for part in term.parts])
+            TermName.of(str(term), [read(f"~ {term}").terms])
+            if term.is_random
+            else TermName.of(term.label, [part.variable.node for part in term.parts])
             for term in self._model.selected
         )
         return list(dict.fromkeys(names))

@@ -62,6 +62,8 @@ class Expansion:
     intercept: bool = True
     offsets: list[tree.Node] = field(default_factory=list)
     removed: list[Term] = field(default_factory=list)
+    # The terms in the order of the text, before products are put last.
+    as_written: list[Term] = field(default_factory=list)
 
 
 _Terms = dict[str, Term]
@@ -84,7 +86,8 @@ def expand(node: tree.Node, codings: Collection[str], columns: Sequence[str]) ->
                 if is_banding(banded := term.atoms[0].variable):
                     claims.setdefault(str(banded.arguments[0]), (rank, True))
         result = _Algebra(codings, columns, claims, rank).run(node)
-    result.terms.sort(key=lambda term: 1 if term.is_random else len(term.atoms))
+    result.as_written = result.terms
+    result.terms = sorted(result.terms, key=lambda term: len(term.atoms))
     return result
 
 

@@ -188,3 +188,25 @@ def test_the_command(slopes, sleep, tmp_path, capsys):
 def test_errors(grouped, formula, message):
     with pytest.raises(formpen.FormpenError, match=message):
         formpen.fit(formula, grouped)
+
+
+def test_components_are_in_formula_order(grouped):
+    fit = formpen.fit("y ~ (a||g) + s(b)", grouped)
+    assert list(fit.components.index) == ["(1|g)", "(0 + a|g)", "s(b)"]
+
+
+def test_a_selected_random_effect_stays_one(grouped):
+    fit = formpen.fit("y ~ a + b + (1|g) | lasso(λ=100)", grouped)
+    assert "Minimized RSS + λ Σ|θ|;" in str(fit)
+    again = formpen.fit("y ~ $kept", grouped, params={"kept": fit.selected})
+    assert list(again.components.index) == ["(1|g)"]
+
+
+def test_bands_cover_the_curve():
+    generator, x = np.random.default_rng(1), np.linspace(0, 1, 200)
+    truth, covered = np.sin(6 * x), []
+    for _ in range(100):
+        data = pd.DataFrame({"x": x, "y": truth + generator.normal(0, 0.5, len(x))})
+        band = formpen.fit("y ~ s(x)", data).predict(interval="confidence")
+        covered.append(((band.lower < truth) & (truth < band.upper)).mean())
+    assert 0.93 < np.mean(covered) < 0.98
