@@ -74,7 +74,7 @@ def test_carets_cover_exactly_the_unknown_column(data):
     [
         ("y ~ x1^2", r"I\(x1 ?\^ ?2\)"),
         ("y ~ x1 | lasso(0.1)", r"(λ|lambda)=0\.1"),
-        ("y ~ x1 + (1|site)", r"(?i)random|mixed|ridge"),
+        ("y ~ x1 + (x1|site)", "independent"),
     ],
 )
 def test_habits_from_other_tools_get_a_hint(data, formula, hint):
