@@ -122,7 +122,7 @@ def read_new_rows(
     for (index, factor), found in zip(factors, values.labelled, strict=True):
         table = factor.recoding(found)
         if index in support.random:
-            table[-1] = factor.width
+            table[-1] = factor.width - factor.has_missing
             has_new_groups |= bool((table == factor.width)[found.codes].any())
             recodings[index] = table
             continue

@@ -176,6 +176,7 @@ class Model:
         random = {term.parts[-1].index for term in terms if term.is_random}
         if random:
             random -= {part.index for t in terms if not t.is_random for part in t.parts}
+        random |= self._exchangeable()
         if self.is_population:
             terms = [term for term in terms if not term.is_random]
         if self.lam or self.refit_of is not None or (self.components and not self.inference):
@@ -189,6 +190,18 @@ class Model:
         need_rows = factors_needing_rows(design_spec, self.theta, self.is_shrunk, self.refit_of)
         ordered, means = unseen.ordered_factors(terms), self.design.statistics.mean[0]
         return Support(sorted(needed), need_rows, ordered, self.cells, means, random)
+
+    def _exchangeable(self) -> set[int]:
+        """The factors whose levels REML shrinks to 0 alike in every term, as it does groups."""
+        shrunk = {position for component in self.components for position in component.terms}
+        found: dict[int, bool] = {}
+        for position, term in enumerate(self.design.design_spec.terms if shrunk else ()):
+            loadings = [own for _, own in term.components()]
+            is_shrunk = position in shrunk and bool(np.any(loadings, axis=0).all())
+            for part in (part for part in term.parts if part.contrast):
+                is_alike = part.coding.settings.get("ref") == "none" and not part.scaled
+                found[part.index] = found.get(part.index, True) and is_alike and is_shrunk
+        return {index for index, is_alike in found.items() if is_alike}
 
     @property
     def fills_numbers(self) -> bool:

@@ -144,3 +144,13 @@ def test_it_is_saved_resampled_and_an_estimator(fit, tmp_path):
     assert "Percentiles over 5" in str(fit.bootstrap(5))
     estimator = FormulaRegressor("~ . | auto").fit(data.drop(columns="y"), data["y"])
     np.testing.assert_allclose(estimator.predict(data.drop(columns="y")), fit.predict())
+
+
+def test_a_plotted_curve_is_the_whole_effect_with_its_gap():
+    data = planted()[0].assign(y=lambda d: d.y + 3 * d.b, b=lambda d: d.b.mask(d.index < 99))
+    fit = formpen.fit("y ~ a + b | auto(pairs=0)", data)
+    _, curve, gap = fit.plot(term="b").axes[0].lines
+    effects = fit.predict({"a": np.zeros(102), "b": [*curve.get_xdata(), np.nan]})
+    drawn = np.append(curve.get_ydata(), gap.get_ydata()[0])
+    np.testing.assert_allclose(drawn, effects - effects[:-1].mean(), atol=1e-9)
+    assert len(fit.plot().axes) == 2

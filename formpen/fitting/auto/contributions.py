@@ -6,13 +6,11 @@ import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.variables import Factor, Smooth
-from formpen.data.columns import label_of_variable
 from formpen.fitting.setup import Setup
 from formpen.formula.formula import Formula
 from formpen.model.choice import Choice, Contribution
 from formpen.model.model import Model
 from formpen.penalties.kinds import Lasso
-from formpen.syntax import tree
 from formpen.text.phrases import counted
 
 # Enough rows for the two digits of a standard deviation that matter.
@@ -45,13 +43,12 @@ def _contributions(model: Model, setup: Setup) -> list[Contribution]:
         values = rows.times(model.design.coded.apply(own))
         variance = np.square(values - (values @ shares)[:, None]) @ shares
         shape = _shape(terms, own) if own.any() else "dropped"
-        found.append(Contribution(":".join(_names(terms[0])), shape, float(variance.mean() ** 0.5)))
+        found.append(Contribution(_names(terms[0]), shape, float(variance.mean() ** 0.5)))
     return sorted(found, key=lambda contribution: -contribution.deviation)
 
 
 def _names(term: CodedTerm) -> list[str]:
-    nodes = (part.variable.node for part in term.parts)
-    return [label_of_variable(tree.Name(n.name) if isinstance(n, tree.Name) else n) for n in nodes]
+    return [str(part.variable.node) for part in term.parts]
 
 
 def _shape(terms: list[CodedTerm], theta: np.ndarray) -> str:

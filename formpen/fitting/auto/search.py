@@ -22,6 +22,8 @@ from formpen.solver.workers import Workers
 _ROUNDS = 2
 # In standard deviations. Below 0, REML would drop a curve; pairs are many, so they need more.
 _CURVE_SCORE, _PAIR_SCORE = -0.3, 1.5
+# Where curves compete for knots, a doubtful one would only make the others coarse.
+_CROWDED_CURVE_SCORE = 3.0
 # Chance alone gives the best of many pairs more than that, so none is taken unless one has this.
 _FIRST_PAIR_SCORE = 4.0
 # Curves take at most this share of the columns, and would rather be few than have fewer knots.
@@ -117,6 +119,8 @@ def _with_curves(
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     room = int(_CURVES_SHARE * columns)
     curves = (*plan.curves, *(c for c in ranked if scores[c] > _CURVE_SCORE))
+    if len(curves) * Curve.default_k > room:
+        curves = (*plan.curves, *(c for c in ranked if scores[c] > _CROWDED_CURVE_SCORE))
     curves = curves[: room // _FEWEST_KNOTS]
     return replace(plan, curves=curves, knots=min(Curve.default_k, room // max(len(curves), 1)))
 

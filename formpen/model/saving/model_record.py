@@ -145,8 +145,8 @@ def _choice_record(choice: Choice) -> dict[str, Any]:
 
 def _choice_from(record: Any) -> Choice:
     contributions = [
-        Contribution(checked(label, str), checked(shape, str), abs(to_number(deviation)))
-        for label, shape, deviation in checked(record["terms"], list)
+        Contribution(to_texts(names), checked(shape, str), abs(to_number(deviation)))
+        for names, shape, deviation in checked(record["terms"], list)
     ]
     contributions.sort(key=lambda contribution: -contribution.deviation)
     return Choice(read(checked(record["formula"], str)), contributions)

@@ -28,8 +28,9 @@ def overview(model: Model, choice: Choice) -> Overview:
     is_listed = len(dropped) <= min(_DROPPED_LINES, _LINES - len(kept))
     slopes, lines = _slopes(model), []
     # In a pair, a variable's slope depends on the other's value.
-    paired = {name for c in kept if c.shape == "interaction" for name in c.label.split(":")}
-    for label, shape, deviation in kept[:_LINES]:
+    paired = {name for c in kept if c.shape == "interaction" for name in c.variables}
+    for contribution in kept[:_LINES]:
+        label, (_, shape, deviation) = contribution.label, contribution
         bar = "■" * round(_BAR * deviation / (kept[0].deviation or 1))
         cells = {"Shape": shape, "Importance": number(deviation, 3), "": bar}
         if shape == "straight" and label in slopes and label not in paired:
@@ -61,4 +62,4 @@ def _slopes(model: Model) -> dict[str, float]:
     if len(model.beta) > 1:
         return {}
     lines = (e for e in model.units.effects if e.number and not e.is_curve)
-    return {effect.label.strip("`"): float(model.beta[0, effect.start]) for effect in lines}
+    return {str(effect.variables[0].node): float(model.beta[0, effect.start]) for effect in lines}

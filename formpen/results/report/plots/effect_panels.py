@@ -13,7 +13,12 @@ from formpen.results.report.figures import number
 from formpen.results.report.lines import Lines
 from formpen.results.report.plots.canvas import COLOURS, FAINT, GREY, SMALL, add_title, literal
 from formpen.results.report.plots.smooth_panels import draw_smooth_product
-from formpen.results.report.plots.terms import from_mean_effects, has_order, ordinary_changes
+from formpen.results.report.plots.terms import (
+    from_mean_effects,
+    has_order,
+    line_beside,
+    ordinary_changes,
+)
 from formpen.results.report.table import tests
 
 # The share of a panel's height that the tallest bar of row counts takes.
@@ -92,13 +97,22 @@ def _draw_line(ax: Axes, model: Model, effect: Effect, variable: Numeric) -> str
     return f"{number(slopes[0], 3)} per unit, " * (len(slopes) == 1) + "over mean ± SD"
 
 
+def _whole_curve(model: Model, effect: Effect, raw: np.ndarray) -> np.ndarray:
+    x = effect.grid
+    curves = model.curve_of(effect, x, raw)
+    if line := line_beside(model, effect):
+        slopes = raw[..., model.design.design_spec.layout.value_span(*line.indices)]
+        curves += np.linalg.pinv(model.family.loadings.T) @ slopes * (x - x.mean())
+    return curves
+
+
 def _draw_curve(ax: Axes, model: Model, effect: Effect) -> str:
     x, band = effect.grid, None
-    curves = model.curve_of(effect, x)
+    curves = _whole_curve(model, effect, model.raw)
     if model.resampled:
         band = model.resampled.bands[effect.start]
     elif model.inference and len(model.inference.root):
-        errors = np.linalg.norm(model.curve_of(effect, x, model.inference.root[:, None]), axis=0)
+        errors = np.linalg.norm(_whole_curve(model, effect, model.inference.root[:, None]), axis=0)
         band = curves + np.array([[[-2]], [[2]]]) * errors * np.sqrt(model.inference.dispersion)
     for k, curve in enumerate(curves):
         colour = COLOURS[k % len(COLOURS)]
@@ -116,6 +130,9 @@ def _draw_gap(ax: Axes, model: Model, effect: Effect, variable: Numeric) -> None
         assert isinstance(variable, Smooth)
         average = variable.in_own_units(variable.basis.evaluate(effect.grid).mean(axis=1))
         heights = heights - model.beta[:, effect.start : effect.gap] @ average
+        if line := line_beside(model, effect):
+            slope, gap = model.beta[:, line.start : line.stop].T
+            heights = heights + gap - slope * effect.grid.mean()
     elif not variable.indicator:
         heights = model.gap_of(effect)
     for k, height in enumerate(heights):

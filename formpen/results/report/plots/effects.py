@@ -16,6 +16,7 @@ from formpen.results.report.plots.terms import (
     effects_of,
     find_effect,
     from_mean_effects,
+    line_beside,
     ordinary_changes,
     scale_name,
 )
@@ -28,7 +29,7 @@ _MOST_RANKED = 25
 
 def plot_effects(model: Model, ax: Axes | None, term: str | None) -> Figure:
     lines = Lines(model)
-    effects = effects_of(model) if term is None else [find_effect(model, term)]
+    effects = _one_for_each_shape(lines) if term is None else [find_effect(model, term)]
     kept = [effect for effect in effects if term is not None or not lines.is_dropped(effect)]
     shown, ranked = _share_out(lines, kept)
     count = max(len(shown) + bool(ranked), 1)
@@ -57,6 +58,15 @@ def plot_effects(model: Model, ax: Axes | None, term: str | None) -> Figure:
     return canvas.finished(axes[0])
 
 
+def _one_for_each_shape(lines: Lines) -> list[Effect]:
+    """Of x + curve(x), the curve, whose panel has the line too; or the line, if it is all."""
+    effects, spare = effects_of(lines.model), set()
+    for effect in effects:
+        if line := line_beside(lines.model, effect):
+            spare.add(effect.start if lines.is_dropped(effect) else line.start)
+    return [effect for effect in effects if effect.start not in spare]
+
+
 def _share_out(lines: Lines, kept: list[Effect]) -> tuple[list[Effect], list[Effect]]:
     """Those with a panel of their own, and the lone coefficients that share one, largest first."""
     if len(kept) <= _MOST_PANELS:
@@ -67,6 +77,9 @@ def _share_out(lines: Lines, kept: list[Effect]) -> tuple[list[Effect], list[Eff
         (e for e in kept if e.value_width == 1), key=lambda e: -sizes[e.start : e.stop].max()
     )
     wide = sorted((e for e in kept if e.value_width > 1), key=lines.importance, reverse=True)
+    if choice := lines.model.choice:
+        ranks = {frozenset(c.variables): rank for rank, c in enumerate(choice.contributions)}
+        wide.sort(key=lambda e: ranks.get(frozenset(str(v.node) for v in e.variables), 0))
     return sorted(wide[: _MOST_PANELS - bool(lone)], key=lambda e: e.start), lone
 
 
