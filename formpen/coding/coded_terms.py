@@ -98,6 +98,17 @@ class CodedTerm:
     def is_random(self) -> bool:
         return not self.is_number and isinstance(self.parts[-1].coding, Random)
 
+    @property
+    def title(self) -> str:
+        """For a smooth, as a formula writes it, less the options."""
+        smooth = [part for part in self.parts if part.variable.is_smooth]
+        calls = [f"{part.coding.name}({part.variable.node})" for part in smooth]
+        if all(part.coding.name == "te" for part in smooth):
+            calls = [f"te({', '.join(str(part.variable.node) for part in smooth)})"]
+        return ":".join(
+            [*calls, *(part.variable.label for part in self.parts if part not in smooth)]
+        )
+
     def components(self) -> list[Component]:
         """Under REML, a name's suffix and loadings for each λ. Columns with none are free."""
         if not self.is_random and any(p.rotation and p.coding.has_own_lambda for p in self.parts):

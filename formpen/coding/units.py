@@ -37,14 +37,7 @@ class Effect(NamedTuple):
     @property
     def title(self) -> str:
         """The label; for a smooth, as a formula writes it, less the options."""
-        if not (self.is_smoothed and self.terms):
-            return self.label
-        parts = self.terms[0].parts
-        smooth = [part for part in parts if part.variable.is_smooth]
-        calls = [f"{part.coding.name}({part.variable.node})" for part in smooth]
-        if all(part.coding.name == "te" for part in smooth):
-            calls = [f"te({', '.join(str(part.variable.node) for part in smooth)})"]
-        return ":".join([*calls, *(part.variable.label for part in parts if part not in smooth)])
+        return self.terms[0].title if self.is_smoothed and self.terms else self.label
 
     @property
     def label(self) -> str:

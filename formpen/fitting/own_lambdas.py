@@ -13,6 +13,7 @@ from formpen.fitting.setup import Setup
 from formpen.model.components import Component
 from formpen.solver.reml import RemlFit, reml
 from formpen.solver.workers import Workers
+from formpen.syntax.smooths import SMOOTHS
 from formpen.text.phrases import listing
 
 
@@ -109,6 +110,8 @@ def _priors(setup: Setup) -> list[_Prior]:
 
 
 def _name(term: CodedTerm) -> str:
+    if len(term.parts) > 1 and any(part.coding.name in SMOOTHS for part in term.parts):
+        return term.title
     return str(term) if term.is_random or term.has_own_lambda else term.label
 
 

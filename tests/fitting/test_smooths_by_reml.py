@@ -72,3 +72,11 @@ def test_groups_are_compared_on_average_over_x_as_in_mgcv():
     table = formpen.fit("y ~ s(x, by=f)", waves()).table().loc[["Intercept", "f[b]", "f[c]"]]
     np.testing.assert_allclose(table["estimate"], [0.2959, 0.07638, 0.02203], atol=1e-4)
     np.testing.assert_allclose(table["std_error"], [0.05572, 0.07868, 0.07903], atol=1e-4)
+
+
+def test_each_group_and_each_side_of_a_surface_has_a_named_lambda():
+    names = [
+        list(formpen.fit(f"y ~ {t}", waves()).components.index) for t in ("s(x, by=f)", "te(x, z)")
+    ]
+    assert names[0] == ["s(x):f[a]", "s(x):f[b]", "s(x):f[c]"]
+    assert names[1][:3] == ["s(x)", "s(z)", "te(x, z)[line:curve]"]
