@@ -38,7 +38,9 @@ class DesignSpec:
         terms: Sequence[CodedTerm],
         intercept: bool,
         offsets: Sequence[tree.Node],
+        has_pi_column: bool,
     ) -> None:
+        self.has_pi_column = has_pi_column
         self.variables, self.terms = variables, terms
         self.intercept, self.offsets = intercept, offsets
         self.width = terms[-1].stop if terms else int(intercept)
@@ -48,6 +50,18 @@ class DesignSpec:
         # The uncentred numbers that the solver sees shifted, and the map that undoes it.
         self.absorbed, self.true_theta = absorb_shifts(terms, intercept)
         self._recoded: list[np.ndarray] | None = None
+
+    def require_same_pi(self, frame: Frame, needed: Sequence[int] | None = None) -> None:
+        """A column named pi hides the constant, so it must not come or go after training."""
+        if self.has_pi_column == ("pi" in frame.names):
+            return
+        variables = self.variables if needed is None else [self.variables[i] for i in needed]
+        nodes = [*(variable.node for variable in variables), *self.offsets]
+        if any(name.name == "pi" for node in nodes for name in columns_in(node)):
+            frame.position("pi")
+            raise DataError(
+                "pi was the constant in training, but is a column here.", hint="Drop it."
+            )
 
     def selected(self, theta: np.ndarray) -> np.ndarray:
         """For (k, coded) θ, whether each term has a coefficient that is not 0: (k, terms)."""
@@ -151,6 +165,7 @@ class Design:
                 f"limit of {limits.CELLS:,} numbers.",
                 hint="Pass sparse=True, or fewer rows.",
             )
+        self.design_spec.require_same_pi(frame)
         new = read_new_rows(self.design_spec.layout, frame, "error")
         coded = new.rows.as_sparse() @ self.coded.as_sparse()
         if not sparse:

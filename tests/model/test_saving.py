@@ -9,6 +9,7 @@ import pytest
 import formpen
 from formpen.model.saving import files
 
+BY_REML = ["y ~ s(x, k=5) + (1|site) + (w||kind)", "y ~ x + w + site + grade | auto"]
 FORMULAS = [
     "y ~ x * site + bdiff(grade, missing=level) + t | coop",
     "y ~ t * site + score(grade) + sum(code)",
@@ -23,6 +24,7 @@ FORMULAS = [
     "tweedie(code, power=1.3) ~ x | bounds(x, lower=0.5)",
     "binomial(code, trials=code + sick + 1, link=probit) ~ x",
     "y ~ 1",
+    *BY_REML,
     "y ~ x + ns(x, df=3) + bs(w, df=4):kind | free(x) + group(λ=1)",
     "poisson(I(abs(y)^3)) ~ x + I(2 * x) + dummy(I(code > 1)) * dummy(I(code > 2))",
 ]
@@ -55,7 +57,7 @@ def test_a_loaded_model_is_the_same(formula, tmp_path):
         assert loaded.predict(**wanted).equals(fit.predict(**wanted))
     for kind in ("response", "link", "terms"):
         assert loaded.predict(data, type=kind).equals(fit.predict(data, type=kind))
-    for name in ("coef", "theta", "path"):
+    for name in ("coef", "theta", "components" if formula in BY_REML else "path"):
         assert getattr(loaded, name).equals(getattr(fit, name))
     assert loaded.table().equals(fit.table())
     assert loaded.design.matrix(data).equals(fit.design.matrix(data))
@@ -143,7 +145,19 @@ def test_every_released_version_opens_whole(version):
         fit = formpen.load(folder / f"{name}.json")
         np.testing.assert_allclose(fit.predict(rows), then["predictions"], rtol=1e-9)
         np.testing.assert_allclose(fit.coef, then["coef"], rtol=1e-9, atol=1e-14)
-        assert fit.path.shape == tuple(then["path_shape"])
+        if "edf" in then:
+            np.testing.assert_allclose(fit.components["edf"], then["edf"], rtol=1e-9)
+        else:
+            assert fit.path.shape == tuple(then["path_shape"])
         assert fit.lam == then["lam"]
         assert str(fit.equation())
         assert str(fit.summary(full=True))
+
+
+def test_a_column_named_pi_is_never_taken_for_the_constant(tmp_path):
+    data = sample()
+    formpen.fit("y ~ I(pi - x)", data.assign(pi=data["w"])).save(tmp_path / "model.json")
+    with pytest.raises(formpen.FormpenError, match="no column 'pi'"):
+        formpen.load(tmp_path / "model.json").predict(data)
+    with pytest.raises(formpen.DataError, match="constant in training"):
+        formpen.fit("y ~ I(pi - x)", data).predict(data.assign(pi=1.0))
