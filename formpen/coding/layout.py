@@ -123,6 +123,7 @@ class Layout:
     ) -> np.ndarray:
         dense = np.empty((self.dense_width, count))
         dense[0] = 1
+        dense[self.gap_columns[self.gap_columns > 0]] = 0
         shifts = np.array([variable.shift for variable in self.numerics])
         smooth = np.array([variable.is_smooth for variable in self.numerics], bool)
         for which, slab in values.slabs():

@@ -129,6 +129,7 @@ def objective(setup: Setup, lam: float | None) -> str:
     pieces = [
         f"{p.weight:g} " * (p.weight != 1)
         + p.formula(squares, setup.response_scale)
+        + ", with a norm for each curve" * bool(setup.groups.curves and "|θ|" in p.formula("", 1))
         + " over the sizes of a first ridge fit" * p.settings.get("adaptive", False)
         for p in used
     ]
