@@ -82,4 +82,6 @@ def _rounded(x: np.ndarray) -> np.ndarray:
 
 def _points(x: np.ndarray) -> list[str]:
     digits = 3 + int(np.log10(max(np.abs(x).max() / (x[-1] - x[0]), 1)))
-    return [f"{value:.{digits}g}" for value in x]
+    rounded = (float(f"{value:.{digits}g}") for value in x)
+    # 1610 reads better than 1.61e+03.
+    return [f"{value:.{max(digits, 6)}g}" for value in rounded]
