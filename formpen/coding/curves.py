@@ -10,6 +10,9 @@ from formpen.coding.bases import BASES, Basis, TooFewValues, quantiles
 class BrokenLines(Basis):
     """A column for each knot but the first, whose coefficient is the height there.
 
+    The columns are centred, so that a product leaves the other variable its average effect.
+    `knots` has the knots' places, then the columns' means.
+
     Cosines over the knots' ranks are eigenvectors of the first and of the second differences of
     those heights, so one rotation makes both priors diagonal.
     """
@@ -22,29 +25,36 @@ class BrokenLines(Basis):
         values, counts = np.unique(x, return_counts=True)
         if len(values) < 2:
             raise TooFewValues
-        if len(values) <= most:
-            return cls(values, 1)
         totals = counts if (cases == 1).all() else np.bincount(np.searchsorted(values, x), cases)
-        found = quantiles(values, totals, np.linspace(0, 1, most))
-        knots = np.unique(values[np.searchsorted(values, found).clip(max=len(values) - 1)])
-        # Knots that ties used up go to the rarer values, as in a column that is mostly 0.
-        spare = np.quantile(values, np.linspace(0, 1, most - len(knots) + 2), method="nearest")
-        return cls(np.union1d(knots, spare), 1)
+        places = values
+        if len(values) > most:
+            found = quantiles(values, totals, np.linspace(0, 1, most))
+            places = np.unique(values[np.searchsorted(values, found).clip(max=len(values) - 1)])
+            # Knots that ties used up go to the rarer values, as in a column that is mostly 0.
+            spare = np.quantile(values, np.linspace(0, 1, most - len(places) + 2), method="nearest")
+            places = np.union1d(places, spare)
+        below, above = _between(values, places)
+        sums = np.bincount(np.r_[below, below + 1], np.r_[totals * (1 - above), totals * above])
+        return cls(np.concatenate([places, sums / totals.sum()]), 1)
+
+    @property
+    def places(self) -> np.ndarray:
+        return self.knots[: self.width + 1]
 
     @property
     def width(self) -> int:
-        return len(self.knots) - 1
+        return len(self.knots) // 2 - 1
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        rank = np.interp(x, self.knots, np.arange(len(self.knots)))
-        below, rows = np.nan_to_num(rank).astype(int).clip(max=self.width - 1), np.arange(len(x))
-        hats = np.zeros((len(self.knots), len(x)))
-        hats[below, rows], hats[below + 1, rows] = below + 1 - rank, rank - below
+        (below, above), rows = _between(x, self.places), np.arange(len(x))
+        hats = np.repeat(-self.knots[self.width + 1 :, None], len(x), axis=1)
+        hats[below, rows] += 1 - above
+        hats[below + 1, rows] += above
         return hats[1:]
 
     def rotation(self, gram: np.ndarray) -> np.ndarray:
         """Σθ² is in proportion to the sum of squared steps, and the variances add up to 1."""
-        waves = np.cos(np.outer(np.arange(len(self.knots)) + 0.5, self._frequencies))
+        waves = np.cos(np.outer(np.arange(self.width + 1) + 0.5, self._frequencies))
         found = (waves[0] - waves[1:]) * self.smoothness
         total = np.einsum("ij,ij", found, gram @ found)
         return found / np.sqrt(total) if total > 0 else 0 * found
@@ -61,7 +71,14 @@ class BrokenLines(Basis):
 
     @property
     def _frequencies(self) -> np.ndarray:
-        return np.pi * np.arange(1, len(self.knots)) / len(self.knots)
+        return np.pi * np.arange(1, self.width + 1) / (self.width + 1)
+
+
+def _between(x: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The knot below each value, and the share of the way to the next."""
+    rank = np.interp(x, places, np.arange(len(places)))
+    below = np.nan_to_num(rank).astype(int).clip(max=len(places) - 2)
+    return below, rank - below
 
 
 BASES[BrokenLines.name] = BrokenLines

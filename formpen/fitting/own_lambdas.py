@@ -38,6 +38,17 @@ def estimate_variances(setup: Setup, workers: Workers) -> RemlFit:
     return reml(setup.problem.first_lane(), loadings, setup.cases, workers)
 
 
+def rough_estimate(
+    setup: Setup, start: dict[str, float], tolerance: float, workers: Workers
+) -> tuple[RemlFit, dict[str, float]]:
+    """From the variances, by name, of a model with many of the same terms; and with its own."""
+    priors = _priors(setup)
+    names = [prior.name for prior in priors]
+    guesses = np.array([start.get(name, np.nan) for name in names])
+    fit = reml(setup.problem, _loadings(setup, priors), setup.cases, workers, guesses, tolerance)
+    return fit, dict(zip(names, fit.variances.tolist(), strict=True))
+
+
 def components(setup: Setup) -> list[Component]:
     if (estimate := setup.estimate or setup.variance_fit) is None:
         return []

@@ -154,3 +154,10 @@ def test_a_plotted_curve_is_the_whole_effect_with_its_gap():
     drawn = np.append(curve.get_ydata(), gap.get_ydata()[0])
     np.testing.assert_allclose(drawn, effects - effects[:-1].mean(), atol=1e-9)
     assert len(fit.plot().axes) == 2
+
+
+def test_an_exact_line_gets_no_curve():
+    data = planted()[0].assign(y=lambda d: 2 * d.a)
+    fit = formpen.fit("y ~ a + b | auto", data)
+    assert str(fit.formula) == "y ~ a + b | ridge(λ=reml)"
+    assert fit.coef["a"] == pytest.approx(2)

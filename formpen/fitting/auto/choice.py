@@ -12,6 +12,8 @@ from formpen.formula.formula import Formula
 from formpen.syntax import tree
 
 _PAIRS = 16
+# Fewer rows leave too little to test a curve against.
+_FEWEST_CASES = 30
 # What is too faint to be found in so many rows does little for a prediction.
 _SEARCHED_ROWS = 30_000
 # Coefficients that curves and pairs may add, since each step of REML costs their cube; and numbers
@@ -36,13 +38,15 @@ def _choose(model_frame: ModelFrame, pairs: int) -> Formula:
     cases = rows if model_frame.cases is None else model_frame.cases.sum()
     if len(parsed.expansion.terms) > np.clip(_MOST_TERMS_PER_ROW * cases, _FEW_TERMS, _MOST_TERMS):
         return replace(parsed.formula, penalty=in_place_of_auto(parsed, tree.Name("lasso")))
+    plan = Plan.of(parsed, model_frame)
+    if cases < _FEWEST_CASES:
+        return plan.formula()
     # Imported only now, so that a mistake in the call is reported without waiting for numba.
     from formpen.fitting.auto.search import search
     from formpen.fitting.final_fit import solving
 
     columns = int(min(_COEFFICIENTS / len(model_frame.family.loadings), _CELLS / rows))
     with solving(model_frame) as workers:
-        plan = Plan.of(parsed, model_frame)
         return search(plan, _searched(model_frame), columns, pairs, workers).formula()
 
 

@@ -30,17 +30,13 @@ class Candidate:
     node: tree.Node
     # Whether it is a number of more than two values.
     may_bend: bool
-    # As a term, and at most how many columns it has as one side of a pair.
+    # As a term; and as one side of a pair, with at most how many columns it then has.
     main: tree.Node
+    side: tree.Node
     width: int
 
-    @property
-    def side(self) -> tree.Node:
-        return self.curve(PAIR_KNOTS) if self.may_bend else self.main
-
     def curve(self, knots: int) -> tree.Call:
-        option = tree.Option("k", tree.Number(str(knots)))
-        return tree.Call("curve", (self.node,), (option,) * (knots != Curve.default_k))
+        return _curve(self.node, knots)
 
 
 @dataclass(frozen=True)
@@ -106,10 +102,18 @@ def _candidate(node: tree.Node, variable: Variable, model_frame: ModelFrame) -> 
     if isinstance(variable, Factor):
         is_many = variable.width > _MOST_BARE_LEVELS and not variable.ordered
         main = tree.Call("dummy", (node,)) if is_many else node
-        return Candidate(node, False, main, variable.width)
+        return Candidate(node, False, main, main, variable.width)
     x = read_numbers(model_frame.frame, node)[model_frame.rows]
     may_bend = bool(((np.fmin.reduce(x) < x) & (x < np.fmax.reduce(x))).any())
-    return Candidate(node, may_bend, node, PAIR_KNOTS if may_bend else variable.width)
+    if may_bend:
+        return Candidate(node, True, node, _curve(node, PAIR_KNOTS), PAIR_KNOTS)
+    # Centred, so that the pair leaves the other variable its average effect.
+    return Candidate(node, False, node, tree.Call("center", (node,)), variable.width)
+
+
+def _curve(node: tree.Node, knots: int) -> tree.Call:
+    option = tree.Option("k", tree.Number(str(knots)))
+    return tree.Call("curve", (node,), (option,) * (knots != Curve.default_k))
 
 
 def _product(term: Term) -> tree.Node:

@@ -35,7 +35,7 @@ def level_columns(codes: np.ndarray) -> np.ndarray:
 def beyond_line(x: np.ndarray, knots: int) -> list[np.ndarray]:
     """For each prior of curve(x), its columns less what the straight line explains."""
     columns, basis = curve_columns(x, knots)
-    (line,) = _centred(x[None] - basis.knots[0], ~np.isnan(x)) / np.ptp(basis.knots)
+    (line,) = _centred(x[None] - basis.places[0], ~np.isnan(x)) / np.ptp(basis.places)
     columns -= np.outer(columns @ line / (line @ line), line)
     return [columns * np.sqrt(loadings)[:, None] for _, loadings in basis.spectra()]
 

@@ -12,7 +12,7 @@ from formpen.fitting.auto import screening
 from formpen.fitting.auto.plan import PAIR_KNOTS, Candidate, Plan
 from formpen.fitting.auto.screening import Residuals
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
-from formpen.fitting.own_lambdas import with_own_lambdas
+from formpen.fitting.own_lambdas import rough_estimate
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.setup import Setup, build_problem
@@ -20,12 +20,16 @@ from formpen.solver.workers import Workers
 
 # Pairs come in rounds, since the strongest hide the others, and make false ones seem real.
 _ROUNDS = 2
-# In standard deviations. Below 0, REML would drop a curve; pairs are many, so they need more.
+# In standard deviations. Below about 0, REML would drop a curve; pairs are many, so they need more.
 _CURVE_SCORE, _PAIR_SCORE = -0.3, 1.5
 # Where curves compete for knots, a doubtful one would only make the others coarse.
 _CROWDED_CURVE_SCORE = 3.0
 # Chance alone gives the best of many pairs more than that, so none is taken unless one has this.
 _FIRST_PAIR_SCORE = 4.0
+# In -2 log likelihood. These fits only have to leave residuals.
+_TOLERANCE = 0.1
+# A fit that leaves less than this share of the variance leaves only rounding.
+_EXACT = 1e-10
 # Curves take at most this share of the columns, and would rather be few than have fewer knots.
 _CURVES_SHARE, _FEWEST_KNOTS = 0.65, 8
 # The bends of a curve show at this many knots, and all but the sharpest steps.
@@ -36,19 +40,24 @@ _PAIR_LEVELS, _PAIR_VARIABLES = 30, 60
 
 class _Trial(NamedTuple):
     residuals: Residuals
-    # The terms that REML dropped.
+    # By component; and the terms that REML dropped.
+    variances: dict[str, float]
     idle: set[str]
+    idle_variables: set[frozenset[str]]
+    is_exact: bool
 
 
 def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Workers) -> Plan:
     """Adds at most so many coded `columns`, and so many `pairs`, on the rows of `request`."""
     model_frame = model_frame_of(plan.formula(), request)
-    trial = _fit(model_frame, workers)
+    trial = _fit(model_frame, {}, workers)
+    if trial.is_exact:
+        return plan
     curved, sides = _screening_columns(model_frame, plan)
     plan = _with_curves(plan, curved, trial.residuals, columns)
     for left in range(_ROUNDS, 0, -1):
         if plan.curves or plan.pairs:
-            trial = _fit(model_frame_of(plan.formula(), request), workers)
+            trial = _fit(model_frame_of(plan.formula(), request), trial.variances, workers)
         before = _without_idle(plan, trial)
         plan = _with_curves(before, curved, trial.residuals, columns)
         most = -((len(plan.pairs) - pairs) // left)
@@ -58,16 +67,19 @@ def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Work
     return plan
 
 
-def _fit(model_frame: ModelFrame, workers: Workers) -> _Trial:
+def _fit(model_frame: ModelFrame, start: dict[str, float], workers: Workers) -> _Trial:
     setup = build_problem(
         model_frame, Partition.whole(len(model_frame.y), model_frame.cases), workers
     )
-    estimate = with_own_lambdas(setup, workers).estimate
-    assert estimate
+    estimate, variances = rough_estimate(setup, start, _TOLERANCE, workers)
     spec = model_frame.design_spec
     kept = spec.selected(setup.stacking.by_set(estimate.theta)).any(axis=0)
-    idle = set(map(str, itertools.compress(spec.terms, ~kept)))
-    return _Trial(_residuals(setup, estimate.theta), idle)
+    idle = list(itertools.compress(spec.terms, ~kept))
+    names = {frozenset(str(part.variable.node) for part in term.parts) for term in idle}
+    is_exact = setup.family.quadratic and estimate.dispersion < _EXACT * setup.response_scale**2
+    return _Trial(
+        _residuals(setup, estimate.theta), variances, set(map(str, idle)), names, is_exact
+    )
 
 
 def _residuals(setup: Setup, theta: np.ndarray) -> Residuals:
@@ -105,7 +117,12 @@ def _screening_columns(
 
 def _without_idle(plan: Plan, trial: _Trial) -> Plan:
     curves = (c for c in plan.curves if str(c.curve(plan.knots)) not in trial.idle)
-    return replace(plan, curves=tuple(curves))
+    pairs = (
+        pair
+        for pair in plan.pairs
+        if frozenset(str(side.node) for side in pair) not in trial.idle_variables
+    )
+    return replace(plan, curves=tuple(curves), pairs=tuple(pairs))
 
 
 def _with_curves(
@@ -134,7 +151,7 @@ def _with_pairs(
     tested = sorted(sides, key=lambda side: side not in plan.curves)[:_PAIR_VARIABLES]
     tested.sort(key=plan.candidates.index)
     scores = np.triu(screening.pair_scores([sides[side] for side in tested], residuals), 1)
-    if not plan.pairs and scores.max() < _FIRST_PAIR_SCORE:
+    if scores.max() < _FIRST_PAIR_SCORE:
         return plan
     pairs = list(plan.pairs)
     columns -= plan.knots * len(plan.curves) + sum(a.width * b.width for a, b in pairs)

@@ -30,7 +30,7 @@ _MOST_RANKED = 25
 def plot_effects(model: Model, ax: Axes | None, term: str | None) -> Figure:
     lines = Lines(model)
     effects = _one_for_each_shape(lines) if term is None else [find_effect(model, term)]
-    kept = [effect for effect in effects if term is not None or not lines.is_dropped(effect)]
+    kept = [effect for effect in effects if term is not None or not _is_dropped(lines, effect)]
     shown, ranked = _share_out(lines, kept)
     count = max(len(shown) + bool(ranked), 1)
     ranked = ranked[: 10 if shown else _MOST_RANKED]
@@ -67,6 +67,12 @@ def _one_for_each_shape(lines: Lines) -> list[Effect]:
     return [effect for effect in effects if effect.start not in spare]
 
 
+def _is_dropped(lines: Lines, effect: Effect) -> bool:
+    """In a model of `auto`, also if it has only the little that a pair's centring leaves."""
+    is_implied = lines.model.choice and not set(effect.terms) & set(lines.model.selected)
+    return bool(is_implied) or lines.is_dropped(effect)
+
+
 def _share_out(lines: Lines, kept: list[Effect]) -> tuple[list[Effect], list[Effect]]:
     """Those with a panel of their own, and the lone coefficients that share one, largest first."""
     if len(kept) <= _MOST_PANELS:
@@ -97,7 +103,7 @@ def _share_scale(axes: list[Axes], shown: list[Effect]) -> None:
 
 
 def _caption(lines: Lines, effects: list[Effect], shown: list[Effect], hidden: int) -> str:
-    dropped = [canvas.literal(effect.title) for effect in effects if lines.is_dropped(effect)]
+    dropped = [canvas.literal(effect.title) for effect in effects if _is_dropped(lines, effect)]
     sentences = []
     if any(effect.factor for effect in shown):
         sentences.append("Grey bars: rows at each level.")
