@@ -54,7 +54,7 @@ def test_pair_scores_are_those_of_the_products_where_variables_are_crossed():
     r = np.random.default_rng(0).choice([-1.0, 1.0], (1, len(a)))
     residuals = screening.Residuals(r, r[0] ** 2)
     products = (sides[0][:, None] * sides[1]).reshape(-1, len(a))
-    found = screening.pair_scores(sides, residuals)[0, 1]
+    found = screening.pair_scores(sides, residuals)[0][0, 1]
     assert found == pytest.approx(screening.score(products, residuals))
 
 
@@ -161,3 +161,13 @@ def test_an_exact_line_gets_no_curve():
     fit = formpen.fit("y ~ a + b | auto", data)
     assert str(fit.formula) == "y ~ a + b | ridge(λ=reml)"
     assert fit.coef["a"] == pytest.approx(2)
+
+
+def test_many_idle_variables_seldom_give_a_pair():
+    paired = 0
+    for seed in range(6):
+        data = pd.DataFrame(np.random.default_rng(seed).normal(size=(300, 26))).add_prefix("x")
+        paired += ":" in str(
+            formpen.fit("x0 ~ . | auto", data.assign(x0=data.x0 + data.x1)).formula
+        )
+    assert paired <= 1

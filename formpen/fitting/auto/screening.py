@@ -46,8 +46,10 @@ def score(columns: np.ndarray, residuals: Residuals) -> float:
     return float(excess / (np.linalg.norm(gram) * np.sqrt(2 / len(residuals.gradient)) + TINY))
 
 
-def pair_scores(sides: Sequence[np.ndarray], residuals: Residuals) -> np.ndarray:
-    """For the products of every two sides' columns, none of which is formed."""
+def pair_scores(sides: Sequence[np.ndarray], residuals: Residuals) -> tuple[np.ndarray, np.ndarray]:
+    """For the products of every two sides' columns, none of which is formed; and their p-values."""
+    from scipy.special import chdtrc
+
     columns, starts = np.vstack(sides), np.cumsum([0, *map(len, sides[:-1])])
     squares = sum(np.square((columns * r) @ columns.T) for r in residuals.gradient)
     found = np.add.reduceat(np.add.reduceat(squares, starts, 0), starts, 1)
@@ -56,8 +58,9 @@ def pair_scores(sides: Sequence[np.ndarray], residuals: Residuals) -> np.ndarray
     # The spread is that of independent variables, whose product's Gram is a Kronecker product.
     grams = [(side * residuals.variance) @ side.T for side in sides]
     spread = np.array([np.linalg.norm(gram) / (gram.trace() + TINY) for gram in grams])
-    deviation = expected * np.outer(spread, spread) * np.sqrt(2 / len(residuals.gradient))
-    return (found - expected) / (deviation + TINY)
+    freedom = len(residuals.gradient) / (np.outer(spread, spread) ** 2 + TINY)
+    ratio = found / (expected + TINY)
+    return (ratio - 1) * np.sqrt(freedom / 2), chdtrc(freedom, ratio * freedom)
 
 
 def _centred(columns: np.ndarray, seen: np.ndarray) -> np.ndarray:

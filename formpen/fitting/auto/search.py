@@ -20,12 +20,13 @@ from formpen.solver.workers import Workers
 
 # Pairs come in rounds, since the strongest hide the others, and make false ones seem real.
 _ROUNDS = 2
-# In standard deviations. Below about 0, REML would drop a curve; pairs are many, so they need more.
-_CURVE_SCORE, _PAIR_SCORE = -0.3, 1.5
+# In standard deviations. Below about 0, REML would drop a curve.
+_CURVE_SCORE = -0.3
 # Where curves compete for knots, a doubtful one would only make the others coarse.
 _CROWDED_CURVE_SCORE = 3.0
-# Chance alone gives the best of many pairs more than that, so none is taken unless one has this.
-_FIRST_PAIR_SCORE = 4.0
+# No pair is taken unless chance would seldom give any so strong. Where one is real, weaker ones
+# tend to be, and REML shrinks the false ones among them.
+_FALSE_ALARMS, _FALSE_DISCOVERIES = 0.05, 0.4
 # In -2 log likelihood. These fits only have to leave residuals.
 _TOLERANCE = 0.1
 # A fit that leaves less than this share of the variance leaves only rounding.
@@ -150,13 +151,19 @@ def _with_pairs(
     # Where there are too many to test, those with a curve come first.
     tested = sorted(sides, key=lambda side: side not in plan.curves)[:_PAIR_VARIABLES]
     tested.sort(key=plan.candidates.index)
-    scores = np.triu(screening.pair_scores([sides[side] for side in tested], residuals), 1)
-    if scores.max() < _FIRST_PAIR_SCORE:
+    firsts, seconds = np.triu_indices(len(tested), 1)
+    found = screening.pair_scores([sides[side] for side in tested], residuals)
+    scores, chances = (table[firsts, seconds] for table in found)
+    if chances.min() * len(chances) > _FALSE_ALARMS:
         return plan
+    # Benjamini and Hochberg's rule; SciPy's is in a module that takes longer to import than a fit.
+    ranked = np.sort(chances)
+    allowed = _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / len(ranked)
+    passing = np.flatnonzero(chances <= ranked[ranked <= allowed].max())
     pairs = list(plan.pairs)
     columns -= plan.knots * len(plan.curves) + sum(a.width * b.width for a, b in pairs)
-    for place in np.argsort(-scores, axis=None)[: np.count_nonzero(scores > _PAIR_SCORE)]:
-        a, b = (tested[i] for i in divmod(int(place), len(tested)))
+    for place in passing[np.argsort(-scores[passing])]:
+        a, b = tested[firsts[place]], tested[seconds[place]]
         is_new = (a, b) not in pairs and not plan.is_written(a, b)
         if is_new and a.width * b.width <= columns and len(pairs) < len(plan.pairs) + most:
             pairs.append((a, b))
