@@ -24,9 +24,11 @@ _ROUNDS = 2
 _CURVE_SCORE = -0.3
 # Where curves compete for knots, a doubtful one would only make the others coarse.
 _CROWDED_CURVE_SCORE = 3.0
-# No pair is taken unless chance would seldom give any so strong. Where one is real, weaker ones
-# tend to be, and REML shrinks the false ones among them.
+# Many pairs are taken only if chance would seldom give any as strong as the best. Where one is
+# real, weaker ones tend to be, and REML shrinks the false ones among them.
 _FALSE_ALARMS, _FALSE_DISCOVERIES = 0.05, 0.4
+# Short of that, a couple cost little if false, and if real they uncover others.
+_DOUBTFUL_ALARMS, _DOUBTFUL_PAIRS = 0.25, 2
 # In -2 log likelihood. These fits only have to leave residuals.
 _TOLERANCE = 0.1
 # A fit that leaves less than this share of the variance leaves only rounding.
@@ -154,8 +156,9 @@ def _with_pairs(
     firsts, seconds = np.triu_indices(len(tested), 1)
     found = screening.pair_scores([sides[side] for side in tested], residuals)
     scores, chances = (table[firsts, seconds] for table in found)
-    if chances.min() * len(chances) > _FALSE_ALARMS:
+    if (alarms := chances.min() * len(chances)) > _DOUBTFUL_ALARMS:
         return plan
+    most = most if alarms < _FALSE_ALARMS else min(most, _DOUBTFUL_PAIRS)
     # Benjamini and Hochberg's rule; SciPy's is in a module that takes longer to import than a fit.
     ranked = np.sort(chances)
     allowed = _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / len(ranked)
