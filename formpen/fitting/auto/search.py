@@ -27,7 +27,7 @@ _CROWDED_CURVE_SCORE = 3.0
 # Many pairs are taken only if chance would seldom give any as strong as the best. Where one is
 # real, weaker ones tend to be, and REML shrinks the false ones among them.
 _FALSE_ALARMS, _FALSE_DISCOVERIES = 0.05, 0.4
-# Short of that, a couple cost little if false, and if real they uncover others.
+# Short of that, a couple are tried, and kept only if they uncover one that is that strong.
 _DOUBTFUL_ALARMS, _DOUBTFUL_PAIRS = 0.25, 2
 # In -2 log likelihood. These fits only have to leave residuals.
 _TOLERANCE = 0.1
@@ -58,16 +58,18 @@ def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Work
         return plan
     curved, sides = _screening_columns(model_frame, plan)
     plan = _with_curves(plan, curved, trial.residuals, columns)
+    is_sure = False
     for left in range(_ROUNDS, 0, -1):
         if plan.curves or plan.pairs:
             trial = _fit(model_frame_of(plan.formula(), request), trial.variances, workers)
         before = _without_idle(plan, trial)
         plan = _with_curves(before, curved, trial.residuals, columns)
         most = -((len(plan.pairs) - pairs) // left)
-        plan = _with_pairs(plan, sides, trial.residuals, columns, most)
+        plan, alarms = _with_pairs(plan, sides, trial.residuals, columns, most)
+        is_sure |= alarms < _FALSE_ALARMS
         if plan.pairs == before.pairs:
             break
-    return plan
+    return plan if is_sure else replace(plan, pairs=())
 
 
 def _fit(model_frame: ModelFrame, start: dict[str, float], workers: Workers) -> _Trial:
@@ -147,9 +149,10 @@ def _with_curves(
 
 def _with_pairs(
     plan: Plan, sides: dict[Candidate, np.ndarray], residuals: Residuals, columns: int, most: int
-) -> Plan:
+) -> tuple[Plan, float]:
+    """And how many pairs as strong as the best would be expected by chance."""
     if len(sides) < 2 or not most:
-        return plan
+        return plan, np.inf
     # Where there are too many to test, those with a curve come first.
     tested = sorted(sides, key=lambda side: side not in plan.curves)[:_PAIR_VARIABLES]
     tested.sort(key=plan.candidates.index)
@@ -157,7 +160,7 @@ def _with_pairs(
     found = screening.pair_scores([sides[side] for side in tested], residuals)
     scores, chances = (table[firsts, seconds] for table in found)
     if (alarms := chances.min() * len(chances)) > _DOUBTFUL_ALARMS:
-        return plan
+        return plan, alarms
     most = most if alarms < _FALSE_ALARMS else min(most, _DOUBTFUL_PAIRS)
     # Benjamini and Hochberg's rule; SciPy's is in a module that takes longer to import than a fit.
     ranked = np.sort(chances)
@@ -171,4 +174,4 @@ def _with_pairs(
         if is_new and a.width * b.width <= columns and len(pairs) < len(plan.pairs) + most:
             pairs.append((a, b))
             columns -= a.width * b.width
-    return replace(plan, pairs=tuple(pairs))
+    return replace(plan, pairs=tuple(pairs)), alarms
