@@ -1,7 +1,6 @@
 """Completes the smooths of a formula, given the data and the constraints."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from formpen.data.columns import holds_numbers, read_numbers
 from formpen.data.frame import Frame
 from formpen.errors import FormulaError
 from formpen.syntax import tree
-from formpen.syntax.smooths import SMOOTHS
+from formpen.syntax.margins import is_smooth, margins
 from formpen.syntax.terms import Atom, Term
 
 _MONOTONE = tree.Option("monotone", tree.Name("true"))
@@ -19,7 +18,7 @@ _MONOTONE = tree.Option("monotone", tree.Name("true"))
 
 def completed(terms: list[Term], frame: Frame) -> list[Term]:
     """With s(.) only where a curve is possible, and with the margins of each smooth product."""
-    if not any(_is_smooth(atom) for term in terms for atom in term.atoms):
+    if not any(is_smooth(atom) for term in terms for atom in term.atoms):
         return terms
     found: dict[str, Term] = {}
     for term in terms:
@@ -30,7 +29,7 @@ def completed(terms: list[Term], frame: Frame) -> list[Term]:
         written.setdefault(term.variables, []).append(term)
     whole = []
     for term in found.values():
-        for margin in _margins(term):
+        for margin in margins(term):
             alike = written.setdefault(margin.variables, [])
             if not any(_stands_for(other, margin) for other in alike):
                 alike.append(margin)
@@ -53,7 +52,7 @@ def as_monotone(term: Term) -> Term:
 
 def require_direction(terms: Sequence[Term], constrained: set[int]) -> None:
     for position, term in enumerate(terms):
-        for atom in filter(_is_smooth, term.atoms):
+        for atom in filter(is_smooth, term.atoms):
             assert atom.coding
             if position not in constrained and _MONOTONE.name in (
                 o.name for o in atom.coding.options
@@ -62,12 +61,8 @@ def require_direction(terms: Sequence[Term], constrained: set[int]) -> None:
                 raise FormulaError("monotone= does not say which way.", atom.coding.span, hint)
 
 
-def _is_smooth(atom: Atom) -> bool:
-    return atom.coding is not None and atom.coding.name in SMOOTHS
-
-
 def _bare_unless_curved(atom: Atom, frame: Frame) -> Atom:
-    if not (atom.from_wildcard and _is_smooth(atom)):
+    if not (atom.from_wildcard and is_smooth(atom)):
         return atom
     if holds_numbers(frame, atom.variable):
         x = read_numbers(frame, atom.variable)
@@ -77,21 +72,7 @@ def _bare_unless_curved(atom: Atom, frame: Frame) -> Atom:
     return replace(atom, coding=None)
 
 
-def _margins(term: Term) -> Iterator[Term]:
-    """A smooth is centred, so the groups' levels and a surface's edges are terms of their own."""
-    smooth = list(filter(_is_smooth, term.atoms))
-    others = tuple(atom for atom in term.atoms if not _is_smooth(atom))
-    for size in range(int(not others), len(smooth)):
-        for atoms in itertools.combinations(smooth, size):
-            yield Term((*(atoms if size > 1 else map(_as_curve, atoms)), *others), term.block)
-
-
-def _as_curve(atom: Atom) -> Atom:
-    assert atom.coding
-    return replace(atom, coding=replace(atom.coding, name="s"))
-
-
 def _stands_for(term: Term, margin: Term) -> bool:
     """Any coding of the same variables does, except a straight line for a curve."""
-    curved = {atom.key for atom in margin.atoms if _is_smooth(atom)}
+    curved = {atom.key for atom in margin.atoms if is_smooth(atom)}
     return not any(is_plain(atom) for atom in term.atoms if atom.key in curved)

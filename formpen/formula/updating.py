@@ -1,5 +1,6 @@
 """R's `update`: a formula whose dots stand for the parts of an earlier one."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from formpen.formula.specification import SHARED_OPTIONS
 from formpen.penalties.kinds import PENALTIES
 from formpen.syntax import terms, tree
 from formpen.syntax.arithmetic import columns_in
+from formpen.syntax.banding import is_banding
+from formpen.syntax.margins import margins
 
 _SPLITTING = ("folds", "rows", "seed", "by", "time", "repeats")
 
@@ -31,15 +34,17 @@ def updated(old: Formula, change: Formula) -> Formula:
 def _combined(old: Formula, change: Formula, old_terms: tree.Node) -> Formula:
     assert old.response is not None
     right_side = _substitute(change.terms, old_terms)
-    penalty = old.penalty and _without_removed(old.penalty, right_side)
+    penalty = old.penalty and _without_removed(old.penalty, old_terms, right_side)
     if change.penalty is not None:
         penalty = _with_earlier_folds(_substitute(change.penalty, penalty), old.penalty)
     return Formula(_response(change.response or tree.Dot(), old.response), right_side, penalty)
 
 
-def _without_removed(penalty: tree.Node, right_side: tree.Node) -> tree.Node | None:
+def _without_removed(
+    penalty: tree.Node, old_terms: tree.Node, right_side: tree.Node
+) -> tree.Node | None:
     """The penalty, less the terms that are gone, and less its parts that named only those."""
-    gone = _absent(_named(penalty), right_side)
+    gone = _absent(_named(penalty), old_terms, right_side)
     kept: list[tree.Node] = []
     orphaned: list[tree.Option] = []
     for part in _summands(penalty):
@@ -71,7 +76,7 @@ def _named(penalty: tree.Node) -> list[terms.Term]:
     return [term for call in calls for a in call.arguments for term in terms.select(a, CODINGS, [])]
 
 
-def _absent(named: list[terms.Term], right_side: tree.Node) -> set[str]:
+def _absent(named: list[terms.Term], old_terms: tree.Node, right_side: tree.Node) -> set[str]:
     # There is no data here, so wildcards choose among the named columns. A pattern stands in
     # for its other matches, since cols() refuses to match nothing.
     columns = [n.name for term in named for atom in term.atoms for n in columns_in(atom.variable)]
@@ -81,14 +86,33 @@ def _absent(named: list[terms.Term], right_side: tree.Node) -> set[str]:
         return set()
     try:
         found = terms.expand(right_side, CODINGS, [*columns, *patterns])
+        earlier = terms.expand(old_terms, CODINGS, [*columns, *patterns])
     except FormulaError:
         # The fit, which has the data, says what is wrong, if anything is.
         return set()
-    variables = {term.variables for term in found.terms}
+    present = _with_margins(found.terms)
+    variables = {term.variables for term in present}
+    before = {term.variables for term in _with_margins(earlier.terms)}
+    for term in present:
+        # In x + bin(x, 5) the name was the line's, and does not pass to the bands when that goes.
+        variables |= _names(term) - before if term.variables in before else _names(term)
     # One coding may go while another stays, as when ns(x) is taken from x + ns(x).
     removed = {term.identity for term in found.removed if any(a.coding for a in term.atoms)}
-    removed -= {term.identity for term in found.terms}
+    removed -= {term.identity for term in present}
     return {t.identity for t in named if t.variables not in variables or t.identity in removed}
+
+
+def _with_margins(written: list[terms.Term]) -> list[terms.Term]:
+    return [*written, *(margin for term in written for margin in margins(term))]
+
+
+def _names(term: terms.Term) -> set[frozenset[str]]:
+    """The variables by which a penalty may name a term, since a variable also names its bands."""
+    choices = (
+        [atom.key, str(atom.variable.arguments[0])] if is_banding(atom.variable) else [atom.key]
+        for atom in term.atoms
+    )
+    return set(map(frozenset, itertools.product(*choices)))
 
 
 def _narrowed(call: tree.Call, gone: set[str]) -> tree.Call:

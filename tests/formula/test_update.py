@@ -93,3 +93,21 @@ def test_the_equation_as_printed_gives_the_predictions(frame, origin):
 def test_names_stay_text_in_latex(frame):
     fit = formpen.fit("y ~ `$\\\\href{x}_%`", frame.rename(columns={"a": "$\\href{x}_%"}))
     assert r"\mathrm{\$\backslash href\{x\}\_\%}" in fit.equation()._repr_latex_()
+
+
+@pytest.mark.parametrize(
+    ("old", "change", "penalty"),
+    [
+        ("bin(a, 4) | lasso(λ=1) + increasing(a)", ". + b", "lasso(λ=1) + increasing(a)"),
+        ("cut(a, 3) * b | free(a:b) + lasso(λ=1)", ". + c", "free(a:b) + lasso(λ=1)"),
+        ("a | lasso(λ=1) + increasing(a)", ". - a + bin(a, 4)", "lasso(λ=1) + increasing(a)"),
+        ("te(a, b, k=3) | free(a) + lasso(λ=1)", ". + c", "free(a) + lasso(λ=1)"),
+        ("s(a, by=b, k=4) | free(b) + lasso(λ=1)", ". + c", "free(b) + lasso(λ=1)"),
+        ("bin(a, 4) + b | lasso(λ=1) + increasing(a)", ". - bin(a, 4)", "lasso(λ=1)"),
+        ("a + bin(a, 4) | free(a) + lasso(λ=1)", ". - a", "lasso(λ=1)"),
+        ("te(a, b, k=3) + c | free(a) + lasso(λ=1)", "c", "lasso(λ=1)"),
+    ],
+)
+def test_penalties_on_bands_and_margins_last_as_long_as_they_do(frame, old, change, penalty):
+    changed = formpen.fit(f"y ~ {old}", frame).update(f". ~ {change}")
+    assert str(changed.formula.penalty) == penalty
