@@ -1,6 +1,6 @@
 """Which of a file's columns a formula or a saved model reads, and as what."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ from formpen.cli.files.table import DataFile
 from formpen.data.dates import read_times
 from formpen.model.model import Model
 from formpen.syntax import tree
+from formpen.syntax.arithmetic import constant
 from formpen.syntax.options import Numeral
 
 
@@ -23,12 +24,13 @@ def training_data(
     return table.read(used)
 
 
-def column_kinds(model: Model) -> dict[str, Kind]:
+def column_kinds(model: Model, available: Collection[str]) -> dict[str, Kind]:
     """A few new rows cannot show that 007 is a code or NA a level; the model knows."""
     design = model.design
     kinds: dict[str, Kind] = {
         name: "number" if kind == "number" else []
         for name, kind in design.inputs(model.support.needed).items()
+        if name in available or constant(tree.Name(name)) is None
     }
     for factor in design.design_spec.layout.factors:
         if isinstance(factor.node, tree.Name) and kinds.get(factor.node.name, "number") != "number":

@@ -120,3 +120,14 @@ def test_predict_reads_a_column_as_the_fit_did(run, data, term):
     run("fit", f"y ~ {term}", "data.csv", "--save", "m.json")
     found = pd.read_csv(io.StringIO(run("predict", "m.json", "data.csv").out))["prediction"]
     np.testing.assert_allclose(found, formpen.fit(f"y ~ {term}", data).predict())
+
+
+@pytest.mark.parametrize(
+    "term", ["sin(2 * pi * x)", "ifelse(x > 1.2, x, NA)", "I((x > 1.5) == TRUE)"]
+)
+def test_constants_are_not_looked_for_in_the_file(run, data, term):
+    data.to_csv("rows.csv", index=False)
+    run("fit", f"y ~ {term} | ridge(λ=1)", "rows.csv", "--save", "model.json")
+    predicted = pd.read_csv(io.StringIO(run("predict", "model.json", "rows.csv").out))
+    expected = formpen.fit(f"y ~ {term} | ridge(λ=1)", data).predict()
+    np.testing.assert_allclose(predicted["prediction"], expected)
