@@ -80,12 +80,10 @@ def bootstrap(
             "a refit's terms were chosen on these rows.", hint="Resample the penalized fit instead."
         )
     model_frame = tuning.setup.model_frame
-    clusters = model_frame.clusters or _coarsest_groups(model)
-    clusters = clusters if by is None else tree.Name(str(by))
-    if clusters and (read_labels(model_frame.frame, clusters).codes[model_frame.kept] < 0).any():
-        raise DataError(
-            f"{clusters} is missing in some of the fitted rows, so they have no cluster."
-        )
+    named = model_frame.clusters if by is None else tree.Name(str(by))
+    if named and (read_labels(model_frame.frame, named).codes[model_frame.kept] < 0).any():
+        raise DataError(f"{named} is missing in some of the fitted rows, so they have no cluster.")
+    clusters = named or _coarsest_groups(model)
     draws = Draws(model, times)
     for fitted, aliased in resampled_fits(tuning, model, times, seed, clusters, progress):
         draws.add(fitted, aliased)
@@ -102,8 +100,7 @@ def bootstrap(
     return Bootstrap(replace(model, resampled=spread, inference=None, notes=notes), draws.beta)
 
 
-def _coarsest_groups(model: Model) -> tree.Name | None:
-    """Rows that share a random effect are not independent."""
+def _coarsest_groups(model: Model) -> tree.Node | None:
+    """Rows that share a random effect are not independent; those with no group are."""
     groups = [term.parts[-1].variable for term in model.design.design_spec.terms if term.is_random]
-    nodes = (variable.node for variable in sorted(groups, key=lambda variable: variable.width))
-    return next((node for node in nodes if isinstance(node, tree.Name)), None)
+    return min(groups, key=lambda variable: variable.width).node if groups else None

@@ -27,7 +27,7 @@ type _Draw = Callable[[np.random.Generator], ModelFrame]
 
 
 def resampled_fits(
-    tuning: Tuning, model: Model, times: int, seed: int, by: tree.Name | None, progress: bool | None
+    tuning: Tuning, model: Model, times: int, seed: int, by: tree.Node | None, progress: bool | None
 ) -> Iterator[tuple[Model, list[int]]]:
     """Each fit, with the coded columns that its rows left undetermined."""
     original, model_frame, start = tuning.setup, tuning.setup.model_frame, tuning.start
@@ -91,7 +91,7 @@ def draws_trials(model_frame: ModelFrame, model: Model) -> bool:
     )
 
 
-def _drawing(model_frame: ModelFrame, by: tree.Name | None, by_trial: bool) -> _Draw:
+def _drawing(model_frame: ModelFrame, by: tree.Node | None, by_trial: bool) -> _Draw:
     if by_trial and not by:
         return functools.partial(_draw_trials, model_frame)
     splitter = splitter_for(model_frame, by)

@@ -95,7 +95,7 @@ def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -
     return replace(splits, partitions=partitions, labels=remembered)
 
 
-def splitter_for(model_frame: ModelFrame, by: tree.Name | None) -> Splitter:
+def splitter_for(model_frame: ModelFrame, by: tree.Node | None) -> Splitter:
     _refuse_frequency_table(model_frame)
     strata = model_frame.y if model_frame.family.classes else None
     splitter = Splitter(
@@ -170,13 +170,18 @@ def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
     return Splits([replace(partition, held_out=1)], f"holdout ({how})")
 
 
-def _groups(model_frame: ModelFrame, column: tree.Name) -> np.ndarray:
-    """The kept rows' labels, numbered from 0 in their sorted order."""
+def _groups(model_frame: ModelFrame, column: tree.Node) -> np.ndarray:
+    """The kept rows' labels, numbered from 0 in their sorted order; a row with none is alone."""
     found = read_labels(model_frame.frame, column)
     codes = found.codes[model_frame.rows]
-    present = [found.labels[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
+    present = [
+        found.labels[code] for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()
+    ]
     numbers = {label: number for number, label in enumerate(levels.sort(present))}
-    return np.array([numbers.get(label, 0) for label in found.labels], np.int32)[codes]
+    groups = np.array([numbers.get(label, 0) for label in found.labels], np.int32)[codes]
+    alone = np.flatnonzero(codes < 0)
+    groups[alone] = len(numbers) + np.arange(len(alone))
+    return groups
 
 
 def _refuse_free_clusters(model_frame: ModelFrame, column: tree.Name) -> None:
