@@ -33,12 +33,12 @@ def column_kinds(model: Model, available: Collection[str]) -> dict[str, Kind]:
         if name in available or constant(tree.Name(name)) is None
     }
     for factor in design.design_spec.layout.factors:
-        if isinstance(factor.node, tree.Name) and kinds.get(factor.node.name, "number") != "number":
+        for name in (name for name in _sources(factor.node) if name in kinds):
             levels = factor.answers
             # Levels that were numbers are read as they were then: 1,5 is 1.5 and NA is missing.
             were_numbers = all(isinstance(level, Numeral) for level in levels)
             were_dates = not were_numbers and read_times(pd.Series(levels)) is not None
-            kinds[factor.node.name] = None if were_numbers or were_dates else list(levels)
+            kinds[name] = None if were_numbers or were_dates else list(levels)
     for variable in design.design_spec.variables:
         for name in _of_any_kind(variable.node):
             if kinds.get(name) == "number":
@@ -46,11 +46,22 @@ def column_kinds(model: Model, available: Collection[str]) -> dict[str, Kind]:
     return kinds
 
 
+def _sources(node: tree.Node) -> Iterator[str]:
+    """The columns whose values a variable takes over as they are."""
+    if isinstance(node, tree.Name):
+        yield node.name
+    elif isinstance(node, tree.Call) and node.name == "ifelse":
+        for result in node.arguments[1:]:
+            yield from _sources(result)
+
+
 def _of_any_kind(node: tree.Node) -> Iterator[str]:
-    """The columns in is.na(a) and a == b, which take labels as well as numbers."""
+    """The columns in is.na(a), a == b and ifelse(…, a, b), which take labels as well as numbers."""
     for part in node.walk():
         is_gap_test = isinstance(part, tree.Call) and part.name == "is.na"
         is_equality = isinstance(part, tree.Operation) and part.operators[0] in ("==", "!=")
         names = [side.name for side in part.children() if isinstance(side, tree.Name)]
         if is_gap_test or (is_equality and len(names) > 1):
             yield from names
+        if isinstance(part, tree.Call) and part.name == "ifelse":
+            yield from _sources(part)

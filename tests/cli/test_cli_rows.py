@@ -131,3 +131,12 @@ def test_constants_are_not_looked_for_in_the_file(run, data, term):
     predicted = pd.read_csv(io.StringIO(run("predict", "model.json", "rows.csv").out))
     expected = formpen.fit(f"y ~ {term} | ridge(λ=1)", data).predict()
     np.testing.assert_allclose(predicted["prediction"], expected)
+
+
+@pytest.mark.parametrize("term", ["ifelse(x > 1.5, a, b)", "I(ifelse(x > 1.5, a, b) == 'north')"])
+def test_ifelse_may_choose_between_columns_of_labels(run, data, term):
+    data = data.assign(a=["north", "south"] * 12, b=["north", "east", "west"] * 8)
+    data.to_csv("rows.csv", index=False)
+    run("fit", f"y ~ {term}", "rows.csv", "--save", "model.json")
+    predicted = pd.read_csv(io.StringIO(run("predict", "model.json", "rows.csv").out))
+    np.testing.assert_allclose(predicted["prediction"], formpen.fit(f"y ~ {term}", data).predict())
