@@ -1,6 +1,6 @@
 """Which of a file's columns a formula or a saved model reads, and as what."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,6 @@ from formpen.cli.files.table import DataFile
 from formpen.data.dates import read_times
 from formpen.model.model import Model
 from formpen.syntax import tree
-from formpen.syntax.arithmetic import constant
 from formpen.syntax.options import Numeral
 
 
@@ -24,13 +23,13 @@ def training_data(
     return table.read(used)
 
 
-def column_kinds(model: Model, available: Collection[str]) -> dict[str, Kind]:
+def column_kinds(model: Model) -> dict[str, Kind]:
     """A few new rows cannot show that 007 is a code or NA a level; the model knows."""
     design = model.design
     kinds: dict[str, Kind] = {
         name: "number" if kind == "number" else []
         for name, kind in design.inputs(model.support.needed).items()
-        if name in available or constant(tree.Name(name)) is None
+        if name not in design.design_spec.constants
     }
     for factor in design.design_spec.layout.factors:
         for name in (name for name in _sources(factor.node) if name in kinds):

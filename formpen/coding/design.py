@@ -2,7 +2,7 @@
 
 import bisect
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from formpen.errors import DataError
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
 from formpen.syntax import tree
-from formpen.syntax.arithmetic import columns_in
+from formpen.syntax.arithmetic import columns_in, constant
 from formpen.syntax.grouping import is_nesting
 
 
@@ -38,11 +38,12 @@ class DesignSpec:
         terms: Sequence[CodedTerm],
         intercept: bool,
         offsets: Sequence[tree.Node],
-        has_pi_column: bool,
+        is_constant: Callable[[str], bool],
     ) -> None:
-        self.has_pi_column = has_pi_column
         self.variables, self.terms = variables, terms
         self.intercept, self.offsets = intercept, offsets
+        # The names such as pi and NA for which the training data had no column.
+        self.constants = list(filter(is_constant, self._ambiguous_names(None)))
         self.width = terms[-1].stop if terms else int(intercept)
         mark_shared_lines(terms)
         products = (block for t in terms if not t.is_number for block in t.blocks() if block)
@@ -51,17 +52,21 @@ class DesignSpec:
         self.absorbed, self.true_theta = absorb_shifts(terms, intercept)
         self._recoded: list[np.ndarray] | None = None
 
-    def require_same_pi(self, frame: Frame, needed: Sequence[int] | None = None) -> None:
-        """A column named pi hides the constant, so it must not come or go after training."""
-        if self.has_pi_column == ("pi" in frame.names):
-            return
+    def require_same_constants(self, frame: Frame, needed: Sequence[int] | None = None) -> None:
+        """A column named pi or NA hides the constant, so it must not come or go after training."""
+        for name in self._ambiguous_names(needed):
+            if name not in self.constants:
+                frame.position(name)
+            elif name in frame.names:
+                raise DataError(
+                    f"{name} was the constant in training, but is a column here.", hint="Drop it."
+                )
+
+    def _ambiguous_names(self, needed: Sequence[int] | None) -> list[str]:
         variables = self.variables if needed is None else [self.variables[i] for i in needed]
-        nodes = [*(variable.node for variable in variables), *self.offsets]
-        if any(name.name == "pi" for node in nodes for name in columns_in(node)):
-            frame.position("pi")
-            raise DataError(
-                "pi was the constant in training, but is a column here.", hint="Drop it."
-            )
+        computed = [v.node for v in variables if not isinstance(v.node, tree.Name)]
+        names = (name for node in [*computed, *self.offsets] for name in columns_in(node))
+        return sorted({name.name for name in names if constant(name) is not None})
 
     def selected(self, theta: np.ndarray) -> np.ndarray:
         """For (k, coded) θ, whether each term has a coefficient that is not 0: (k, terms)."""
@@ -165,7 +170,7 @@ class Design:
                 f"limit of {limits.CELLS:,} numbers.",
                 hint="Pass sparse=True, or fewer rows.",
             )
-        self.design_spec.require_same_pi(frame)
+        self.design_spec.require_same_constants(frame)
         new = read_new_rows(self.design_spec.layout, frame, "error")
         coded = new.rows.as_sparse() @ self.coded.as_sparse()
         if not sparse:

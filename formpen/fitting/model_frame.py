@@ -197,7 +197,7 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
             [terms[i] for i in distinct],
             expansion.intercept,
             expansion.offsets,
-            "pi" in parsed.request.frame.names,
+            lambda name: name not in parsed.request.frame.names,
         ),
         [parsed.penalties[i] for i in distinct],
         [(terms[firsts[i]], constraint) for i, constraint in parsed.constraints],

@@ -33,7 +33,7 @@ _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 def read_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> tuple[NewRows, Any]:
     """The frame's Z and its offset, which is 0 if there is none."""
     design_spec = model.design.design_spec
-    design_spec.require_same_pi(frame, model.support.needed)
+    design_spec.require_same_constants(frame, model.support.needed)
     new = read_new_rows(design_spec.layout, frame, unseen, model.support, strict)
     if new.new_gaps:
         where = listing(f"{name} in {counted(n, 'row')}" for name, n in new.new_gaps.items())

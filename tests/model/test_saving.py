@@ -154,10 +154,11 @@ def test_every_released_version_opens_whole(version):
         assert str(fit.summary(full=True))
 
 
-def test_a_column_named_pi_is_never_taken_for_the_constant(tmp_path):
-    data = sample()
-    formpen.fit("y ~ I(pi - x)", data.assign(pi=data["w"])).save(tmp_path / "model.json")
-    with pytest.raises(formpen.FormpenError, match="no column 'pi'"):
+@pytest.mark.parametrize("name", ["pi", "NA", "TRUE"])
+def test_a_column_is_never_taken_for_the_constant_of_its_name(tmp_path, name):
+    data, formula = sample(), f"y ~ ifelse(w > 1, x, {name})"
+    formpen.fit(formula, data.assign(**{name: data["w"]})).save(tmp_path / "model.json")
+    with pytest.raises(formpen.FormpenError, match=f"no column '{name}'"):
         formpen.load(tmp_path / "model.json").predict(data)
     with pytest.raises(formpen.DataError, match="constant in training"):
-        formpen.fit("y ~ I(pi - x)", data).predict(data.assign(pi=1.0))
+        formpen.fit(formula, data).predict(data.assign(**{name: 1.0}))

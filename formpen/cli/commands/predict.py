@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
     from formpen.data.frame import Frame
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    kinds = column_kinds(fit._model, table.names)
+    kinds = column_kinds(fit._model)
     keep = list(dict.fromkeys(arguments.keep))
     # Read as labels, an identifier keeps its leading zeros.
     unread: dict[str, DataError] = {}

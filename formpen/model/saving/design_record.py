@@ -64,7 +64,7 @@ def record_of(design: Design) -> dict[str, Any]:
     ]
     return {
         "intercept": spec.intercept,
-        "has_pi_column": spec.has_pi_column,
+        "constants": spec.constants,
         "offsets": list(map(fields.from_variable, spec.offsets)),
         "cases": float(statistics.cases[0]),
         "variables": variables,
@@ -91,7 +91,8 @@ def design_from(record: dict[str, Any]) -> Design:
         start = terms[-1].stop if terms else int(intercept)
         terms.append(make_term(variables, slots, penalized, intercept, block or None, start))
     offsets = list(map(fields.to_variable, checked(record["offsets"], list)))
-    spec = DesignSpec(variables, terms, intercept, offsets, checked(record["has_pi_column"], bool))
+    constants = fields.to_texts(record["constants"])
+    spec = DesignSpec(variables, terms, intercept, offsets, lambda name: name in constants)
     numerics, width = described[: len(spec.layout.numerics)], spec.layout.numeric_width
     mean, variance = (
         to_numbers([[first, *(v for item in numerics for v in item[name])]], 1, width)

@@ -13,8 +13,8 @@ def _from_1(document: Document) -> Document:
         "dropped_rows": sum(count for _, count in document["dropped"]),
         # Trials counted as weights; a binomial's true weights show only if they were a column.
         "is_weighted": document["is_weighted"] and "trials=" not in document["formula"],
-        # There was no constant of that name.
-        "has_pi_column": True,
+        # There were no constants such as pi.
+        "constants": [],
         "cells": [],
         "open_directions": None,
         "inference": inference and inference | {"kind": "model"},
