@@ -2,11 +2,11 @@
 
 import json
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from oracle import cp
 
 import formpen
 from formpen.fitting import credibility
