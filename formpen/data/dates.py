@@ -67,6 +67,14 @@ def may_be_times(cells: pd.Series) -> bool:
     return all(is_time(cell) or _is_gap(cell) for cell in cells.dropna())
 
 
+def mostly_dates(column: pd.Series) -> bool:
+    """Tells dates with a slip among them from labels."""
+    if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    first = column.iloc[:_FIRST_CELLS].dropna().tolist()
+    return 2 * sum(map(is_time, first)) > len(first)
+
+
 def first_stray(column: pd.Series) -> int | None:
     """The position of the first cell that keeps a column from being read as dates, if any."""
     texts = column.astype(object).map(str, na_action="ignore").astype("str")

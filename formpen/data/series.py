@@ -7,7 +7,7 @@ import pandas as pd
 
 from formpen.data import levels
 from formpen.data.conversion import is_enum
-from formpen.data.dates import first_stray, is_time, read_times
+from formpen.data.dates import first_stray, mostly_dates, read_times
 from formpen.data.frame import Frame
 from formpen.data.precision import narrow_type
 from formpen.data.spellings import tidied
@@ -18,8 +18,6 @@ from formpen.text.phrases import LONGEST_QUOTE
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 # Without a hint, pandas sizes its hash table for as many levels as rows, which misses the cache.
 _USUAL_LEVELS = 500
-# Enough cells to tell dates with a slip among them from labels.
-_FIRST_CELLS = 20
 
 
 @dataclass
@@ -53,18 +51,11 @@ def is_numeric_column(frame: Frame, node: tree.Name) -> bool:
     column = frame.column(node.name)
     if read_times(column):
         return True
-    if _mostly_dates(column):
+    if mostly_dates(column):
         return True  # Reading it names the stray cell.
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS
     return bool(pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column))
-
-
-def _mostly_dates(column: pd.Series) -> bool:
-    if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
-        return False
-    first = column.iloc[:_FIRST_CELLS].dropna().tolist()
-    return 2 * sum(map(is_time, first)) > len(first)
 
 
 def holds_times(frame: Frame, node: tree.Node) -> bool:
@@ -105,7 +96,7 @@ def column_numbers(frame: Frame, node: tree.Name) -> np.ndarray:
     ]
     values = np.array([*numbers, np.nan])[found.codes]
     stray = np.flatnonzero(np.isnan(values) & (found.codes >= 0))
-    if stray.size and _mostly_dates(column) and (at := first_stray(column)) is not None:
+    if stray.size and mostly_dates(column) and (at := first_stray(column)) is not None:
         raise DataError(
             f"{node} holds dates, but {frame.name_rows(np.array([at]))} holds "
             f"{str(column.iloc[at])[:LONGEST_QUOTE]!r}.",

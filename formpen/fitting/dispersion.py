@@ -8,6 +8,15 @@ from formpen.families import Family
 _LEVEL = 0.05
 
 
+def pearson_statistic(
+    family: Family, y: np.ndarray, mean: np.ndarray, weights: np.ndarray
+) -> float:
+    variance = family.variance(mean)
+    # A mean at the edge of its range has been fitted exactly, and says nothing of the spread.
+    squares = np.divide((y - mean) ** 2, variance, out=np.zeros(len(y)), where=variance > 0)
+    return float(squares @ weights)
+
+
 def overdispersion(
     family: Family, y: np.ndarray, mean: np.ndarray, weights: np.ndarray, residual_df: float
 ) -> float:
@@ -17,10 +26,7 @@ def overdispersion(
     """
     if not family.may_be_overdispersed or residual_df <= 0:
         return 1.0
-    variance = family.variance(mean)
-    # A mean at the edge of its range has been fitted exactly, and says nothing of the spread.
-    squares = np.divide((y - mean) ** 2, variance, out=np.zeros(len(y)), where=variance > 0)
-    pearson = float(squares @ weights)
+    pearson = pearson_statistic(family, y, mean, weights)
     if not pearson > residual_df:
         return 1.0
     from scipy.special import chdtrc

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from formpen.fitting.credibility import posterior_root
-from formpen.fitting.dispersion import overdispersion
+from formpen.fitting.dispersion import overdispersion, pearson_statistic
 from formpen.fitting.estimability import OpenDirections
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.setup import Setup
@@ -95,7 +95,7 @@ def _dispersion(solution: Solution, residual_df: float, se: str | None) -> float
     eta = problem.rows.times(solution.raw)[0]
     mean = family.mean(eta if problem.offset is None else eta + problem.offset)
     if family.has_dispersion:
-        return (problem.y - mean) ** 2 / family.variance(mean) @ problem.weights / residual_df
+        return pearson_statistic(family, problem.y, mean, problem.weights) / residual_df
     return overdispersion(family, problem.y, mean, problem.weights, residual_df)
 
 
