@@ -15,7 +15,7 @@ import pandas as pd
 
 import formpen
 from benchmarks.environments import interpreter
-from benchmarks.frames import HALVES, RealFrame
+from benchmarks.frames import SETS, RealFrame
 from benchmarks.peers import BOOSTING, MIXED_MODELS
 
 _DRIVERS = Path(__file__).parent / "drivers"
@@ -57,13 +57,13 @@ def theirs(name: str, frame: RealFrame, folder: Path) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
-    parser.add_argument("half", nargs="?", choices=HALVES, default="held-out")
+    parser.add_argument("set", nargs="?", choices=SETS, default="held-out")
     parser.add_argument("--frames", nargs="+", help="only these, by name")
     parser.add_argument("--peers", nargs="*", choices=_PEERS, default=list(_PEERS))
     parser.add_argument("--output", type=Path, default=Path("build/accuracy"))
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
-    frames = [f for f in HALVES[given.half] if not given.frames or f.name in given.frames]
+    frames = [f for f in SETS[given.set] if not given.frames or f.name in given.frames]
     warnings.simplefilter("ignore", formpen.FormpenWarning)
     ours("auto", frames[0].load())  # Nobody is charged for loading.
     losses, seconds = {}, {}

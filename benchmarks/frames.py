@@ -30,7 +30,7 @@ class RealFrame:
         return data.assign(y=y, fold=data.index % FOLDS)
 
 
-_FRAMES = [
+_DESIGN = [
     RealFrame("ISLR", "Auto", "mpg", "name"),
     RealFrame("ISLR", "Hitters", "Salary", logged=True),
     RealFrame("ISLR", "Wage", "logwage", "wage region"),
@@ -72,5 +72,27 @@ _FRAMES = [
     RealFrame("AER", "HealthInsurance", "insurance"),
     RealFrame("MASS", "biopsy", "class", "ID"),
 ]
-# `auto` was designed on the first half, and the second is what is reported.
-HALVES = {"design": _FRAMES[::2], "held-out": _FRAMES[1::2]}
+_HELD_OUT = [
+    RealFrame("ISLR", "Carseats", "Sales"),
+    RealFrame("carData", "Salaries", "salary", logged=True),
+    RealFrame("AER", "TeachingRatings", "eval", "prof"),
+    RealFrame("AER", "PSID1982", "wage", logged=True),
+    RealFrame("MASS", "nlschools", "lang", "class"),
+    RealFrame("openintro", "babies", "bwt", "case"),
+    RealFrame("Ecdat", "Diamond", "price", logged=True),
+    RealFrame("modeldata", "biomass", "HHV", "sample dataset"),
+    RealFrame("plm", "RiceFarms", "goutput", "id noutput", logged=True),
+    RealFrame("wooldridge", "k401k", "prate", "totpart ltotemp"),
+    RealFrame("rpart", "solder", "skips"),
+    RealFrame("DAAG", "mifem", "outcome"),
+    RealFrame("DAAG", "dengue", "NoYes"),
+    RealFrame("mlmRev", "Contraception", "use", "woman district"),
+    RealFrame("carData", "Greene", "decision"),
+    RealFrame("openintro", "smoking", "smoke", "amt_weekends amt_weekdays type"),
+    RealFrame("COUNT", "medpar", "died", "type1 type2 type3 provnum"),
+    RealFrame("stevedata", "voteincome", "vote", "year"),
+    RealFrame("Stat2Data", "Gunnels", "Gunnel"),
+    RealFrame("causaldata", "social_insure", "takeup_survey", "address pre_takeup_rate"),
+]
+# A held-out frame that has guided a change to `auto` belongs with the design frames from then on.
+SETS = {"design": _DESIGN, "held-out": _HELD_OUT}
