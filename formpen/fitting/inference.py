@@ -1,6 +1,7 @@
 """Standard errors of an unpenalized fit, or of one by REML."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,12 +9,14 @@ from formpen.fitting.credibility import posterior_root
 from formpen.fitting.dispersion import overdispersion, pearson_statistic
 from formpen.fitting.estimability import OpenDirections
 from formpen.fitting.final_fit import Solution
+from formpen.fitting.own_lambdas import component_loadings
 from formpen.fitting.setup import Setup
 from formpen.model.model import Inference, in_original_units
 from formpen.solver.information import covariance_root, independent_columns, information
 from formpen.solver.loss import Loss
 from formpen.solver.rows import Rows
 from formpen.solver.sandwich import hc3_root
+from formpen.solver.satterthwaite import satterthwaite
 from formpen.solver.workers import Workers
 
 # A bound binds if lifting it would gain this share of the null deviance.
@@ -37,7 +40,7 @@ def infer(
         for effect in setup.design.units.effects:
             if effect.variables and (not effect.terms or any(t.penalized for t in effect.terms)):
                 found.std_errors[:, effect.start : effect.stop] = 0
-        return found
+        return _with_satterthwaite(found, setup, root)
     problem, family = setup.problem.first_lane(), setup.family
     columns = np.flatnonzero(~problem.penalty.fixed)
     matrix = information(problem, solved, columns, workers, expected=True)
@@ -58,6 +61,24 @@ def infer(
         kind, dispersion = "HC3", dispersion if family.has_dispersion else 1.0
         root = hc3_root(problem, solved, root, setup.partition.cases, workers) / np.sqrt(dispersion)
     return _from_root(setup, root, residual_df, dispersion, kind, directions)
+
+
+def _with_satterthwaite(found: Inference, setup: Setup, root: np.ndarray) -> Inference:
+    """Beside shrunken groups, a free coefficient may rest on far fewer units than the rows."""
+    estimate, family = setup.estimate, setup.family
+    shrunk = (t for t in setup.design_spec.terms if t.penalized and not t.has_own_lambda)
+    if estimate is None or not any(term.parts[-1].contrast for term in shrunk):
+        return found
+    tested = found.std_errors > 0
+    reported = in_original_units(setup.documented(root, shifted=False)[0], setup.design, family)
+    # The solver's own are centred, so that its intercept is the mean of the population.
+    centred = root[:, np.isinf(estimate.prior) & root.any(axis=0)]
+    contrasts = np.hstack([reported[:, tested], centred])
+    cases = setup.cases if family.has_dispersion else None
+    each = satterthwaite(estimate, component_loadings(setup), cases, root, contrasts)
+    df = np.full(tested.shape, np.nan)
+    df[tested], of_centred = np.split(each, [tested.sum()])
+    return replace(found, df=df, population_df=float(of_centred.min(initial=np.inf)))
 
 
 def _from_root(

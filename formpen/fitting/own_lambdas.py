@@ -34,8 +34,11 @@ def estimate_variances(setup: Setup, workers: Workers) -> RemlFit:
     for term in setup.design_spec.terms:
         if term.is_random:
             _require_groups(setup, term)
-    loadings = _loadings(setup, _priors(setup))
-    return reml(setup.problem.first_lane(), loadings, setup.cases, workers)
+    return reml(setup.problem.first_lane(), component_loadings(setup), setup.cases, workers)
+
+
+def component_loadings(setup: Setup) -> sparse.csr_array:
+    return _loadings(setup, _priors(setup))
 
 
 def rough_estimate(

@@ -35,6 +35,10 @@ class Inference:
     root: np.ndarray
     # "model"; "quasi" where the errors are scaled for overdispersion; "HC3"; or "bayes".
     kind: str
+    # Beside random effects: Satterthwaite's degrees of freedom, shaped like the errors; and the
+    # fewest that a free coefficient has, which stand for those of the population's mean.
+    df: np.ndarray | None = None
+    population_df: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -210,9 +214,17 @@ class Model:
         return any(part.variable.has_missing and not part.contrast for part in parts)
 
     @property
+    def dispersion_df(self) -> float:
+        """The degrees of freedom of the dispersion; inf where it is known."""
+        inference = self.inference
+        if inference and (self.family.has_dispersion or inference.kind == "quasi"):
+            return inference.residual_df
+        return np.inf
+
+    @property
     def uses_t(self) -> bool:
-        """Whether tests allow for an estimated dispersion."""
-        return self.family.has_dispersion or bool(self.inference and self.inference.kind == "quasi")
+        """Whether tests allow for an estimated dispersion, or for estimated variances."""
+        return self.dispersion_df < np.inf or bool(self.inference and self.inference.df is not None)
 
     def is_penalized(self, term: CodedTerm) -> bool:
         return term.penalized and self.is_shrunk

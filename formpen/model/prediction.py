@@ -103,7 +103,10 @@ def intervals(
     eta, variance = new.times(model.raw)[0] + offset, np.zeros(len(frame))
     for start in range(0, len(inference.root), _ROOTS_AT_ONCE):
         variance += (new.times(inference.root[start : start + _ROOTS_AT_ONCE]) ** 2).sum(axis=0)
-    variance += _of_new_groups(model, new)
+    of_groups = _of_new_groups(model, new)
+    variance += of_groups
+    # Without a group's own rows, the mean is known only as well as the spread between groups.
+    between = np.where(model.is_population | (of_groups > 0), variance, 0.0)
     if interval == "prediction":
         column = next(iter(model.weighted_by), "")
         if model.is_weighted and not (column and column in frame.names):
@@ -114,10 +117,13 @@ def intervals(
         weights = _weights(model, frame, [column])
         variance += np.divide(1, weights, out=np.full(len(frame), np.inf), where=weights != 0)
     variance[new.averaged] = np.nan  # Nothing was estimated there, so nothing bounds the error.
-    upper = (1 + level) / 2
-    multiple = (
-        special.stdtrit(inference.residual_df, upper) if model.uses_t else special.ndtri(upper)
-    )
+    df: np.ndarray | float = model.dispersion_df
+    if between.any() and inference.population_df < df:
+        # Welch's rule for a sum of two estimated variances.
+        share = np.divide(between, variance, out=np.zeros(len(frame)), where=between > 0)
+        with np.errstate(divide="ignore"):
+            df = np.minimum(1 / (share**2 / inference.population_df + (1 - share) ** 2 / df), df)
+    multiple = special.stdtrit(df, (1 + level) / 2)
     values = eta + np.array([[0], [-1], [1]]) * multiple * np.sqrt(variance * inference.dispersion)
     values[0] = eta
     with np.errstate(over="ignore"):

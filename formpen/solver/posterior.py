@@ -79,6 +79,12 @@ class Posterior:
             - 2 * np.log(np.abs(self._root.diagonal())).sum()
         )
 
+    def precision(self) -> np.ndarray:
+        """V⁻¹, with 0 for the coefficients that are held."""
+        moves = np.zeros(len(self.prior), bool)
+        moves[self.blocks.levels] = moves[self.blocks.others] = True
+        return np.divide(moves, self.prior, out=np.zeros(len(moves)), where=self.prior > 0)
+
     def independent(self) -> sparse.csr_array:
         """The part that each level of one large factor has to itself."""
         own, levels = sparse.coo_array(self._own), self.blocks.levels

@@ -89,7 +89,8 @@ class VarianceSearch:
         """A `posterior` must be that of the same Hessian and variances."""
         blocks, origin, gradient, squares, residual_df = self.model
         prior = np.where(self._unpenalized, np.inf, variances @ self._loadings)
-        posterior, precision = posterior or Posterior(blocks, prior), self._precision(prior)
+        posterior = posterior or Posterior(blocks, prior)
+        precision = posterior.precision()
         step = np.where(self._moves & (prior == 0), -origin, 0.0)
         pull = -gradient - blocks.whole @ step - precision * origin
         step += posterior.solve(pull[:, None])[:, 0]
@@ -144,9 +145,6 @@ class VarianceSearch:
         used = trial.posterior.edf()[~self._unpenalized].sum()
         return max(self.model.residual_df - used, _NO_DF)
 
-    def _precision(self, prior: np.ndarray) -> np.ndarray:
-        return np.divide(self._moves, prior, out=np.zeros(len(prior)), where=prior > 0)
-
     def _newton_step(
         self, trial: Trial, visited: list[tuple[np.ndarray, np.ndarray]]
     ) -> tuple[np.ndarray, float]:
@@ -165,7 +163,11 @@ class VarianceSearch:
             return target, 0.0
         # So scaled, the step is exact for a balanced design from any start. At the optimum it is 1.
         ratios = np.sqrt(traces[moving] / squares[moving])
-        curvature = self._average_information(trial, moving) * ratios * ratios[:, None]
+        loadings, residual_df = self._loadings[moving], self.model.residual_df
+        curvature = average_information(
+            trial.posterior, loadings, trial.pull, trial.dispersion, residual_df
+        )
+        curvature *= ratios * ratios[:, None]
         visited.append((now, slope))
         for before, after in itertools.pairwise(visited):
             step, change = np.subtract(after, before)
@@ -178,29 +180,32 @@ class VarianceSearch:
         target[moving] = now + step
         return target, float(-step @ (slope + curvature @ step / 2))
 
-    def _average_information(self, trial: Trial, moving: np.ndarray) -> np.ndarray:
-        """Uᵀ(H - H·(H + V⁻¹)⁻¹·H)U / φ, where U has each component's loadings times the pull."""
-        posterior, whole = trial.posterior, self.model.blocks.whole
-        loadings, precision = self._loadings[moving], self._precision(posterior.prior)
 
-        def loaded(values: np.ndarray) -> sparse.csr_array:
-            entries = (loadings.data * values[loadings.indices], loadings.indices, loadings.indptr)
-            matrix = sparse.csr_array(entries, loadings.shape, copy=True)
-            matrix.eliminate_zeros()
-            return matrix
+def average_information(
+    posterior: Posterior,
+    loadings: sparse.csr_array,
+    pull: np.ndarray,
+    dispersion: float,
+    residual_df: float | None,
+) -> np.ndarray:
+    """Uᵀ(H - H·(H + V⁻¹)⁻¹·H)U / φ, where U has each component's loadings times the pull."""
+    whole, precision = posterior.blocks.whole, posterior.precision()
 
-        # In this form nothing cancels, however wide or narrow the prior.
-        inside, outside = (
-            loaded(trial.pull * (precision > 0)),
-            loaded(trial.pull * (precision == 0)),
-        )
-        inward, outward = (_dense(side @ whole) for side in (inside, outside))
-        solved = outside.toarray().T + posterior.solve((inside.toarray() * precision - outward).T)
-        matrix = (inward + outward) @ solved / trial.dispersion
-        if self.model.residual_df is not None:
-            squares = loadings @ trial.pull**2 / trial.dispersion
-            matrix -= np.outer(squares, squares) / self.model.residual_df
-        return (matrix + matrix.T) / 2
+    def loaded(values: np.ndarray) -> sparse.csr_array:
+        entries = (loadings.data * values[loadings.indices], loadings.indices, loadings.indptr)
+        matrix = sparse.csr_array(entries, loadings.shape, copy=True)
+        matrix.eliminate_zeros()
+        return matrix
+
+    # In this form nothing cancels, however wide or narrow the prior.
+    inside, outside = loaded(pull * (precision > 0)), loaded(pull * (precision == 0))
+    inward, outward = (_dense(side @ whole) for side in (inside, outside))
+    solved = outside.toarray().T + posterior.solve((inside.toarray() * precision - outward).T)
+    matrix = (inward + outward) @ solved / dispersion
+    if residual_df is not None:
+        squares = loadings @ pull**2 / dispersion
+        matrix -= np.outer(squares, squares) / residual_df
+    return (matrix + matrix.T) / 2
 
 
 def _dense(matrix: Any) -> np.ndarray:

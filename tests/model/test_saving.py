@@ -92,7 +92,7 @@ def test_what_needs_the_data_says_so(saved, use):
     [
         (lambda content: content[: len(content) // 2], "damaged"),
         (lambda content: content.replace(b'"rows": 150', b'"rows": 151'), "damaged"),
-        (lambda content: content.replace(b'"version": 2', b'"version": 99'), "newer release"),
+        (lambda content: content.replace(b'"version": 3', b'"version": 99'), "newer release"),
         (lambda content: b'{"weights": [1, 2]}', "not a formpen model"),
         (lambda content: pickle.dumps([1]), "not a formpen model"),
         (lambda content: b"", "not a formpen model"),

@@ -15,7 +15,7 @@ from formpen.model.saving.atomic import replacing
 from formpen.model.saving.migrations import MIGRATIONS
 from formpen.model.saving.model_record import model_from, record_of
 
-FORMAT, VERSION = "formpen model", 2
+FORMAT, VERSION = "formpen model", 3
 
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:

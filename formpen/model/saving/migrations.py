@@ -21,4 +21,12 @@ def _from_1(document: Document) -> Document:
     }
 
 
-MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _from_1}
+def _from_2(document: Document) -> Document:
+    inference = document["inference"]
+    return document | {
+        # Every test had the residual degrees of freedom.
+        "inference": inference and inference | {"df": None, "population_df": "inf"},
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _from_1, 2: _from_2}

@@ -186,6 +186,8 @@ def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
     numbers = ("std_errors", "threshold_errors", "residual_df", "dispersion")
     return {name: from_numbers(getattr(inference, name)) for name in numbers} | {
         "kind": inference.kind,
+        "df": None if inference.df is None else from_numbers(inference.df),
+        "population_df": from_numbers(inference.population_df),
         "rank": len(inference.root),
         "covariance_root": _raw_record(inference.root, design),
     }
@@ -194,13 +196,16 @@ def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
 def _inference_from(record: Any, design: Design, family: Family) -> Inference:
     sets, cuts = len(family.loadings), family.predictors * family.has_thresholds
     rank = fields.to_position(record["rank"], sets * design.design_spec.width + 1)
+    shape = (sets, len(design.units.names))
     return Inference(
-        to_numbers(record["std_errors"], sets, len(design.units.names), finite=False),
+        to_numbers(record["std_errors"], *shape, finite=False),
         to_numbers(record["threshold_errors"], cuts, finite=False),
         to_number(record["residual_df"]),
         to_number(record["dispersion"], finite=False),
         _raw_from(record["covariance_root"], design, rank),
         checked(record["kind"], str),
+        None if record["df"] is None else to_numbers(record["df"], *shape, finite=False),
+        to_number(record["population_df"], finite=False),
     )
 
 

@@ -30,6 +30,8 @@ def coefficient_table(model: Model) -> pd.DataFrame:
         if effect.number and effect.gap is not None:
             rows[-1] = effect.number.missing_rows
     sets, columns = len(model.beta), {"estimate": model.beta, **tests(model)}
+    if model.inference and model.inference.df is not None:
+        columns["df"] = np.where(np.isnan(columns["statistic"]), np.nan, model.inference.df)
     if model.implied.any():
         columns["implied"] = model.implied
     if resampled := model.resampled:
@@ -70,22 +72,23 @@ def tests(model: Model) -> dict[str, np.ndarray]:
     if model.inference is None:
         return {}
     # An implied coefficient is a multiple of an interaction's, and would only repeat its test.
-    found = wald(model, model.beta, np.where(model.implied, np.nan, model.inference.std_errors))
+    errors = np.where(model.implied, np.nan, model.inference.std_errors)
+    found = wald(model, model.beta, errors, model.inference.df)
     # Nor has a number's gap a test, which would only ask whether it acts like a value of 0.
     gaps = [effect.gap for effect in model.units.effects if effect.gap is not None]
     found["statistic"][:, gaps] = found["p_value"][:, gaps] = np.nan
     return found
 
 
-def wald(model: Model, estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:
+def wald(
+    model: Model, estimates: np.ndarray, errors: np.ndarray, df: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
     """NaN for what was not estimated."""
     assert model.inference is not None
     from scipy import special
 
     errors = np.where(errors > 0, errors, np.nan)
     statistic = estimates / errors
-    if model.uses_t:
-        tail = special.stdtr(model.inference.residual_df, -np.abs(statistic))
-    else:
-        tail = special.ndtr(-np.abs(statistic))
+    fewest = min(model.dispersion_df, model.inference.population_df)
+    tail = special.stdtr(fewest if df is None else df, -np.abs(statistic))
     return {"std_error": errors, "statistic": statistic, "p_value": 2 * tail}
