@@ -8,10 +8,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from formpen import limits
+from formpen.coding.tabulation import LEAST_ROWS, tabulated
 from formpen.coding.variables import Factor, Numeric, Smooth, Variable
 from formpen.data.values import Values
 from formpen.errors import DataError
-from formpen.matrices.raw_rows import RawRows
+from formpen.matrices.raw_rows import RawRows, Table
+from formpen.matrices.tabulated_rows import TabulatedRows
 from formpen.text.phrases import listing
 
 # The positions of some variables, ascending, so numeric ones first; () is the constant.
@@ -88,10 +90,12 @@ class Layout:
         levels: Sequence[np.ndarray],
         order: np.ndarray | None,
         means: np.ndarray | None = None,
+        tabulate: bool = False,
     ) -> RawRows:
         """Z for the frame's rows at `order`; `levels` recodes each factor among the values.
 
         `means`, of the numeric columns, fill the gaps of numbers that have no indicator.
+        With `tabulate`, a basis may be held only at the distinct values of its number.
         """
         count = len(values.frame) if order is None else len(order)
         if count * (self.dense_width + len(self._cells) / 2) > limits.CELLS:
@@ -115,38 +119,70 @@ class Layout:
             start, step = self.starts[block], self.size(factors)
             for k in range(self.size(numeric)):
                 strips.append((cells[factors], self.starts[numeric] + k, start + k * step))
-        dense = self._dense_rows(values, order, count, means)
-        return RawRows(dense, codes, np.array(strips, np.int64).reshape(-1, 3), self.width)
+        tables = self._tables(values, order) if tabulate and count >= LEAST_ROWS else {}
+        is_held = np.ones(self.width + 1, bool)
+        for table in tables.values():
+            is_held[table.columns] = False
+        # Where each column is, once those of the tables are left out.
+        places, found = np.cumsum(is_held) - is_held, np.array(strips, np.int64).reshape(-1, 3)
+        found[:, 1:] = places[found[:, 1:]]
+        dense = self._dense_rows(values, order, count, means, places, list(tables))
+        plain = RawRows(dense, codes, found, int(places[-1]))
+        return TabulatedRows(plain, list(tables.values())) if tables else plain
+
+    def _tables(self, values: Values, order: np.ndarray | None) -> dict[int, Table]:
+        """By variable. A product needs its sides row by row, so those have none."""
+        tables, in_products = {}, set(itertools.chain(*self.products))
+        for which, slab in values.slabs():
+            for i, x in zip(which.tolist(), slab, strict=True):
+                if isinstance(variable := self.numerics[i], Smooth) and i not in in_products:
+                    own = x if order is None else x.take(order)
+                    if table := tabulated(variable, own, self.value_span(i)):
+                        tables[i] = table
+        return tables
 
     def _dense_rows(
-        self, values: Values, order: np.ndarray | None, count: int, means: np.ndarray | None
+        self,
+        values: Values,
+        order: np.ndarray | None,
+        count: int,
+        means: np.ndarray | None,
+        places: np.ndarray,
+        in_tables: list[int],
     ) -> np.ndarray:
-        dense = np.empty((self.dense_width, count))
+        def rows_of(span: slice) -> np.ndarray:
+            return dense[places[span.start] : places[span.stop]]
+
+        dense = np.empty((places[self.dense_width], count))
         dense[0] = 1
-        dense[self.gap_columns[self.gap_columns > 0]] = 0
+        dense[places[self.gap_columns[self.gap_columns > 0]]] = 0
         shifts = np.array([variable.shift for variable in self.numerics])
         smooth = np.array([variable.is_smooth for variable in self.numerics], bool)
+        is_held = np.ones(len(smooth), bool)
+        is_held[in_tables] = False
         for which, slab in values.slabs():
             chosen = (slab if order is None else slab.take(order, axis=1)) - shifts[which, None]
             if values.may_have_gaps[which].any():
                 gaps, indicators = np.isnan(chosen), self.gap_columns[which]
-                dense[indicators[indicators > 0]] = gaps[indicators > 0]
+                dense[places[indicators[indicators > 0]]] = gaps[indicators > 0]
                 fill = 0.0 if means is None else means[self._firsts[which]] * (indicators == 0)
                 # A basis still needs to find its gaps, below.
                 np.copyto(chosen, np.where(smooth[which], np.nan, fill)[:, None], where=gaps)
-            dense[self._firsts[which]] = chosen
-        for i in np.flatnonzero(smooth).tolist():
+            held = is_held[which] if in_tables else slice(None)
+            dense[places[self._firsts[which[held]]]] = chosen[held]
+        for i in np.flatnonzero(smooth & is_held).tolist():
             variable, own = self.numerics[i], self.value_span(i)
             assert isinstance(variable, Smooth)
             fill = 0.0 if means is None or variable.has_missing else means[own, None]
             for start in range(0, count, SLAB_ROWS):
-                slab = dense[own, start : start + SLAB_ROWS]
+                slab = rows_of(own)[:, start : start + SLAB_ROWS]
                 gaps = np.isnan(slab[0])
                 slab[:] = variable.basis.evaluate(np.where(gaps, variable.extent[0], slab[0]))
                 slab[:, gaps] = fill
         for block in self._dense:
-            product = dense[self.span(block[:1])]
-            for i in block[1:]:
-                product = (product[:, None] * dense[self.span((i,))]).reshape(-1, count)
-            dense[self.span(block)] = product
+            product, *middle, last = (rows_of(self.span((i,))) for i in block)
+            for side in middle:
+                product = (product[:, None] * side).reshape(-1, count)
+            out = rows_of(self.span(block)).reshape(len(product), len(last), count)
+            np.multiply(product[:, None], last, out=out)
         return dense

@@ -38,10 +38,10 @@ class SmoothingSplines(NaturalSplines):
 
     def centred(self, x: np.ndarray, cases: np.ndarray) -> Self:
         """So that, as in mgcv, the intercept and the groups' levels hold on average over x."""
-        total = np.zeros(self.width)
-        for rows in (slice(start, start + SLAB_ROWS) for start in range(0, len(x), SLAB_ROWS)):
-            codes, values = pd.factorize(x[rows])
-            total += self._at(values) @ np.bincount(codes, cases[rows])
+        total, (values, rows) = np.zeros(self.width), np.unique(x, return_counts=True)
+        counts = rows if (cases == 1).all() else np.bincount(np.searchsorted(values, x), cases)
+        for start in range(0, len(values), SLAB_ROWS):
+            total += self._at(values[start : start + SLAB_ROWS]) @ counts[start : start + SLAB_ROWS]
         return replace(self, centre=total / cases.sum())
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:

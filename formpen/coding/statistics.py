@@ -84,13 +84,18 @@ def measure(
     """
     parts = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
     sums = np.zeros((len(parts), 2, layout.numeric_width))
+    plain, places, bases = rows.apart()
+    stored = places[places < layout.numeric_width]
     with np.errstate(over="ignore", invalid="ignore"):
         for total, part in zip(sums, parts, strict=True):
             for start in range(part.start, part.stop, SLAB_ROWS):
                 slab = slice(start, min(start + SLAB_ROWS, part.stop))
-                values = rows.dense[: layout.numeric_width, slab]
-                total[0] += values @ weights[slab]
-                total[1] += np.einsum("ij,ij,j->i", values, values, weights[slab])
+                values = plain.dense[: len(stored), slab]
+                total[0, stored] += values @ weights[slab]
+                total[1, stored] += np.einsum("ij,ij,j->i", values, values, weights[slab])
+            for basis in bases:
+                powers = np.array([basis.values, basis.values**2])
+                total[:, basis.columns] = powers @ basis.totals(weights, part)
     moments = np.array(training_sums(list(sums), held_out, forward))
     first, second = (moments / moments[:, :1, :1]).swapaxes(0, 1)
     widths = layout.widths[: len(layout.numerics)]
@@ -109,9 +114,14 @@ def measure(
     for index, variable in enumerate(layout.numerics):
         if variable.is_smooth:
             own, gaps = layout.value_span(index), layout.gap_columns[index]
-            observed = weights * (1 - rows.dense[gaps]) if gaps else weights
+            first_row, gap_row = np.searchsorted(stored, [own.start, gaps])
+            observed = weights * (1 - plain.dense[gap_row]) if gaps else weights
+            if found := [basis for basis in bases if basis.columns == own]:
+                values, observed = found[0].values, found[0].totals(observed)
+            else:
+                values = plain.dense[first_row : first_row + variable.value_width]
             varies = variance[0, own] > 0
-            covariance = _scatter(rows.dense[own], mean[0, own], observed) / weights.sum()
+            covariance = _scatter(values, mean[0, own], observed) / weights.sum()
             covariances[index] = covariance * np.outer(varies, varies)
     totals = np.array(training_sums(counts, held_out, forward), float)
     return ColumnStatistics(totals, mean, variance, level_weights, covariances)

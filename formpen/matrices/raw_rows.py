@@ -1,12 +1,25 @@
 """Z, the data in their own units: numeric columns, and a code per row for each factor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     from scipy import sparse
+
+
+class Table(NamedTuple):
+    """Numeric `columns` of Z that have few distinct rows: row i is `values[:, codes[i]]`."""
+
+    columns: slice
+    codes: np.ndarray
+    values: np.ndarray
+
+    def totals(self, weights: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        """The weight of each distinct row."""
+        return np.bincount(self.codes[rows], weights[rows], self.values.shape[1])
 
 
 @dataclass
@@ -21,6 +34,31 @@ class RawRows:
     codes: np.ndarray
     strips: np.ndarray
     width: int
+
+    @property
+    def numeric(self) -> int:
+        """How many columns are numeric."""
+        return len(self.dense)
+
+    @property
+    def compact(self) -> RawRows:
+        """What a pass over the rows reads: Z itself, unless it has tables."""
+        return self
+
+    def apart(self) -> tuple[RawRows, np.ndarray, Sequence[Table]]:
+        """Z without its tables, the places of those columns in Z, and the tables."""
+        return self, np.arange(self.width), ()
+
+    def to_compact(self, coefficients: np.ndarray) -> np.ndarray:
+        """For (k, width) coefficients, those of `compact` that give the same predictors."""
+        return coefficients
+
+    def from_compact(self, sums: np.ndarray) -> np.ndarray:
+        """From products with `compact`, the (k, width) products with Z."""
+        return sums
+
+    def numeric_columns(self, which: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        return self.dense[which, rows]
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """(k, width) coefficients to (k, rows) linear predictors."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from formpen.solver.cross_products import add_cross_products
 from formpen.solver.loss import Curvature, Loss
 from formpen.solver.rows import Sums, even_slices
 from formpen.solver.stored_hessian import StoredHessian
@@ -15,6 +16,8 @@ _MOST_SHARP_COST, _SHARP_ROUNDING = 5e8, 1e-14
 _PIECE_CELLS = 1 << 14
 # A smaller matrix is coded in less time than it takes to wake a thread.
 _SIZE_WORTH_SHARING = 200
+# Each chunk goes through all of ZᵀWZ once. From this width, that costs more than leaving the cache.
+_WIDTH_FOR_LONG_CHUNKS, _LONG_CHUNK_CELLS = 300, 1 << 18
 
 
 class DenseHessian(StoredHessian):
@@ -52,14 +55,19 @@ class DenseHessian(StoredHessian):
         return self._hold(matrices, np.arange(len(theta)))
 
     def cross(self, curvature: Curvature, lanes: int, part: slice) -> np.ndarray:
-        count, width = self.rows.predictors, self.rows.problem.rows.width
+        z = self.rows.problem.rows
+        count, width = self.rows.predictors, z.width
         a, b = np.tril_indices(count) if count > 1 else np.zeros((2, 1), int)
 
         def add(chunk: slice, sums: Sums) -> None:
             weights = np.abs(curvature(chunk)[:, a, b], order="C")
-            self.rows.add_cross_products(chunk, weights.reshape(len(sums[0]), -1), sums[0])
+            add_cross_products(z, chunk, weights.reshape(len(sums[0]), -1), sums[0])
 
-        chunks = self.rows.chunks(part, max(lanes * count**2, 8))
+        arrays = lanes * count**2
+        if z.compact.width > _WIDTH_FOR_LONG_CHUNKS:
+            chunks = even_slices(part, (part.stop - part.start) * arrays // _LONG_CHUNK_CELLS + 1)
+        else:
+            chunks = self.rows.chunks(part, max(arrays, 8))
         (tables,) = self.rows.reduce(
             add, lambda: [np.zeros((lanes * len(a), width, width))], chunks
         )

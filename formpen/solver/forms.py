@@ -24,8 +24,8 @@ def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     rows, problem, z, transform = loss.rows, loss.problem, loss.problem.rows, loss.problem.transform
     count, size = len(problem.y), max(transform.width, transform.height)
     # A column that draws on a numeric column or a constant meets every other column.
-    full = len(np.unique(transform.columns[transform.rows % z.width < len(z.dense)]))
-    full = max(full, len(z.dense) * rows.predictors)
+    full = len(np.unique(transform.columns[transform.rows % z.width < z.numeric]))
+    full = max(full, z.numeric * rows.predictors)
     levels = np.diff([*z.strips[:, 2], z.width])
     # Two factors meet in at most as many cells as there are rows, and one meets itself in few.
     sizes, times = np.unique(levels, return_counts=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.matrices.linear_map import LinearMap
+from formpen.matrices.raw_rows import RawRows
 from formpen.solver.forms import choose_hessian
 from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
@@ -47,8 +48,8 @@ def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
     t = problem.transform.as_sparse()[:, columns].tocoo()
     predictor, raw = np.divmod(t.row, z.width)
     bounds = np.append(z.strips[:, 2], z.width)
-    strips = np.unique(np.searchsorted(bounds, raw[raw >= len(z.dense)], side="right") - 1)
-    dense = np.unique(np.concatenate([[0], raw[raw < len(z.dense)], z.strips[strips, 1]]))
+    strips = np.unique(np.searchsorted(bounds, raw[raw >= z.numeric], side="right") - 1)
+    dense = np.unique(np.concatenate([[0], raw[raw < z.numeric], z.strips[strips, 1]]))
     kept = np.concatenate([dense, *(np.arange(bounds[s], bounds[s + 1]) for s in strips)])
     code, value, start = z.strips[strips].T
     new_strips = np.column_stack(
@@ -58,7 +59,7 @@ def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
     shape, no_chain = (count * len(kept), len(columns)), np.full(len(columns), -1)
     return replace(
         problem,
-        rows=replace(z, dense=z.dense[dense], strips=new_strips, width=len(kept)),
+        rows=RawRows(z.numeric_columns(dense), z.codes, new_strips, len(kept)),
         transform=LinearMap.from_entries(rows, t.col, t.data[None], shape, no_chain),
     )
 

@@ -35,7 +35,8 @@ class Rows:
         self.problem, self.workers = problem, workers
         z, transform = problem.rows, problem.transform
         self.predictors = problem.family.predictors
-        self._z = (z.dense, z.codes.view(np.uint32), z.strips.astype(np.uint64))
+        read = z.compact
+        self._z = (read.dense, read.codes.view(np.uint32), read.strips.astype(np.uint64))
         self._t = (
             transform.starts.astype(np.uint64),
             transform.rows.astype(np.uint64),
@@ -43,7 +44,7 @@ class Rows:
             transform.chain,
         )
         self._weighted = bool(problem.weights.min() != 1 or problem.weights.max() != 1)
-        cost_per_row = len(z.dense) / 4 + 3 * len(z.strips) + 10
+        cost_per_row = read.numeric / 4 + 3 * len(read.strips) + 10
         self.cost = len(problem.y) * problem.lanes * self.predictors * cost_per_row
         is_seldom = problem.family.quadratic and z.width < len(problem.y)
         self.large = self.cost > (_WORTH_STARTING if is_seldom else _WORTH_SHARING)
@@ -105,8 +106,8 @@ class Rows:
 
     def predictor(self, raw: np.ndarray) -> Callable[[slice], np.ndarray]:
         """For (k, predictors, width) coefficients, a chunk's (k, predictors, rows) predictors."""
-        problem, dense = self.problem, self.problem.rows.dense
-        flat = np.ascontiguousarray(raw).reshape(-1, raw.shape[2])
+        problem, dense = self.problem, self.problem.rows.compact.dense
+        flat = problem.rows.to_compact(np.ascontiguousarray(raw).reshape(-1, raw.shape[2]))
         used: slice | np.ndarray = slice(len(dense))
         if (
             len(dense) > _WORTH_PICKING
@@ -142,14 +143,10 @@ class Rows:
 
     def add_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:
         """sums (k, width) += values (k, rows) · Z"""
-        dense = self.problem.rows.dense
-        sums[:, : len(dense)] += values @ dense[:, chunk].T
-        passes.sum_by_level(*self._z, chunk.start, values, sums)
-
-    def add_cross_products(self, chunk: slice, weights: np.ndarray, tables: np.ndarray) -> None:
-        """Adds ZᵀWZ to (k, width, width) tables, for weights ≥ 0."""
-        dense = self.problem.rows.dense
-        for weight, table in zip(weights, tables, strict=True):
-            scaled = dense[:, chunk] * np.sqrt(weight)
-            table[: len(dense), : len(dense)] += scaled @ scaled.T
-        passes.cross_tabulate(*self._z, chunk.start, weights, tables)
+        z = self.problem.rows
+        dense = z.compact.dense
+        own = sums if z.compact is z else np.zeros((len(sums), z.compact.width))
+        own[:, : len(dense)] += values @ dense[:, chunk].T
+        passes.sum_by_level(*self._z, chunk.start, values, own)
+        if own is not sums:
+            sums += z.from_compact(own)

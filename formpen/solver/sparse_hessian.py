@@ -37,7 +37,7 @@ class SparseHessian(StoredHessian):
         from scipy import sparse
 
         count, size = self.rows.predictors, self.rows.problem.transform.height
-        if count == 1 and len(self.rows.problem.rows.dense) > _WORTH_BLAS and self.covered.all():
+        if count == 1 and self.rows.problem.rows.numeric > _WORTH_BLAS and self.covered.all():
             return self._cross_by_blocks(curvature, lanes, part)
         a, b = np.tril_indices(count)
 
@@ -68,7 +68,7 @@ class SparseHessian(StoredHessian):
         from scipy import sparse
 
         whole = self.rows.problem.rows
-        count = len(whole.dense)
+        count = whole.numeric
 
         def add(chunk: slice, sums: Sums) -> None:
             z = whole.sliced(chunk)

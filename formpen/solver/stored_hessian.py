@@ -21,7 +21,8 @@ class StoredHessian(Hessian):
     def __init__(self, loss: Loss) -> None:
         super().__init__(loss)
         rows, z, problem = loss.rows, loss.problem.rows, loss.problem
-        per_row = len(z.dense) ** 2 / 16 + len(z.strips) * (len(z.dense) + len(z.strips) / 2)
+        numeric, strips = z.compact.numeric, len(z.compact.strips)
+        per_row = numeric**2 / 16 + strips * (numeric + strips / 2)
         cost = len(problem.y) * per_row * rows.predictors**2
         self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
         is_tall = len(problem.y) > _TALL * z.width

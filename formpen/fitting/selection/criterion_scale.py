@@ -34,7 +34,7 @@ def rich_dispersion(
     path = Path(problem, workers)
     unit = np.average(_sampling_weights(setup), weights=setup.partition.cases)
     # With more numbers than rows, the richest fit has no residuals.
-    is_wide = len(problem.rows.dense) > cases
+    is_wide = problem.rows.numeric > cases
     lams = make_grid(*path.ends(), _STEPS, None, is_wide).lams
     lam, theta, last_loss = lams[0], path.advance(lams[0]), np.inf
     for step, smaller in enumerate(lams[1:], 2):
