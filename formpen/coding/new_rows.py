@@ -46,6 +46,8 @@ class Support:
     means: np.ndarray | None = None
     # The groups of random effects, among which a new or missing one has no effect.
     random: Collection[int] = ()
+    # The factors in which an unseen level is no error, and is filled in as for "average".
+    lenient: Collection[int] = ()
 
 
 @dataclass
@@ -129,7 +131,7 @@ def read_new_rows(
         if index in support.need_rows:
             table[np.append(factor.rows == 0, [False, False])[table]] = factor.width
         if (table == factor.width).any() and (new := (table == factor.width)[found.codes]).any():
-            if choice == "error":
+            if choice == "error" and index not in support.lenient:
                 raise _unseen_error(factor, found, new)
             strange |= new
             if index in support.ordered:

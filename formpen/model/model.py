@@ -193,7 +193,19 @@ class Model:
             )
         need_rows = factors_needing_rows(design_spec, self.theta, self.is_shrunk, self.refit_of)
         ordered, means = unseen.ordered_factors(terms), self.design.statistics.mean[0]
-        return Support(sorted(needed), need_rows, ordered, self.cells, means, random)
+        return Support(
+            sorted(needed), need_rows, ordered, self.cells, means, random, self._lenient()
+        )
+
+    def _lenient(self) -> set[int]:
+        """The factors that `auto` or REML shrinks in every term."""
+        shrunk = {position for component in self.components for position in component.terms}
+        found: dict[int, bool] = {}
+        for position, term in enumerate(self.design.design_spec.terms):
+            is_shrunk = position in shrunk or bool(self.choice and self.is_penalized(term))
+            for part in (part for part in term.parts if part.contrast):
+                found[part.index] = found.get(part.index, True) and is_shrunk
+        return {index for index, is_shrunk in found.items() if is_shrunk}
 
     def _exchangeable(self) -> set[int]:
         """The factors whose levels REML shrinks to 0 alike in every term, as it does groups."""
