@@ -47,5 +47,9 @@ def whitened(gram: np.ndarray, roughness: np.ndarray) -> np.ndarray:
     if unseen.size and white.size:
         # Of all curves with the same values at the rows, take the smoothest.
         bent = unseen.T @ roughness
-        white -= unseen @ np.linalg.lstsq(bent @ unseen, bent @ white)[0]
+        amounts = np.linalg.lstsq(bent @ unseen, bent @ white)[0]
+        # Towards a very far outlier, that one swings so wide that its values at the rows are lost
+        # in rounding.
+        if np.abs(amounts).max() ** 2 * _NEGLIGIBLE < 1:
+            white -= unseen @ amounts
     return white
