@@ -1,5 +1,6 @@
 """From terms and a frame to coded terms: read the variables, then learn from the chosen rows."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +20,7 @@ from formpen.data.bands import in_bands, in_one_band, with_breaks
 from formpen.data.columns import holds_numbers, read_numbers
 from formpen.data.expressions import computed_numbers
 from formpen.data.frame import Frame
-from formpen.data.series import holds_times
+from formpen.data.series import holds_times, read_dates
 from formpen.data.values import Values
 from formpen.errors import DataError, FormulaError
 from formpen.syntax import tree
@@ -94,13 +95,15 @@ class DesignBuilder:
         weights: np.ndarray | None,
         penalized: Sequence[bool],
         intercept: bool,
+        training: np.ndarray | None = None,
     ) -> tuple[list[Variable], list[CodedTerm]]:
         """The variables, numeric ones first, and a coded term for each term.
 
         A bare column may turn out to be coded just as another term writes it: both get that one.
+        `training` has the cases of each row of the frame that place the knots; by default all do.
         """
         self.column_values.require_finite(keep)
-        learned: list[Variable] = [*self._numerics(keep, cases)]
+        learned: list[Variable] = [*self._numerics(keep, cases, training)]
         learned += self._learn_factors(keep, cases, weights)
         guards.refuse(self._suspects)
         for variable, keeps_gaps in zip(learned, self._keeps_gaps, strict=True):
@@ -120,7 +123,9 @@ class DesignBuilder:
             start = max(start, term.stop)
         return variables, coded
 
-    def _numerics(self, keep: np.ndarray | None, cases: np.ndarray | None) -> list[Numeric]:
+    def _numerics(
+        self, keep: np.ndarray | None, cases: np.ndarray | None, training: np.ndarray | None
+    ) -> list[Numeric]:
         nodes = self.column_values.numeric
         rows = np.arange(len(self._frame)) if keep is None else np.flatnonzero(keep)
         sampled = rows[np.linspace(0, len(rows) - 1, _SAMPLE_ROWS).astype(int)]
@@ -153,11 +158,18 @@ class DesignBuilder:
             observed = ~np.isnan(x) if missing_rows[i] else slice(None)
             own_cases = None if cases is None else cases[observed]
             numerics[i] = _smooth(nodes[i], coding, x[observed], own_cases)
+            if training is not None:
+                own = ~np.isnan(x) & (training[rows] > 0)
+                # Where a part has too few values to carry the basis, it keeps that of all rows.
+                with contextlib.suppress(DataError):
+                    numerics[i] = _smooth(nodes[i], coding, x[own], training[rows][own])
         for i in np.flatnonzero(missing_rows).tolist():
             numerics[i].missing_rows = float(missing_rows[i])
         if not all(self._frame.plain_numbers):
             for numeric in numerics:
                 numeric.in_days = holds_times(self._frame, numeric.node)
+                if numeric.in_days and isinstance(numeric, Smooth):
+                    numeric.of_dates = read_dates(self._frame, numeric.node) is not None
         return numerics
 
     def _learn_factors(

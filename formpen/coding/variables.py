@@ -78,6 +78,8 @@ class Smooth(Numeric):
     written: str
     # The least and the greatest value in training.
     extent: tuple[float, float]
+    # Whether its days are those of dates, rather than of durations.
+    of_dates: bool = False
     is_smooth: ClassVar[bool] = True
 
     @property

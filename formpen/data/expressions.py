@@ -9,6 +9,7 @@ import pandas as pd
 
 from formpen.data import levels
 from formpen.data.bands import in_bands
+from formpen.data.dates import Times, read_times
 from formpen.data.frame import Frame
 from formpen.data.precision import as_typed, narrow_type
 from formpen.data.series import (
@@ -17,6 +18,7 @@ from formpen.data.series import (
     column_numbers,
     is_numeric_column,
     part_of_dates,
+    read_dates,
 )
 from formpen.errors import DataError
 from formpen.syntax import options, tree
@@ -122,6 +124,8 @@ def _evaluate(frame: Frame, node: tree.Node, exact: bool) -> np.ndarray:
 def _operation(frame: Frame, node: tree.Operation, exact: bool) -> np.ndarray:
     if node.operators[0] == "%in%":
         return _is_among(frame, *node.operands)
+    if node.operators[0] in _COMPARISONS and (days := _days_compared(frame, node)):
+        return _apply(_OPERATORS[node.operators[0]], *days)
     if node.operators[0] in ("==", "!="):
         for text, other in (node.operands, node.operands[::-1]):
             if isinstance(text, tree.String):
@@ -223,6 +227,32 @@ def _compare_numbers(frame: Frame, node: tree.Operation) -> np.ndarray:
         if narrow := _narrow(frame, side):
             left = np.where(left.astype(narrow) == right.astype(narrow), right, left)
     return _apply(_OPERATORS[node.operators[0]], left, right)
+
+
+def _days_compared(frame: Frame, node: tree.Operation) -> tuple[np.ndarray, ...] | None:
+    """Both sides, if they are a column of dates and one in quotes.
+
+    A date with no time zone is on the column's own clock.
+    """
+    step = -1 if isinstance(node.operands[0], tree.String) else 1
+    column, text = node.operands[::step][:2]
+    if not (isinstance(text, tree.String) and isinstance(column, tree.Name)):
+        return None
+    moment, dates = read_times(pd.Series([text.text], dtype=object)), read_dates(frame, column)
+    if moment and dates:
+        dates = Times(dates.clock) if moment.instants is None else dates
+        return (dates.days(), moment.days())[::step]
+    if node.operators[0] in ("==", "!=") or not (moment or dates):
+        return None
+    if dates:
+        hint = 'Write it as "2024-01-31" or "2024-01-31 18:30".'
+        raise DataError(f"{text} is not a date.", text.span, hint)
+    if frame.column(column.name).isna().all():
+        return (np.full(len(frame), np.nan),) * 2
+    hint = "As text, dates are written 2024-01-31."
+    raise DataError(
+        f"{column} is compared with a date, but does not hold dates.", column.span, hint
+    )
 
 
 def _compare_labels(frame: Frame, node: tree.Operation) -> np.ndarray:

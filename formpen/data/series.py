@@ -7,7 +7,7 @@ import pandas as pd
 
 from formpen.data import levels
 from formpen.data.conversion import is_enum
-from formpen.data.dates import first_stray, mostly_dates, read_times
+from formpen.data.dates import Times, first_stray, mostly_dates, read_times
 from formpen.data.frame import Frame
 from formpen.data.precision import narrow_type
 from formpen.data.spellings import tidied
@@ -59,9 +59,19 @@ def is_numeric_column(frame: Frame, node: tree.Name) -> bool:
 
 
 def holds_times(frame: Frame, node: tree.Node) -> bool:
+    return _times(frame, node) is not None
+
+
+def read_dates(frame: Frame, node: tree.Node) -> Times | None:
+    """None unless it is a column of dates."""
+    times = _times(frame, node)
+    return None if times is None or times.are_durations else times
+
+
+def _times(frame: Frame, node: tree.Node) -> Times | None:
     if not isinstance(node, tree.Name) or frame.plain_numbers[frame.position(node.name, node.span)]:
-        return False
-    return read_times(frame.column(node.name)) is not None
+        return None
+    return read_times(frame.column(node.name))
 
 
 def part_of_dates(frame: Frame, call: tree.Call) -> np.ndarray:
@@ -76,7 +86,9 @@ def part_of_dates(frame: Frame, call: tree.Call) -> np.ndarray:
         raise DataError(
             f"{call.name}() takes a column of dates, which {node} is not.", node.span, hint
         )
-    part = times.clock.dayofweek + 1 if call.name == "weekday" else getattr(times.clock, call.name)
+    part = (
+        times.clock.day_of_week + 1 if call.name == "weekday" else getattr(times.clock, call.name)
+    )
     return np.asarray(part, float)
 
 

@@ -179,7 +179,12 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
     weights = _product(rows.take(rows.weights), trials)
     penalized = [penalty.penalizes for penalty in parsed.penalties]
     variables, terms = rows.builder.learn(
-        keep, cases, _product(weights, cases), penalized, expansion.intercept
+        keep,
+        cases,
+        _product(weights, cases),
+        penalized,
+        expansion.intercept,
+        parsed.request.training_cases,
     )
     # A bare column may turn out to be coded just as another term writes it; the first stands.
     firsts = list(range(len(terms)))

@@ -45,6 +45,8 @@ class Request:
     clusters: tree.Name | None = None
     # The column by which a comparison keeps later rows from every fit.
     time: tree.Name | None = None
+    # In a comparison, the cases that each row has in the training part, which place the knots.
+    training_cases: np.ndarray | None = None
 
     @classmethod
     def of(cls, data: Any, weights: Any, counts: Any, **settings: Any) -> Request:

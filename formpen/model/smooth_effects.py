@@ -12,6 +12,9 @@ from formpen.model.model import Model
 
 # A bend below this share of a curve's rise is rounding.
 _ROUNDING = 1e-9
+# The λ that predicts best leaves a slight bend in most true lines. A line explains this share of
+# the variance of such a curve.
+_NEARLY_ALL = 0.99
 # As many groups as have colours that can be told apart.
 MOST_GROUPS = 10
 
@@ -70,6 +73,13 @@ def shape_of(curves: np.ndarray) -> str:
     if not rise:
         return "flat"
     return "curved" if np.abs(np.diff(curves, 2)).max() > _ROUNDING * rise else "straight"
+
+
+def is_nearly_straight(curves: np.ndarray) -> bool:
+    """For some curves at evenly spaced points."""
+    line = np.linspace(-1, 1, curves.shape[-1])
+    explained = (curves @ line) ** 2 / (line @ line) / len(line)
+    return bool((explained >= _NEARLY_ALL * curves.var(axis=-1)).all())
 
 
 def _columns(

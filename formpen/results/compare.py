@@ -14,7 +14,7 @@ from formpen.errors import DataError, FormpenError
 from formpen.families.metrics import METRICS
 from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.final_fit import solve, solving
-from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.notes import left_out_notes
 from formpen.fitting.reporting import report
 from formpen.fitting.request import Request
@@ -137,13 +137,24 @@ def _outer_splits(
     return folds.held_out, f"{folds.held_out} folds{details}", pairs
 
 
+def _learned_from(trained: ModelFrame, whole: ModelFrame) -> ModelFrame:
+    """All the rows, with the knots, and any formula that `auto` chooses, from the trained ones."""
+    if not (whole.spec.auto or any(v.is_smooth for v in whole.design_spec.variables)):
+        return whole
+    cases = np.bincount(np.arange(len(whole.frame))[trained.rows], trained.cases, len(whole.frame))
+    request = replace(whole.request, training_cases=cases.astype(float))
+    if whole.spec.auto:
+        return with_chosen_formula(replace(whole, request=request), learning=trained)
+    return model_frame_of(whole.formula, request)
+
+
 def _score(
     name: str, model_frame: ModelFrame, training: Partition, test: Partition
 ) -> tuple[dict[str, Any], str]:
     family, trained = model_frame.family, model_frame.subset(training)
     try:
         trained.require_estimable()
-        model_frame = with_chosen_formula(model_frame, learning=trained)
+        model_frame = _learned_from(trained, model_frame)
         trained = model_frame.subset(training)
         splits = split_rows(trained)
         with solving(trained) as workers:

@@ -37,6 +37,7 @@ def record_of(design: Design) -> dict[str, Any]:
                 record["missing_rows"] = variable.missing_rows
             if isinstance(variable, Smooth):
                 basis = variable.basis
+                flags.append("of_dates")
                 record.update(
                     basis=basis.name, degree=basis.degree, knots=from_numbers(basis.knots)
                 )
@@ -161,6 +162,7 @@ def _variable(record: Any) -> Variable:
             written=written,
             extent=(low, high),
             in_days=flags("in_days")[0],
+            of_dates=flags("of_dates")[0],
         )
     if "levels" not in record:
         indicator, like_codes = flags("indicator", "like_codes")

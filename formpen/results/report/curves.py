@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from formpen.coding.units import Effect
-from formpen.coding.variables import Factor
+from formpen.coding.variables import Factor, Smooth
 from formpen.model import smooth_effects
 from formpen.model.model import Model
 from formpen.results.report.figures import number, shorten
@@ -15,6 +15,7 @@ from formpen.text.phrases import listing
 # As many as fit across the page beside the labels.
 _POINTS = 5
 _ROUNDING = 1e-12
+_SECONDS_A_DAY = 86_400
 # A label, and the text that follows it.
 Row = tuple[str, str]
 
@@ -34,6 +35,8 @@ def smooth_rows(model: Model, effect: Effect, sets: Sequence[int]) -> tuple[str,
     if shape != "curved" and curves.shape[:2] == (1, 1) and not per_unit:
         slope = (curves[0, 0, -1] - curves[0, 0, 0]) / np.ptp(grid)
         return shape + f", {number(slope)} per unit" * bool(slope), []
+    if shape == "curved" and smooth_effects.is_nearly_straight(curves):
+        shape = "nearly straight"
     if effect.is_curve:
         # The values that add to the intercept.
         values = model.beta[list(sets), effect.start : effect.start + effect.value_width]
@@ -46,16 +49,22 @@ def smooth_rows(model: Model, effect: Effect, sets: Sequence[int]) -> tuple[str,
             rows.append((label or "effect", curve[shown]))
     count = math.prod(v.width for v in effect.variables if isinstance(v, Factor))
     some = f", the first {len(groups)} of {count:,} groups" * (count > len(groups))
-    return shape + per_unit + some, values_along("curve at", _rounded(grid[shown]), rows)
+    return shape + per_unit + some, values_along(
+        "curve at", points_of(variables[0], grid[shown]), rows
+    )
 
 
-def values_along(title: str, x: np.ndarray, rows: Sequence[tuple[str, np.ndarray]]) -> list[Row]:
+def values_along(
+    title: str, points: list[str], rows: Sequence[tuple[str, np.ndarray]]
+) -> list[Row]:
     """The points, then each row's values under them."""
-    labels = [title, *(shorten(label, 24) for label, _ in rows)]
+    # A time of day goes under its date.
+    headings = list(zip(*map(str.split, points), strict=True))
+    labels = [title, *[""] * (len(headings) - 1), *(shorten(label, 24) for label, _ in rows)]
     # A curve that returns to its start does so only up to rounding.
     least = _ROUNDING * max(np.abs(values).max() for _, values in rows)
     cells = [
-        _points(x),
+        *headings,
         *([number(v * (abs(v) > least) + 0.0, 3) for v in values] for _, values in rows),
     ]
     width, room = max(len(cell) for row in cells for cell in row), max(map(len, labels))
@@ -70,9 +79,21 @@ def _surface_rows(model: Model, effect: Effect, which: int) -> list[Row]:
     x, z = np.linspace(*across.extent, _POINTS), np.linspace(*down.extent, 3)
     points = [side.ravel() for side in np.meshgrid(x, z)]
     values = smooth_effects.joint_effect(model, effect, points)[which, 0].reshape(len(z), -1)
-    labels = (f"{shorten(str(down.node), 12)} = {point}" for point in _points(_rounded(z)))
+    labels = (f"{shorten(str(down.node), 12)} = {point}" for point in points_of(down, z))
     title = f"{shorten(str(across.node), 20)} at"
-    return values_along(title, _rounded(x), list(zip(labels, values, strict=True)))
+    return values_along(title, points_of(across, x), list(zip(labels, values, strict=True)))
+
+
+def points_of(variable: Smooth, x: np.ndarray) -> list[str]:
+    """Rising values of the variable, as text."""
+    if not variable.of_dates:
+        return _points(_rounded(x))
+    moments = np.round(x * _SECONDS_A_DAY).astype("datetime64[s]")
+    for unit in ("D", "m", "s"):
+        texts = moments.astype(f"datetime64[{unit}]").astype(str).tolist()
+        if len(set(texts)) == len(texts):
+            break
+    return [text.replace("T", " ") for text in texts]
 
 
 def _rounded(x: np.ndarray) -> np.ndarray:

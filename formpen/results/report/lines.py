@@ -12,7 +12,7 @@ from formpen.data.bands import joined_labels
 from formpen.model.model import Model
 from formpen.model.smooth_effects import joint_effect, smooth_variables
 from formpen.results.report.cells import CoefficientCells
-from formpen.results.report.curves import Row, smooth_rows, values_along
+from formpen.results.report.curves import Row, points_of, smooth_rows, values_along
 from formpen.results.report.figures import number, shorten
 from formpen.results.report.table import threshold_names
 from formpen.text.display import display_width
@@ -227,7 +227,8 @@ class Lines:
             return []
         x = effect.grid[::25]
         curve = self.model.curve_of(effect, x)[self._sets[0]]
-        return _as_lines(values_along("curve at", x, [("effect", curve - curve[0])]))
+        points = points_of(smooth_variables(effect)[0], x)
+        return _as_lines(values_along("curve at", points, [("effect", curve - curve[0])]))
 
     def _smooth(self, effect: Effect) -> list[Line]:
         if effect.is_hidden:
