@@ -103,12 +103,12 @@ class BSplines(Basis):
     def learn(
         cls, x: np.ndarray, cases: np.ndarray, inner: int | tuple[float, ...], degree: int
     ) -> BSplines:
-        values, positions = np.unique(x, return_inverse=True)
+        values, counts = tally(x, cases)
         if isinstance(inner, tuple):
             knots = np.array([values[0], *sorted(inner), values[-1]])
         else:
             shares = np.linspace(0, 1, inner + 2)
-            knots = quantiles(values, np.bincount(positions, cases), shares)
+            knots = quantiles(values, counts, shares)
             if not (np.diff(knots) > 0).all():
                 # With many ties, as in a column that is mostly 0, quantiles coincide.
                 knots = np.quantile(values, shares)
@@ -203,3 +203,9 @@ def quantiles(values: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> np.
         values[np.searchsorted(ends, rank, "right")] for rank in (np.floor(ranks), np.ceil(ranks))
     )
     return low + (high - low) * (ranks % 1)
+
+
+def tally(x: np.ndarray, cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct values, and the cases at each."""
+    values, rows = np.unique(x, return_counts=True)
+    return values, rows if (cases == 1).all() else np.bincount(np.searchsorted(values, x), cases)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from formpen import limits
-from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
+from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials, tally
 from formpen.coding.contrasts import CONTRAST_READERS, named_contrast
 from formpen.coding.curves import BrokenLines
 from formpen.coding.smoothing_splines import (
@@ -170,7 +170,8 @@ class PenalizedSpline(SmoothCoding):
     default_k: ClassVar[int] = 20
 
     def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
-        kind, values = SmoothingSplines, distinct(x)
+        seen, counts = tally(x, cases)
+        kind, values = SmoothingSplines, distinct(seen)
         if self.settings.get("monotone"):
             kind = MonotoneSplines
         if "cyclic" in self.settings:
@@ -179,7 +180,7 @@ class PenalizedSpline(SmoothCoding):
             kind, values = CyclicSplines, distinct(np.append(wrapped, [start, end]))
         least = 2 if kind.has_line else 3
         count = self.settings.get("k", np.clip(len(values), least, self.default_k))
-        return kind.through(values, count).centred(x, cases)
+        return kind.through(values, count).centred(seen, counts)
 
 
 class TensorMargin(PenalizedSpline):

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from formpen.coding.bases import BASES, Basis, TooFewValues, quantiles
+from formpen.coding.bases import BASES, Basis, TooFewValues, quantiles, tally
 
 
 class BrokenLines(Basis):
@@ -22,10 +22,9 @@ class BrokenLines(Basis):
 
     @classmethod
     def learn(cls, x: np.ndarray, cases: np.ndarray, most: int) -> Self:
-        values, counts = np.unique(x, return_counts=True)
+        values, totals = tally(x, cases)
         if len(values) < 2:
             raise TooFewValues
-        totals = counts if (cases == 1).all() else np.bincount(np.searchsorted(values, x), cases)
         places = values
         if len(values) > most:
             found = quantiles(values, totals, np.linspace(0, 1, most))

@@ -36,13 +36,12 @@ class SmoothingSplines(NaturalSplines):
             raise TooFewValues
         return cls(knots, 3)
 
-    def centred(self, x: np.ndarray, cases: np.ndarray) -> Self:
+    def centred(self, values: np.ndarray, counts: np.ndarray) -> Self:
         """So that, as in mgcv, the intercept and the groups' levels hold on average over x."""
-        total, (values, rows) = np.zeros(self.width), np.unique(x, return_counts=True)
-        counts = rows if (cases == 1).all() else np.bincount(np.searchsorted(values, x), cases)
+        total = np.zeros(self.width)
         for start in range(0, len(values), SLAB_ROWS):
             total += self._at(values[start : start + SLAB_ROWS]) @ counts[start : start + SLAB_ROWS]
-        return replace(self, centre=total / cases.sum())
+        return replace(self, centre=total / counts.sum())
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         # Tall data mostly repeats its values, and copying is cheaper than evaluating.

@@ -7,8 +7,6 @@ from formpen.solver.kernels import passes
 
 # The numeric columns are multiplied so many rows at a time, which the cache holds.
 _CACHED_ROWS = 1 << 12
-# From so many numeric columns, it pays to turn them into rows before summing them by level.
-_WORTH_TURNING = 48
 # Two tables' values are counted against each other while that takes at most so many cells a row.
 _CELLS_PER_ROW = 4
 
@@ -26,10 +24,10 @@ def add_cross_products(z: RawRows, chunk: slice, weights: np.ndarray, grams: np.
     tables = [table._replace(codes=table.codes[chunk]) for table in tables]
     for weight, gram in zip(weights, grams, strict=True):
         for k, table in enumerate(tables):
-            own, values = table.columns, table.values
-            gram[own, own] += values * table.totals(weight) @ values.T
+            own, values, totals = table.columns, table.values, table.totals(weight)
+            gram[own, own] += values * totals @ values.T
             crossed = np.zeros((len(values), z.width))
-            crossed[:, places] = _with_plain(table, plain, weight)
+            crossed[:, places] = _with_plain(table, plain, weight, totals)
             for other in tables[:k]:
                 count = other.values.shape[1]
                 by_value = _by_level(table, other.codes, count, weight)
@@ -40,23 +38,19 @@ def add_cross_products(z: RawRows, chunk: slice, weights: np.ndarray, grams: np.
 
 def _add_plain(z: RawRows, chunk: slice, weights: np.ndarray, grams: np.ndarray) -> None:
     count, dense = z.numeric, z.dense[:, chunk]
-    is_turned = count >= _WORTH_TURNING and len(z.strips) > 1 and dense.shape[1] > z.width
     for start in range(0, dense.shape[1], _CACHED_ROWS):
         some = slice(start, start + _CACHED_ROWS)
-        levels = z.sliced(chunk).sliced(some).levels().T if is_turned else None
-        for roots, gram in zip(np.sqrt(weights[:, some]), grams, strict=True):
-            scaled = dense[:, some] * roots
+        for weight, gram in zip(weights, grams, strict=True):
+            scaled = dense[:, some] * np.sqrt(weight[some])
             gram[:count, :count] += scaled @ scaled.T
-            if levels is not None:
-                gram[count:, :count] += (levels * roots).tocsc() @ scaled.T
     codes, strips = z.codes.view(np.uint32), z.strips.astype(np.uint64)
-    numeric = 0 if is_turned else count
-    passes.cross_tabulate(z.dense, codes, strips, chunk.start, numeric, weights, grams)
+    passes.cross_tabulate(z.dense, codes, strips, chunk.start, weights, grams)
 
 
-def _with_plain(table: Table, z: RawRows, weight: np.ndarray) -> np.ndarray:
+def _with_plain(table: Table, z: RawRows, weight: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """(the table's columns, those of z)"""
-    found = [table.values @ np.transpose([table.totals(weight * row) for row in z.dense])]
+    by_value = [totals, *(table.totals(weight * row) for row in z.dense[1:])]
+    found = [table.values @ np.transpose(by_value)]
     counts = np.diff([*z.strips[:, 2], z.width])
     for (code, value, _), count in zip(z.strips, counts, strict=True):
         amounts = weight * z.dense[value] if value else weight

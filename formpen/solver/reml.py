@@ -17,6 +17,7 @@ from formpen.solver.loss import Loss
 from formpen.solver.path import Path
 from formpen.solver.posterior import Blocks, Posterior
 from formpen.solver.problem import Problem
+from formpen.solver.quasi_newton import towards_mode
 from formpen.solver.rows import Rows, Sums
 from formpen.solver.sparse_hessian import SparseHessian
 from formpen.solver.steps import Point
@@ -43,6 +44,9 @@ _ROUNDING = 1e-12
 # The Hessian is kept until a coefficient moves a linear predictor by the first times the root of
 # the tolerance. That is kept between the others, the lower only where the rows are many.
 _DRIFT, _LEAST_DRIFT, _MOST_DRIFT = 5.0, 0.02, 0.1
+# Before a dear Hessian is taken, θ is brought to within this share of that drift from the mode,
+# so that it will last. That may take a share of its cost, in readings; a few would not get there.
+_NEAR, _READINGS_SHARE, _FEWEST_READINGS, _MOST_READINGS = 0.25, 0.2, 8, 20
 # With this share of its sum of squares left, a Gaussian response is read again for its digits.
 _CANCELLED = 1e-4
 
@@ -142,6 +146,7 @@ class _Estimation:
         bearable = np.clip(
             _DRIFT * tolerance**0.5, _LEAST_DRIFT * self._loss.rows.large, _MOST_DRIFT
         )
+        readings = is_cheap * min(int(_READINGS_SHARE * self._hessian.cost), _MOST_READINGS)
         for _ in range(_MODELS):
             model = WorkingModel(
                 blocks, point.theta, point.gradient, self._squares(point), residual_df
@@ -167,6 +172,9 @@ class _Estimation:
             )
             drift = (np.abs(point.theta - refreshed_at) * problem.units).max()
             if drift > bearable:
+                if readings >= _FEWEST_READINGS:
+                    near = _NEAR * bearable / problem.units
+                    point = towards_mode(point, self._read, posterior, near, readings)
                 refreshed_at, posterior = point.theta, None
                 blocks = Blocks.of(self._refresh(point.theta), levels, others)
         else:

@@ -20,10 +20,9 @@ def plain_rows(rng, numeric):
     return RawRows(dense, codes, strips, numeric + 46)
 
 
-@pytest.mark.parametrize("numeric", [3, 60])
-def test_products_are_those_of_the_matrix_written_out(numeric):
+def test_products_are_those_of_the_matrix_written_out():
     rng = np.random.default_rng(0)
-    plain = plain_rows(rng, numeric)
+    plain = plain_rows(rng, numeric=3)
     tables = [
         Table(slice(start, start + 4), rng.integers(count, size=ROWS), rng.normal(size=(4, count)))
         for start, count in ((1, 7), (6, 1500))

@@ -80,14 +80,10 @@ def cross_tabulate(
     codes: Codes,
     strips: Strips,
     first: First,
-    numeric: Annotated[int, i8],
     weights: Matrix,
     tables: Matrices,
 ) -> None:
-    """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, and mirrors them.
-
-    Of the numeric columns, it takes only the first `numeric`.
-    """
+    """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, and mirrors them."""
     for lane in range(len(weights)):
         # Row by row, since one cell at a time would wait on itself whenever a code repeats.
         for k in range(weights.shape[1]):
@@ -95,7 +91,7 @@ def cross_tabulate(
             for strip in range(len(strips)):
                 code, value, start = strips[strip, 0], strips[strip, 1], strips[strip, 2]
                 row, amount = start + codes[code, i], weights[lane, k] * dense[value, i]
-                for column in range(numeric):
+                for column in range(len(dense)):
                     tables[lane, row, column] += amount * dense[column, i]
                 for other in range(strip + 1):
                     code, value, start = strips[other, 0], strips[other, 1], strips[other, 2]
