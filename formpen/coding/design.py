@@ -114,7 +114,7 @@ class DesignSpec:
     ) -> tuple[RawRows, ColumnStatistics]:
         """Z for the frame's rows at `order`, and the column statistics of each lane."""
         layout = self.layout
-        rows = layout.rows(values, self._recodings(values), order, tabulate=True)
+        rows = layout.rows(values, self._recodings(values), order, parts=len(edges) - 1)
         scaled = {p.index for term in self.terms for p in term.parts if p.contrast and p.scaled}
         levels = {index: self.level_codes(values, index, order) for index in scaled}
         return rows, measure(layout, rows, weights, cases, edges, held_out, forward, levels)

@@ -90,12 +90,12 @@ class Layout:
         levels: Sequence[np.ndarray],
         order: np.ndarray | None,
         means: np.ndarray | None = None,
-        tabulate: bool = False,
+        parts: int = 0,
     ) -> RawRows:
         """Z for the frame's rows at `order`; `levels` recodes each factor among the values.
 
         `means`, of the numeric columns, fill the gaps of numbers that have no indicator.
-        With `tabulate`, a basis may be held only at the distinct values of its number.
+        For a fit that sums so many `parts` of the rows, a basis may be held as a table.
         """
         count = len(values.frame) if order is None else len(order)
         if count * (self.dense_width + len(self._cells) / 2) > limits.CELLS:
@@ -119,7 +119,7 @@ class Layout:
             start, step = self.starts[block], self.size(factors)
             for k in range(self.size(numeric)):
                 strips.append((cells[factors], self.starts[numeric] + k, start + k * step))
-        tables = self._tables(values, order) if tabulate and count >= LEAST_ROWS else {}
+        tables = self._tables(values, order, parts) if parts and count >= LEAST_ROWS else {}
         is_held = np.ones(self.width + 1, bool)
         for table in tables.values():
             is_held[table.columns] = False
@@ -130,14 +130,14 @@ class Layout:
         plain = RawRows(dense, codes, found, int(places[-1]))
         return TabulatedRows(plain, list(tables.values())) if tables else plain
 
-    def _tables(self, values: Values, order: np.ndarray | None) -> dict[int, Table]:
+    def _tables(self, values: Values, order: np.ndarray | None, parts: int) -> dict[int, Table]:
         """By variable. A product needs its sides row by row, so those have none."""
         tables, in_products = {}, set(itertools.chain(*self.products))
         for which, slab in values.slabs():
             for i, x in zip(which.tolist(), slab, strict=True):
                 if isinstance(variable := self.numerics[i], Smooth) and i not in in_products:
                     own = x if order is None else x.take(order)
-                    if table := tabulated(variable, own, self.value_span(i)):
+                    if table := tabulated(variable, own, self.value_span(i), parts):
                         tables[i] = table
         return tables
 

@@ -8,13 +8,13 @@ from formpen.matrices.raw_rows import Table
 
 # A table costs a row as much as several columns do, and each pass a few more calls to NumPy.
 _LEAST_COLUMNS, LEAST_ROWS = 8, 10_000
-# Each chunk of a pass multiplies by the whole table, which must so be smaller than a chunk.
+# Sums by value should stay in the cache, and each part of the rows multiplies them by the table.
 _MOST_VALUES, _ROWS_PER_VALUE = 3000, 10
 
 
-def tabulated(variable: Smooth, x: np.ndarray, columns: slice) -> Table | None:
+def tabulated(variable: Smooth, x: np.ndarray, columns: slice, parts: int) -> Table | None:
     """The basis at each value of x, with 0 for a gap; None unless that saves time."""
-    most = min(_MOST_VALUES, len(x) // _ROWS_PER_VALUE)
+    most = min(_MOST_VALUES, len(x) // (parts * _ROWS_PER_VALUE))
     # The first rows are enough to rule out a measurement with many digits.
     if variable.value_width < _LEAST_COLUMNS or len(pd.unique(x[: 2 * most])) > most:
         return None

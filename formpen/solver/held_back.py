@@ -80,8 +80,11 @@ def _diagonal(loss: Loss, theta: np.ndarray) -> np.ndarray:
                 by_level = np.bincount(z.codes[code], weight * z.dense[value] ** 2)
                 squares[start : start + len(by_level)] += by_level
 
-    shape = (2, rows.predictors, problem.rows.width)
-    sums, squares = rows.reduce(add, lambda: list(np.zeros(shape)), rows.all_chunks[1])
+    def zeros() -> Sums:
+        return [np.zeros((rows.predictors, z.width)) for z in (problem.rows.compact, problem.rows)]
+
+    products, squares = rows.reduce(add, zeros, rows.all_chunks[1])
+    sums = problem.rows.from_compact(products)
     if problem.intercepts:
         # Z's first column is all ones, so its sum is the total weight.
         centred = squares - sums**2 / np.maximum(sums[:, :1], TINY)

@@ -73,6 +73,7 @@ class Loss:
     def _sums(self, theta: np.ndarray, rough: bool, ordered: bool = False) -> Sums:
         """The loss, and its gradient in the coefficients of Z."""
         rows, predict, lanes = self.rows, self._predictor(theta), len(theta)
+        z = self.problem.rows
 
         def add(chunk: slice, sums: Sums) -> None:
             loss, derivative = self._of_chunk(chunk, predict(chunk))
@@ -80,9 +81,10 @@ class Loss:
             rows.add_products(chunk, derivative, sums[1])
 
         def zeros() -> Sums:
-            return [np.zeros(lanes), np.zeros((lanes * rows.predictors, self.problem.rows.width))]
+            return [np.zeros(lanes), np.zeros((lanes * rows.predictors, z.compact.width))]
 
-        return rows.reduce(add, zeros, rows.all_chunks[lanes], rows.large, ordered)
+        loss, products = rows.reduce(add, zeros, rows.all_chunks[lanes], rows.large, ordered)
+        return [loss, z.from_compact(products)]
 
     def _of_chunk(self, chunk: slice, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's loss, and the (lanes · predictors, rows) weighted derivatives in η."""

@@ -21,7 +21,7 @@ class Moments:
 
     @classmethod
     def of(cls, hessian: StoredHessian) -> Moments:
-        rows, problem = hessian.rows, hessian.rows.problem
+        rows, problem, z = hessian.rows, hessian.rows.problem, hessian.rows.problem.rows
 
         def add(chunk: slice, sums: Sums) -> None:
             weighted = problem.y[chunk] * problem.weights[chunk]
@@ -30,10 +30,10 @@ class Moments:
 
         def of_part(part: slice) -> tuple[Any, np.ndarray, float]:
             products, squares = rows.reduce(
-                add, lambda: [np.zeros((1, problem.rows.width)), 0.0], rows.chunks(part, 2)
+                add, lambda: [np.zeros((1, z.compact.width)), 0.0], rows.chunks(part, 2)
             )
             grams = hessian.cross(lambda chunk: problem.weights[None, None, None, chunk], 1, part)
-            return grams[0], products.T, squares
+            return grams[0], z.from_compact(products).T, squares
 
         parts = problem.parts if problem.lanes > 1 else hessian.pieces()
         by_part = rows.workers.map(of_part, parts, hessian.large)

@@ -142,11 +142,7 @@ class Rows:
         return values
 
     def add_products(self, chunk: slice, values: np.ndarray, sums: np.ndarray) -> None:
-        """sums (k, width) += values (k, rows) · Z"""
-        z = self.problem.rows
-        dense = z.compact.dense
-        own = sums if z.compact is z else np.zeros((len(sums), z.compact.width))
-        own[:, : len(dense)] += values @ dense[:, chunk].T
-        passes.sum_by_level(*self._z, chunk.start, values, own)
-        if own is not sums:
-            sums += z.from_compact(own)
+        """sums += values (k, rows) · Z in its compact form; see `from_compact`."""
+        dense = self.problem.rows.compact.dense
+        sums[:, : len(dense)] += values @ dense[:, chunk].T
+        passes.sum_by_level(*self._z, chunk.start, values, sums)
