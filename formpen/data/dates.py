@@ -47,7 +47,7 @@ def read_times(column: pd.Series) -> Times | None:
         return _typed(pd.Index(column))
     if isinstance(dtype, pd.CategoricalDtype):
         return None
-    if dtype.kind not in "OU" or not may_be_times(column.iloc[:_FIRST_CELLS]):
+    if dtype.kind not in "OU" or not may_be_times(_first_cells(column)):
         return None
     try:
         codes, cells = pd.factorize(column)
@@ -63,15 +63,15 @@ def read_times(column: pd.Series) -> Times | None:
     return Times(clock, instants)
 
 
-def may_be_times(cells: pd.Series) -> bool:
-    return all(is_time(cell) or _is_gap(cell) for cell in cells.dropna())
+def may_be_times(cells: pd.Series | np.ndarray) -> bool:
+    return all(is_time(cell) or _is_gap(cell) for cell in cells[pd.notna(cells)])
 
 
 def mostly_dates(column: pd.Series) -> bool:
     """Tells dates with a slip among them from labels."""
     if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    first = column.iloc[:_FIRST_CELLS].dropna().tolist()
+    first = _first_cells(column)
     return 2 * sum(map(is_time, first)) > len(first)
 
 
@@ -87,6 +87,12 @@ def is_time(cell: object) -> bool:
     if isinstance(cell, str):
         return _ISO_DATE.fullmatch(cell) is not None
     return isinstance(cell, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64)
+
+
+def _first_cells(column: pd.Series) -> np.ndarray:
+    """Without the nulls. Every column of labels is probed, and a Series would be slow to slice."""
+    cells = np.asarray(column.array[:_FIRST_CELLS], object)
+    return np.asarray(cells[pd.notna(cells)])
 
 
 def _is_gap(cell: object) -> bool:

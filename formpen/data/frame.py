@@ -48,6 +48,8 @@ class Frame:
             )
         self.index = data.index if self._library == "pandas" else pd.RangeIndex(len(self._data))
         self._added: dict[int, pd.Series] = {}
+        # pandas takes longer to hand out a column than most of its readers take over it.
+        self._views: dict[int, pd.Series] = {}
         self._name_columns(list(map(str, names)))
 
     def _name_columns(self, names: list[str]) -> None:
@@ -78,7 +80,7 @@ class Frame:
         frame, at = Frame(self), np.asarray(rows)
         frame._data = self._data[at] if self._library == "polars" else self._data.take(at)
         frame._added = {position: column.take(at) for position, column in self._added.items()}
-        frame.index = self.index.take(at)
+        frame.index, frame._views = self.index.take(at), {}
         return frame
 
     def __len__(self) -> int:
@@ -104,7 +106,8 @@ class Frame:
             return polars_column(self._data.to_series(position))
         if self._library == "arrow":
             return table_column(self._data, position)
-        column = self._data.iloc[:, position]
+        if (column := self._views.get(position)) is None:
+            column = self._views[position] = self._data.iloc[:, position]
         is_arrow = isinstance(column.dtype, pd.ArrowDtype)
         return plain_column(column.array.__arrow_array__()) if is_arrow else column
 

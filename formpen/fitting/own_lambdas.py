@@ -10,17 +10,23 @@ from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.variables import Factor
 from formpen.errors import DataError
 from formpen.fitting.setup import Setup
+from formpen.formula.rules import Reml
 from formpen.model.components import Component
-from formpen.solver.reml import RemlFit, reml
+from formpen.solver.pooling import Pools
+from formpen.solver.reml import TOLERANCE, RemlFit, reml
 from formpen.solver.workers import Workers
 from formpen.syntax.smooths import SMOOTHS
 from formpen.text.phrases import listing
+
+# A pooled variance is then within a hundredth of its standard error, which no prediction shows.
+_POOLED_TOLERANCE = 1e-4
 
 
 class _Prior(NamedTuple):
     """One λ: its terms, and the coded columns that it bears on, with their loadings."""
 
     name: str
+    kind: str | None
     terms: list[int]
     columns: list[int]
     loadings: list[float]
@@ -34,7 +40,10 @@ def estimate_variances(setup: Setup, workers: Workers) -> RemlFit:
     for term in setup.design_spec.terms:
         if term.is_random:
             _require_groups(setup, term)
-    return reml(setup.problem.first_lane(), component_loadings(setup), setup.cases, workers)
+    priors = _priors(setup)
+    problem, pools = setup.problem.first_lane(), _pools(setup, priors)
+    tolerance = _POOLED_TOLERANCE if pools.df else TOLERANCE
+    return reml(problem, _loadings(setup, priors), setup.cases, workers, None, tolerance, pools)
 
 
 def component_loadings(setup: Setup) -> sparse.csr_array:
@@ -48,7 +57,8 @@ def rough_estimate(
     priors = _priors(setup)
     names = [prior.name for prior in priors]
     guesses = np.array([start.get(name, np.nan) for name in names])
-    fit = reml(setup.problem, _loadings(setup, priors), setup.cases, workers, guesses, tolerance)
+    loadings, pools = _loadings(setup, priors), _pools(setup, priors)
+    fit = reml(setup.problem, loadings, setup.cases, workers, guesses, tolerance, pools)
     return fit, dict(zip(names, fit.variances.tolist(), strict=True))
 
 
@@ -115,12 +125,25 @@ def _priors(setup: Setup) -> list[_Prior]:
         block = term.block if by_reml or term.is_random else "shared"
         for suffix, loadings in term.components() if term.penalized and term.width else ():
             name = block or _name(term) + suffix
-            prior = priors.setdefault(block or (position, suffix), _Prior(name, [], [], []))
+            new = _Prior(name, _kind(term, suffix), [], [], [])
+            prior = priors.setdefault(block or (position, suffix), new)
             if position not in prior.terms[-1:]:
                 prior.terms.append(position)
             prior.columns.extend((term.start + np.flatnonzero(loadings)).tolist())
             prior.loadings.extend(loadings[loadings != 0].tolist())
     return list(priors.values())
+
+
+def _pools(setup: Setup, priors: list[_Prior]) -> Pools:
+    rule = setup.model_frame.spec.rule
+    return Pools.of([prior.kind for prior in priors], rule.pool if isinstance(rule, Reml) else 0)
+
+
+def _kind(term: CodedTerm, suffix: str) -> str | None:
+    """Variances of one kind are on one scale, and may be pooled."""
+    if term.is_random or term.block or any(part.coding.name in SMOOTHS for part in term.parts):
+        return None
+    return "product" if len(term.parts) > 1 else suffix or "main effect"
 
 
 def _name(term: CodedTerm) -> str:

@@ -25,6 +25,9 @@ class Criterion:
 class Reml:
     """A λ for each term."""
 
+    # The degrees of freedom of a prior that draws the λs of like terms together.
+    pool: float = 0.0
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -101,8 +104,8 @@ def read_rule(node: tree.Node) -> Rule:
         options.read_options(call, {}, "nothing")
         return Criterion(call.name)
     elif call.name == "reml":
-        options.read_options(call, {}, "nothing")
-        return Reml()
+        pool = options.number("a number from 0 to 100", lambda value: 0 <= value <= 100)
+        return Reml(float(options.read_options(call, {"pool": pool}, "pool").get("pool", 0)))
     else:
         wanted = "a number from 0 up, cv, holdout, aic, bic or reml"
         return Fixed(options.number(wanted, lambda value: 0 <= value <= LARGEST_LAMBDA)(node))

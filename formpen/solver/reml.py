@@ -15,6 +15,7 @@ from formpen.solver.forms import TooLarge, choose_hessian
 from formpen.solver.information import independent_columns
 from formpen.solver.loss import Loss
 from formpen.solver.path import Path
+from formpen.solver.pooling import Pools
 from formpen.solver.posterior import Blocks, Posterior
 from formpen.solver.problem import Problem
 from formpen.solver.quasi_newton import towards_mode
@@ -73,6 +74,7 @@ def reml(
     workers: Workers,
     start: np.ndarray | None = None,
     tolerance: float = TOLERANCE,
+    pools: Pools | None = None,
 ) -> RemlFit:
     """For a problem with one lane, of whose penalty only the bounds count.
 
@@ -80,7 +82,8 @@ def reml(
     the variances in `start`, where NaN asks for a guess. `tolerance` is in -2 log likelihood.
     """
     loadings, penalty = sparse.csr_array(loadings, dtype=float), problem.penalty
-    estimation = _Estimation(problem, loadings, cases, workers, tolerance)
+    pools = pools or Pools.of([None] * loadings.shape[0], 0)
+    estimation = _Estimation(problem, loadings, pools, cases, workers, tolerance)
     variances = np.full(loadings.shape[0], np.nan) if start is None else np.asarray(start, float)
     fit = estimation.run(penalty.clip(problem.start[None])[0], variances, penalty.fixed)
     if (penalty.clip(fit.theta[None])[0] == fit.theta).all():
@@ -113,11 +116,12 @@ class _Estimation:
         self,
         problem: Problem,
         loadings: sparse.csr_array,
+        pools: Pools,
         cases: float,
         workers: Workers,
         tolerance: float,
     ) -> None:
-        self._problem, self._loadings, self._cases = problem, loadings, cases
+        self._problem, self._loadings, self._pools, self._cases = problem, loadings, pools, cases
         self._tolerance, self._penalized = tolerance, loadings.sum(axis=0) > 0
         self._levels = _largest_factor(problem, self._penalized & ~problem.penalty.fixed)
         if (dense := (~problem.penalty.fixed).sum() - self._levels.size) > limits.REML_COLUMNS:
@@ -151,9 +155,8 @@ class _Estimation:
             model = WorkingModel(
                 blocks, point.theta, point.gradient, self._squares(point), residual_df
             )
-            search = VarianceSearch(model, self._loadings)
-            if np.isnan(variances).any():
-                variances = np.where(np.isnan(variances), search.first_guess(), variances)
+            search = VarianceSearch(model, self._loadings, self._pools)
+            variances = search.completed(variances)
             trial, converged = search.run(search.at(variances, posterior), aim)
             variances, posterior, step = trial.variances, trial.posterior, trial.theta - point.theta
             bend = float(step @ (blocks.whole @ step))
@@ -179,7 +182,10 @@ class _Estimation:
                 blocks = Blocks.of(self._refresh(point.theta), levels, others)
         else:
             converged = False
-        return _reported(trial, 2 * max(float(loss), 0.0), converged)
+        kept = search.without_faint(trial)
+        step = kept.theta - trial.theta
+        loss += step @ (model.blocks.whole @ step / 2 - trial.pull)
+        return _reported(kept, 2 * max(float(loss), 0.0), converged)
 
     def _read(self, theta: np.ndarray) -> Point:
         loss, gradient = self._loss.evaluate(theta[None])

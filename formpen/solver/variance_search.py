@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from formpen.solver.pooling import Pools
 from formpen.solver.posterior import Blocks, Posterior
 from formpen.solver.tolerances import TINY
 
@@ -30,6 +31,10 @@ _DAMPING = 1e-6
 _NEAR, _SECANTS, _FLATTEST = 0.5, 3, 0.2
 # Sums of squares are known to this share of the terms that they are made from.
 _ROUNDING = 1e-14
+# A pooled variance never reaches 0 by itself. With fewer edf than this, it is put there.
+_FAINT_EDF = 0.1
+# Its logarithm moves by no more than this in a step, since the criterion flattens out both ways.
+_LOG_STEP = 2.5
 
 
 class WorkingModel(NamedTuple):
@@ -61,15 +66,29 @@ class Trial:
 class VarianceSearch:
     """Projected Newton steps on the average information, which need only the exact traces."""
 
-    def __init__(self, model: WorkingModel, loadings: sparse.csr_array) -> None:
+    def __init__(self, model: WorkingModel, loadings: sparse.csr_array, pools: Pools) -> None:
         self.model, self._loadings, blocks = model, loadings, model.blocks
         self._unpenalized = loadings.sum(axis=0) == 0
         self._moves = np.zeros(len(model.origin), bool)
         self._moves[blocks.levels] = self._moves[blocks.others] = True
         self._sizes = loadings * (blocks.diagonal * self._moves)
         self._totals = self._sizes.sum(axis=1)
+        self._pools = pools.among(self._totals > 0)
 
-    def first_guess(self) -> np.ndarray:
+    def completed(self, variances: np.ndarray) -> np.ndarray:
+        """With a guess for each that is NaN, and for each 0 that a pool does not admit."""
+        lacking = np.isnan(variances) | (self._pools.pooled & (variances == 0))
+        return np.where(lacking, self._first_guess(), variances) if lacking.any() else variances
+
+    def without_faint(self, trial: Trial) -> Trial:
+        edf = trial.variances * (self._loadings @ trial.posterior.information())
+        faint = self._pools.pooled & (edf < _FAINT_EDF)
+        if not faint.any():
+            return trial
+        others = VarianceSearch(self.model, self._loadings, self._pools.among(~faint))
+        return others.at(np.where(faint, 0, trial.variances))
+
+    def _first_guess(self) -> np.ndarray:
         """Variances that would shrink each component's typical column by half.
 
         They are less where that would use up many of the residual df.
@@ -102,7 +121,7 @@ class VarianceSearch:
         if residual_df is not None:
             dispersion = max(squares + gain, rounding) / residual_df
             misfit = residual_df * np.log(dispersion)
-        criterion = posterior.log_determinant + misfit
+        criterion = posterior.log_determinant + misfit + self._pools.criterion(variances)
         rounding = rounding / dispersion + _ROUNDING * (abs(misfit) + posterior.variance_ratios())
         return Trial(variances, posterior, theta, pull, dispersion, criterion, rounding)
 
@@ -130,7 +149,9 @@ class VarianceSearch:
         """A better trial on the way to the target, if there is one."""
         share, least = 1.0, _LEAST_LEFT * self._df_left(trial)
         for _ in range(attempts):
-            new = self.at((1 - share) * trial.variances + share * target)
+            linear = (1 - share) * trial.variances + share * target
+            geometric = trial.variances ** (1 - share) * target**share
+            new = self.at(np.where(self._pools.pooled, geometric, linear))
             is_better = new.criterion <= trial.criterion + trial.rounding
             if (left := self._df_left(new)) >= least and is_better:
                 return new
@@ -155,29 +176,37 @@ class VarianceSearch:
         now = trial.variances
         traces = self._loadings @ trial.posterior.information()
         squares = self._loadings @ trial.pull**2 / trial.dispersion
-        edf, slope = now * traces, traces - squares
+        edf, slope, pooled = now * traces, traces - squares, self._pools.pooled
         is_known = (traces > _CONFOUNDED * self._totals) | (edf > _CONFOUNDED**0.5)
-        moving = np.flatnonzero(is_known & (squares > 0) & ((now > 0) | (slope < 0)))
+        is_known &= squares > 0
+        moving = np.flatnonzero(pooled | (is_known & ((now > 0) | (slope < 0))))
         target = np.zeros(len(now))
         if not moving.size:
             return target, 0.0
         # So scaled, the step is exact for a balanced design from any start. At the optimum it is 1.
-        ratios = np.sqrt(traces[moving] / squares[moving])
+        ratios = np.sqrt(np.divide(traces, squares, out=np.zeros(len(now)), where=is_known))
+        # A pool's prior is convex in the logarithms, so those are what its members step in.
+        scales = np.where(pooled, now * np.sqrt(ratios), ratios)[moving]
+        places, slope = np.log(now, out=now.copy(), where=pooled), slope * np.where(pooled, now, 1)
         loadings, residual_df = self._loadings[moving], self.model.residual_df
         curvature = average_information(
             trial.posterior, loadings, trial.pull, trial.dispersion, residual_df
         )
-        curvature *= ratios * ratios[:, None]
-        visited.append((now, slope))
+        prior_slope, prior_curvature = self._pools.derivatives(now)
+        curvature = curvature * scales * scales[:, None] + prior_curvature[moving][:, moving]
+        slope += prior_slope
+        visited.append((places, slope))
         for before, after in itertools.pairwise(visited):
             step, change = np.subtract(after, before)
             if not np.delete(step, moving).any():
                 curvature = _with_secant(curvature, step[moving], change[moving])
         lowest = np.where(edf > _FEW_EDF, now / _STEEPEST_FALL, 0.0)[moving]
         widest = _WIDEST * np.diff(self._loadings.indptr)[moving] / self._totals[moving]
-        now, slope = now[moving], slope[moving]
-        step = _bounded_minimum(curvature, slope, lowest - now, np.maximum(widest - now, 0))
-        target[moving] = now + step
+        now, slope, pooled = now[moving], slope[moving], pooled[moving]
+        lower = np.where(pooled, -_LOG_STEP, lowest - now)
+        upper = np.where(pooled, _LOG_STEP * (now < widest), np.maximum(widest - now, 0))
+        step = _bounded_minimum(curvature, slope, lower, upper)
+        target[moving] = np.where(pooled, now * np.exp(step * pooled), now + step)
         return target, float(-step @ (slope + curvature @ step / 2))
 
 

@@ -62,7 +62,7 @@ def test_what_is_written_is_obeyed():
     data = planted()[0]
     fit = formpen.fit("y ~ . + poly(b, 2) | auto + free(u) + increasing(c)", data)
     terms, penalty = str(fit.formula).split(" | ")
-    assert penalty == "free(u) + ridge(λ=reml) + increasing(c)"
+    assert penalty == "free(u) + ridge(λ=reml(pool=2)) + increasing(c)"
     assert [terms.count(name) for name in ("poly(b, 2)", "curve(b", "curve(u")] == [1, 0, 0]
     rising = fit.predict(data.iloc[[0] * 50].assign(c=np.linspace(-2, 2, 50)))
     assert np.diff(rising).min() > -1e-9
@@ -159,7 +159,7 @@ def test_a_plotted_curve_is_the_whole_effect_with_its_gap():
 def test_an_exact_line_gets_no_curve():
     data = planted()[0].assign(y=lambda d: 2 * d.a)
     fit = formpen.fit("y ~ a + b | auto", data)
-    assert str(fit.formula) == "y ~ a + b | ridge(λ=reml)"
+    assert str(fit.formula) == "y ~ a + b | ridge(λ=reml(pool=2))"
     assert fit.coef["a"] == pytest.approx(2)
 
 
@@ -171,3 +171,18 @@ def test_many_idle_variables_seldom_give_a_pair():
             formpen.fit("x0 ~ . | auto", data.assign(x0=data.x0 + data.x1)).formula
         )
     assert paired <= 1
+
+
+def test_a_clear_fit_with_no_interaction_seldom_gets_a_pair():
+    paired = 0
+    for seed in range(6):
+        data = pd.DataFrame(np.random.default_rng(seed).normal(size=(300, 9))).add_prefix("x")
+        data["x0"] = data.x0 / 2 + 2 * data.x1 + np.sin(2 * data.x2)
+        paired += ":" in str(formpen.fit("x0 ~ . | auto", data).formula)
+    assert paired <= 1
+
+
+def test_what_was_not_planted_is_not_in_the_formula(fit):
+    found = shapes(fit)
+    assert [name for name in found if found[name] == "curved"] == ["b", "c"]
+    assert [name for name in found if found[name] == "interaction"] == ["u:v"]

@@ -20,7 +20,9 @@ from formpen.syntax.terms import Term
 PAIR_KNOTS = 6
 # In a sample of the rows, a bare factor of more levels could be taken for an identifier.
 _MOST_BARE_LEVELS = 10
-_RIDGE = tree.Call("ridge", options=(tree.Option("λ", tree.Name("reml")),))
+# Alone, a term of one or two columns says little about its own λ.
+_REML = tree.Call("reml", options=(tree.Option("pool", tree.Number("2")),))
+_RIDGE = tree.Call("ridge", options=(tree.Option("λ", _REML),))
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Candidate:
         return _curve(self.node, knots)
 
 
+Pair = tuple[Candidate, Candidate]
+
+
 @dataclass(frozen=True)
 class Plan:
     parsed: Parsed
@@ -47,7 +52,7 @@ class Plan:
     candidates: tuple[Candidate, ...]
     curves: tuple[Candidate, ...] = ()
     knots: int = Curve.default_k
-    pairs: tuple[tuple[Candidate, Candidate], ...] = ()
+    pairs: tuple[Pair, ...] = ()
 
     @classmethod
     def of(cls, parsed: Parsed, model_frame: ModelFrame) -> Plan:

@@ -1,6 +1,7 @@
 """The search: fit, test what is left for curves and pairs, add the best, and fit again."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,26 +10,37 @@ import numpy as np
 from formpen.coding.codings import Curve
 from formpen.data.columns import read_numbers
 from formpen.fitting.auto import screening
-from formpen.fitting.auto.plan import PAIR_KNOTS, Candidate, Plan
+from formpen.fitting.auto.plan import PAIR_KNOTS, Candidate, Pair, Plan
 from formpen.fitting.auto.screening import Residuals
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.own_lambdas import rough_estimate
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.setup import Setup, build_problem
+from formpen.solver.reml import RemlFit
+from formpen.solver.tolerances import TINY
 from formpen.solver.workers import Workers
 
-# Pairs come in rounds, since the strongest hide the others, and make false ones seem real.
-_ROUNDS = 2
 # In standard deviations. Below about 0, REML would drop a curve.
 _CURVE_SCORE = -0.3
+# One that was passed over or found idle must do better than that, since no later fit checks it.
+_LATE_CURVE_SCORE = 1.0
 # Where curves compete for knots, a doubtful one would only make the others coarse.
 _CROWDED_CURVE_SCORE = 3.0
 # Many pairs are taken only if chance would seldom give any as strong as the best. Where one is
 # real, weaker ones tend to be, and REML shrinks the false ones among them.
 _FALSE_ALARMS, _FALSE_DISCOVERIES = 0.05, 0.4
-# Short of that, a couple are tried, and kept only if they uncover one that is that strong.
-_DOUBTFUL_ALARMS, _DOUBTFUL_PAIRS = 0.25, 2
+# Once one pair is known to be real, this many false alarms are bearable.
+_DOUBTFUL_ALARMS = 0.25
+# Where the fit's variance is this many times the noise's, even a small interaction matters, and
+# the tests miss those of correlated variables. So the best pairs are tried even if none passes.
+_CLEAR_SIGNAL = 3.0
+# Pairs that no test vouches for must gain this in -2 log likelihood, and the log of the number of
+# ways to choose them. Pairs of noise gain less.
+_LEAST_GAIN = 3.0
+# Twice the log Bayes factor at which a curve or a pair leaves. It is below 0, since terms that do
+# the same work each seem useless beside the others.
+_IDLE = -1.0
 # In -2 log likelihood. These fits only have to leave residuals.
 _TOLERANCE = 0.1
 # A fit that leaves less than this share of the variance leaves only rounding.
@@ -41,35 +53,58 @@ _SCREENING_KNOTS = 12
 _PAIR_LEVELS, _PAIR_VARIABLES = 30, 60
 
 
+class _Ranking(NamedTuple):
+    # All, and those that pass the tests, with the best first.
+    pairs: list[Pair]
+    discoveries: list[Pair]
+    is_sure: bool
+
+
 class _Trial(NamedTuple):
     residuals: Residuals
-    # By component; and the terms that REML dropped.
+    # By component, and by term.
     variances: dict[str, float]
-    idle: set[str]
-    idle_variables: set[frozenset[str]]
+    evidence: dict[frozenset[str], float]
+    # -2 log restricted likelihood, and the variance of the fit over that of the noise.
+    criterion: float
+    signal: float
     is_exact: bool
 
 
 def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Workers) -> Plan:
     """Adds at most so many coded `columns`, and so many `pairs`, on the rows of `request`."""
+
+    def fit(plan: Plan, last: _Trial) -> _Trial:
+        return _fit(model_frame_of(plan.formula(), request), last.variances, workers)
+
+    def revised(plan: Plan, trial: _Trial) -> Plan:
+        plan = _without_idle(plan, trial)
+        return _with_curves(plan, curved, trial.residuals, columns, _LATE_CURVE_SCORE)
+
     model_frame = model_frame_of(plan.formula(), request)
     trial = _fit(model_frame, {}, workers)
     if trial.is_exact:
         return plan
     curved, sides = _screening_columns(model_frame, plan)
-    plan = _with_curves(plan, curved, trial.residuals, columns)
-    is_sure = False
-    for left in range(_ROUNDS, 0, -1):
-        if plan.curves or plan.pairs:
-            trial = _fit(model_frame_of(plan.formula(), request), trial.variances, workers)
-        before = _without_idle(plan, trial)
-        plan = _with_curves(before, curved, trial.residuals, columns)
-        most = -((len(plan.pairs) - pairs) // left)
-        plan, alarms = _with_pairs(plan, sides, trial.residuals, columns, most)
-        is_sure |= alarms < _FALSE_ALARMS
-        if plan.pairs == before.pairs:
-            break
-    return plan if is_sure else replace(plan, pairs=())
+    plan = _with_curves(plan, curved, trial.residuals, columns, _CURVE_SCORE)
+    if plan.curves:
+        trial = fit(plan, trial)
+    additive = revised(plan, trial)
+
+    # Pairs come in two rounds, since the strongest hide the others, and make false ones seem real.
+    ranking = _ranked(additive, sides, trial.residuals)
+    if not (pairs and (ranking.is_sure or trial.signal > _CLEAR_SIGNAL)):
+        return additive
+    first = ranking.discoveries if ranking.is_sure else ranking.pairs
+    plan = _with_pairs(additive, first, columns, math.ceil(pairs / 2))
+    if not (tried := len(plan.pairs)):
+        return additive
+    paired = fit(plan, trial)
+    price = _LEAST_GAIN + math.log(math.comb(len(ranking.pairs), tried))
+    if not ranking.is_sure and trial.criterion - paired.criterion < price:
+        return additive
+    plan = revised(plan, paired)
+    return _with_pairs(plan, _ranked(plan, sides, paired.residuals).discoveries, columns, pairs)
 
 
 def _fit(model_frame: ModelFrame, start: dict[str, float], workers: Workers) -> _Trial:
@@ -77,14 +112,38 @@ def _fit(model_frame: ModelFrame, start: dict[str, float], workers: Workers) -> 
         model_frame, Partition.whole(len(model_frame.y), model_frame.cases), workers
     )
     estimate, variances = rough_estimate(setup, start, _TOLERANCE, workers)
-    spec = model_frame.design_spec
-    kept = spec.selected(setup.stacking.by_set(estimate.theta)).any(axis=0)
-    idle = list(itertools.compress(spec.terms, ~kept))
-    names = {frozenset(str(part.variable.node) for part in term.parts) for term in idle}
+    by_column = setup.stacking.by_set(_evidence(estimate)).sum(axis=0)
+    evidence = {
+        frozenset(str(part.variable.node) for part in term.parts): by_column[term.columns].sum()
+        for term in model_frame.design_spec.terms
+        if (len(term.parts) > 1 or term.has_own_lambda) and by_column[term.columns].any()
+    }
     is_exact = setup.family.quadratic and estimate.dispersion < _EXACT * setup.response_scale**2
+    slopes = estimate.theta * (np.arange(len(estimate.theta)) >= setup.problem.intercepts)
+    explained = slopes @ (estimate.posterior.blocks.whole @ slopes) / setup.cases
     return _Trial(
-        _residuals(setup, estimate.theta), variances, set(map(str, idle)), names, is_exact
+        _residuals(setup, estimate.theta),
+        variances,
+        evidence,
+        _criterion(setup, estimate),
+        explained / estimate.dispersion,
+        is_exact,
     )
+
+
+def _evidence(estimate: RemlFit) -> np.ndarray:
+    """Twice the log of each coefficient's Bayes factor, by Savage and Dickey's ratio."""
+    left = (1 - estimate.edf).clip(np.finfo(float).eps)
+    sizes = estimate.posterior.precision() * estimate.theta**2 / estimate.dispersion
+    return np.asarray(np.where(sizes > 0, sizes / left + np.log(left), 0))
+
+
+def _criterion(setup: Setup, estimate: RemlFit) -> float:
+    """By Laplace's approximation. Overdispersion is allowed for, lest it pass for evidence."""
+    misfit = estimate.deviance + estimate.posterior.precision() @ estimate.theta**2
+    dispersion = max(misfit / setup.cases, TINY if setup.family.has_dispersion else 1)
+    fitting = misfit / dispersion + setup.cases * math.log(dispersion)
+    return float(fitting + estimate.posterior.log_determinant)
 
 
 def _residuals(setup: Setup, theta: np.ndarray) -> Residuals:
@@ -121,17 +180,19 @@ def _screening_columns(
 
 
 def _without_idle(plan: Plan, trial: _Trial) -> Plan:
-    curves = (c for c in plan.curves if str(c.curve(plan.knots)) not in trial.idle)
-    pairs = (
-        pair
-        for pair in plan.pairs
-        if frozenset(str(side.node) for side in pair) not in trial.idle_variables
-    )
+    def is_useful(*candidates: Candidate) -> bool:
+        return trial.evidence.get(frozenset(str(c.node) for c in candidates), _IDLE) > _IDLE
+
+    curves, pairs = filter(is_useful, plan.curves), (p for p in plan.pairs if is_useful(*p))
     return replace(plan, curves=tuple(curves), pairs=tuple(pairs))
 
 
 def _with_curves(
-    plan: Plan, curved: dict[Candidate, list[np.ndarray]], residuals: Residuals, columns: int
+    plan: Plan,
+    curved: dict[Candidate, list[np.ndarray]],
+    residuals: Residuals,
+    columns: int,
+    least: float,
 ) -> Plan:
     scores = {
         candidate: max(screening.score(prior, residuals) for prior in priors)
@@ -140,38 +201,41 @@ def _with_curves(
     }
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     room = int(_CURVES_SHARE * columns)
-    curves = (*plan.curves, *(c for c in ranked if scores[c] > _CURVE_SCORE))
+    curves = (*plan.curves, *(c for c in ranked if scores[c] > least))
     if len(curves) * Curve.default_k > room:
         curves = (*plan.curves, *(c for c in ranked if scores[c] > _CROWDED_CURVE_SCORE))
     curves = curves[: room // _FEWEST_KNOTS]
     return replace(plan, curves=curves, knots=min(Curve.default_k, room // max(len(curves), 1)))
 
 
-def _with_pairs(
-    plan: Plan, sides: dict[Candidate, np.ndarray], residuals: Residuals, columns: int, most: int
-) -> tuple[Plan, float]:
-    """And how many pairs as strong as the best would be expected by chance."""
-    if len(sides) < 2 or not most:
-        return plan, np.inf
+def _ranked(plan: Plan, sides: dict[Candidate, np.ndarray], residuals: Residuals) -> _Ranking:
+    if len(sides) < 2:
+        return _Ranking([], [], False)
     # Where there are too many to test, those with a curve come first.
     tested = sorted(sides, key=lambda side: side not in plan.curves)[:_PAIR_VARIABLES]
     tested.sort(key=plan.candidates.index)
     firsts, seconds = np.triu_indices(len(tested), 1)
     found = screening.pair_scores([sides[side] for side in tested], residuals)
     scores, chances = (table[firsts, seconds] for table in found)
+    order = np.argsort(-scores)
+    pairs = [(tested[firsts[place]], tested[seconds[place]]) for place in order]
     if (alarms := chances.min() * len(chances)) > _DOUBTFUL_ALARMS:
-        return plan, alarms
-    most = most if alarms < _FALSE_ALARMS else min(most, _DOUBTFUL_PAIRS)
+        return _Ranking(pairs, [], False)
     # Benjamini and Hochberg's rule; SciPy's is in a module that takes longer to import than a fit.
     ranked = np.sort(chances)
     allowed = _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / len(ranked)
-    passing = np.flatnonzero(chances <= ranked[ranked <= allowed].max())
+    passing = chances[order] <= ranked[ranked <= allowed].max()
+    return _Ranking(pairs, list(itertools.compress(pairs, passing)), alarms < _FALSE_ALARMS)
+
+
+def _with_pairs(plan: Plan, offered: list[Pair], columns: int, most: int) -> Plan:
+    """With the first of those `offered` that fit, up to `most` in all."""
     pairs = list(plan.pairs)
     columns -= plan.knots * len(plan.curves) + sum(a.width * b.width for a, b in pairs)
-    for place in passing[np.argsort(-scores[passing])]:
-        a, b = tested[firsts[place]], tested[seconds[place]]
-        is_new = (a, b) not in pairs and not plan.is_written(a, b)
-        if is_new and a.width * b.width <= columns and len(pairs) < len(plan.pairs) + most:
+    for a, b in offered:
+        if len(pairs) == most:
+            break
+        if a.width * b.width <= columns and (a, b) not in pairs and not plan.is_written(a, b):
             pairs.append((a, b))
             columns -= a.width * b.width
-    return replace(plan, pairs=tuple(pairs)), alarms
+    return replace(plan, pairs=tuple(pairs))
