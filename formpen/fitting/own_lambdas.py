@@ -140,10 +140,10 @@ def _pools(setup: Setup, priors: list[_Prior]) -> Pools:
 
 
 def _kind(term: CodedTerm, suffix: str) -> str | None:
-    """Variances of one kind are on one scale, and may be pooled."""
-    if term.is_random or term.block or any(part.coding.name in SMOOTHS for part in term.parts):
-        return None
-    return "product" if len(term.parts) > 1 else suffix or "main effect"
+    """Variances of one kind are on one scale, and may be pooled. Products differ too widely."""
+    first, *others = term.parts
+    is_apart = others or term.is_random or term.block or first.coding.name in SMOOTHS
+    return None if is_apart else suffix or "main effect"
 
 
 def _name(term: CodedTerm) -> str:
