@@ -259,7 +259,10 @@ def _bounded_minimum(
 ) -> np.ndarray:
     """Of slope·x + xᵀ·curvature·x / 2 between bounds that admit 0, by an active set."""
     scale = np.sqrt(np.abs(curvature.diagonal()) + TINY)
-    values, vectors = np.linalg.eigh(curvature / scale / scale[:, None])
+    # Where the fit is exact, the curvature is rounding. Correlations beyond 1 would then give
+    # eigenvalues so large that the damping is lost beside them.
+    limit = np.outer(scale, scale)
+    values, vectors = np.linalg.eigh(curvature.clip(-limit, limit) / limit)
     matrix, slope = (vectors * np.maximum(values, _DAMPING)) @ vectors.T, slope / scale
     x, free = np.zeros(len(slope)), np.ones(len(slope), bool)
     for _ in range(4 * len(x) + 1):

@@ -1,5 +1,7 @@
 """Curves, and `auto`, with outliers, new levels and dates."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,3 +97,13 @@ def test_dates_are_compared_with_one_in_quotes(data, operator, kind):
 def test_a_comparison_of_dates_needs_dates_on_both_sides(data, comparison, message):
     with pytest.raises(formpen.DataError, match=message):
         formpen.fit(f"y ~ I({comparison})", data)
+
+
+@pytest.mark.parametrize(("seed", "rows", "response"), [(0, 30, "x"), (8, 30, "g"), (11, 80, "g")])
+def test_a_response_that_is_fitted_exactly_leaves_reml_a_step_to_take(seed, rows, response):
+    random, row = np.random.default_rng(seed), np.arange(rows)
+    data = pd.DataFrame({"x": random.normal(size=rows), "z": random.normal(size=rows)})
+    data = data.assign(g=row % 4, h=row % 3, k=random.choice(list("abc"), rows))
+    with warnings.catch_warnings(action="ignore", category=formpen.FormpenWarning):
+        fit = formpen.fit("y ~ . | auto", data.assign(y=data[response] * 1.0))
+    assert_allclose(fit.predict(), data[response], atol=1e-3)
