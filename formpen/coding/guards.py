@@ -26,6 +26,8 @@ from formpen.syntax import tree
 _AMOUNT = re.compile(r"-?[$€£¥₹]? ?-?\d+([.,]\d{3})*([.,]\d+)? ?[%$€£¥₹]?")
 # A leading zero, or more digits than a float holds, shows that digits are no quantity.
 _CODE = re.compile(r"0\d+|\d{16,}")
+# A count, or the open band that ends a short scale of them: 3+, >=3, 3 or more, <1.
+_BANDED_COUNT = re.compile(r"(?i)([<>]=?|[≤≥])? ?\d+ ?(\+|or more|or less|or fewer)?")
 # With fewer values than this, a pattern among them may be chance.
 FEW_ROWS = 10
 # As many columns as fit on a screen.
@@ -68,6 +70,8 @@ def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str)
     present = _present(factor)
     words = [level for level in present if not levels.is_number(level)]
     numbers = len(present) - len(words)
+    if words and len(present) <= FEW_ROWS and all(map(_BANDED_COUNT.fullmatch, present)):
+        return []
     # A few words among at least twice as many numbers are strays, not categories.
     if words and numbers >= max(3, 2 * len(words)):
         problem = f"{node} holds numbers, but {_located(frame, found, words[0])}."

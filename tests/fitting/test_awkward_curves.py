@@ -107,3 +107,10 @@ def test_a_response_that_is_fitted_exactly_leaves_reml_a_step_to_take(seed, rows
     with warnings.catch_warnings(action="ignore", category=formpen.FormpenWarning):
         fit = formpen.fit("y ~ . | auto", data.assign(y=data[response] * 1.0))
     assert_allclose(fit.predict(), data[response], atol=1e-3)
+
+
+@pytest.mark.parametrize("top", ["3+", ">=3", "3 or more"])
+def test_a_short_scale_of_counts_with_an_open_end_is_a_factor(top):
+    data = pd.DataFrame({"children": ["0", "1", "2", top] * 10, "y": np.arange(40.0) % 7})
+    fitted = formpen.fit("y ~ children", data).predict()
+    assert_allclose(fitted, data.groupby("children")["y"].transform("mean"))
