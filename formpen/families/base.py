@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from formpen.syntax.options import Reader
 MAX_EXPONENT, SAFE_EXPONENT = 700.0, 300.0
 # A row that is fitted with certainty keeps this much curvature, so that a step stays finite.
 LEAST_CURVATURE = 1e-15
+
+
+class Sample(NamedTuple):
+    """The rows of a fit. The weights include the trials, and not the cases."""
+
+    y: np.ndarray
+    weights: np.ndarray
+    cases: np.ndarray
+    trials: np.ndarray
 
 
 @dataclass
@@ -119,6 +128,14 @@ class Family:
         """(fits, rows) unit deviances."""
         loss = self.evaluate(eta, y)[0].reshape(len(eta), -1)
         return 2 * np.maximum(loss - self.saturated(y), 0)
+
+    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+        """That of a fit with this deviance, with every constant, as in R; NaN if there is none."""
+        return -deviance / 2 if self.classes else np.nan
+
+    def events(self, sample: Sample) -> float:
+        """How many the rows hold, whatever their weights; NaN if the response counts none."""
+        return np.nan
 
     def expected_curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """For standard errors, as in R. It is linear in y, so its mean is its value at the mean."""

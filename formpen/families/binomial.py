@@ -2,7 +2,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import Family, x_log_x
+from formpen.families.base import Family, Sample, x_log_x
 from formpen.families.links import LINKS, Link
 from formpen.syntax import options, tree
 from formpen.syntax.arithmetic import as_variable
@@ -61,6 +61,18 @@ class Binomial(Family):
 
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y)) if self.classes else -x_log_x(y) - x_log_x(1 - y)
+
+    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+        if self.classes:
+            return -deviance / 2
+        from scipy.special import betaln
+
+        y, weights, cases, trials = sample
+        ways = -np.log1p(trials) - betaln(trials * y + 1, trials * (1 - y) + 1)
+        return float((weights * cases) @ (ways / trials - self.saturated(y))) - deviance / 2
+
+    def events(self, sample: Sample) -> float:
+        return float((sample.y * sample.trials) @ sample.cases)
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.link.curvature(eta, y)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from formpen.families.base import Family
+from formpen.families.base import Family, Sample
 
 
 class Gaussian(Family):
@@ -15,6 +15,13 @@ class Gaussian(Family):
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         error = eta - y
         return error * error / 2, error
+
+    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+        if not deviance > 0:
+            return np.inf
+        cases = sample.cases.sum()
+        spread = cases * (np.log(2 * np.pi * deviance / cases) + 1)
+        return float(sample.cases @ np.log(sample.weights) - spread) / 2
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.ones_like(eta)

@@ -1,11 +1,12 @@
 """Families with a log link, whose variance is a power of the mean."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import SAFE_EXPONENT, Family, x_log_x
+from formpen.families.base import SAFE_EXPONENT, Family, Sample, x_log_x
 from formpen.syntax import options
 
 
@@ -67,6 +68,15 @@ class Poisson(LogLink):
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return y - x_log_x(y)
 
+    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+        from scipy.special import gammaln
+
+        best = self.saturated(sample.y) + gammaln(sample.y + 1)
+        return -float((sample.weights * sample.cases) @ best) - deviance / 2
+
+    def events(self, sample: Sample) -> float:
+        return float(sample.y @ sample.cases) if (sample.y == sample.y.round()).all() else np.nan
+
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.exp(eta)
 
@@ -86,6 +96,14 @@ class Gamma(LogLink):
 
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return 1 + np.log(y)
+
+    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+        if not deviance > 0:
+            return np.inf
+        weights = sample.weights * sample.cases
+        shape = weights.sum() / deviance
+        each = shape * (math.log(shape) - 1) - math.lgamma(shape) - 0.5
+        return float(weights @ (each - np.log(sample.y)))
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y / np.exp(eta)

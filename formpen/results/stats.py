@@ -1,0 +1,51 @@
+"""The figures that describe a fit as a whole."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from formpen.families.base import Sample
+from formpen.model.model import Model
+
+if TYPE_CHECKING:
+    from formpen.fitting.selection.tuning import Tuning
+
+
+def with_likelihood(model: Model, tuning: Tuning | None) -> Model:
+    """The two figures that need the rows, found on demand so that no fit waits for them."""
+    if tuning is None:
+        return model
+    model_frame, partition = tuning.setup.model_frame, tuning.setup.partition
+    y = partition.take(model_frame.y)
+    amounts = partition.take(model_frame.weights), partition.cases, partition.take(model_frame.trials)
+    sample = Sample(y, *(np.ones(len(y)) if amount is None else amount for amount in amounts))
+    log_likelihood = model.family.log_likelihood(model.deviance, sample)
+    return replace(model, log_likelihood=log_likelihood, events=model.family.events(sample))
+
+
+def fit_statistics(model: Model) -> pd.Series:
+    """`model` has its likelihood."""
+    family, inference, cases = model.family, model.inference, model.cases
+    residual_df = inference.residual_df if inference else np.nan
+    found = {"n_obs": cases} | ({} if np.isnan(model.events) else {"events": model.events})
+    found |= {"df": cases - residual_df, "residual_df": residual_df}
+    left = model.deviance / model.null_deviance if model.null_deviance > 0 else np.nan
+    dispersion = inference.dispersion if inference else np.nan
+    if family.quadratic:
+        null_df = cases - model.design.design_spec.intercept
+        adjusted = 1 - left * null_df / residual_df if residual_df > 0 else np.nan
+        found |= {"r_squared": 1 - left, "adj_r_squared": adjusted, "residual_sd": dispersion**0.5}
+    else:
+        found |= {"deviance_explained": 1 - left, "dispersion": dispersion}
+    # As in R, an estimated dispersion counts as a parameter.
+    parameters = found["df"] + family.has_dispersion
+    found |= {
+        "deviance": model.deviance,
+        "null_deviance": model.null_deviance,
+        "log_likelihood": model.log_likelihood,
+        "aic": 2 * parameters - 2 * model.log_likelihood,
+        "bic": np.log(cases) * parameters - 2 * model.log_likelihood,
+    }
+    return pd.Series(found, dtype=float)
