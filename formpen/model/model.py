@@ -103,6 +103,9 @@ class Model:
     components: list[Component] = field(default_factory=list)
     # Whether the random effects have been taken out, to predict for the population.
     is_population: bool = False
+    # Known only once the model has been saved: until then, the rows give them.
+    log_likelihood: float = np.nan
+    events: float = np.nan
 
     @property
     def is_shrunk(self) -> bool:

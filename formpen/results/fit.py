@@ -29,6 +29,7 @@ from formpen.results.report import remarks
 from formpen.results.report.equation import Equation, equation
 from formpen.results.report.summary import Summary
 from formpen.results.report.table import coefficient_table, threshold_names
+from formpen.results.stats import fit_statistics, with_likelihood
 from formpen.syntax.params import TermName
 
 if TYPE_CHECKING:
@@ -154,6 +155,11 @@ class Fit:
     @property
     def deviance(self) -> float:
         return self._model.deviance
+
+    @property
+    def stats(self) -> pd.Series:
+        """R² or deviance explained, degrees of freedom, log-likelihood, AIC, BIC and events."""
+        return fit_statistics(with_likelihood(self._model, self._tuning))
 
     @property
     def converged(self) -> bool:
@@ -311,7 +317,7 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, without the training rows; `formpen.load` reads it."""
-        write_model(self._model, _path("save", path))
+        write_model(with_likelihood(self._model, self._tuning), _path("save", path))
 
     def __repr__(self) -> str:
         return str(self.summary())

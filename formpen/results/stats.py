@@ -19,7 +19,11 @@ def with_likelihood(model: Model, tuning: Tuning | None) -> Model:
         return model
     model_frame, partition = tuning.setup.model_frame, tuning.setup.partition
     y = partition.take(model_frame.y)
-    amounts = partition.take(model_frame.weights), partition.cases, partition.take(model_frame.trials)
+    amounts = (
+        partition.take(model_frame.weights),
+        partition.cases,
+        partition.take(model_frame.trials),
+    )
     sample = Sample(y, *(np.ones(len(y)) if amount is None else amount for amount in amounts))
     log_likelihood = model.family.log_likelihood(model.deviance, sample)
     return replace(model, log_likelihood=log_likelihood, events=model.family.events(sample))

@@ -24,6 +24,8 @@ def _from_1(document: Document) -> Document:
 def _from_2(document: Document) -> Document:
     inference = document["inference"]
     return document | {
+        "log_likelihood": "nan",
+        "events": "nan",
         # Every test had the residual degrees of freedom.
         "inference": inference and inference | {"df": None, "population_df": "inf"},
     }
