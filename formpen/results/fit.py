@@ -296,6 +296,12 @@ class Fit:
         """The coefficients as a tidy table, with tests where there is no penalty."""
         return coefficient_table(self._model)
 
+    def anova(self) -> pd.DataFrame:
+        """A test of each term that no interaction contains, against the model without it."""
+        from formpen.results.anova import anova
+
+        return anova(self._model, self._data("anova()"))
+
     def equation(self, digits: int | None = None) -> Equation:
         """The fitted equation in original units: text, which a notebook shows typeset."""
         if digits is not None and not (

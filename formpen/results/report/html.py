@@ -30,13 +30,16 @@ def page(
     tables: Sequence[tuple[Sequence[str], Sequence[Line]]],
 ) -> str:
     """Each of the tables is its columns and its lines."""
-    # The class names keep MathJax from typesetting users' dollar signs.
-    return (
-        f'<div class="formpen tex2jax_ignore mathjax_ignore">{_STYLE}'
+    return block(
         f"<p><code>{escape(heading[0])}</code></p>{_paragraphs(heading[1:])}"
         f"{''.join(_table(*table) for table in tables)}"
-        f'{_paragraphs(omitted)}<div class="footer">{_paragraphs(footer)}</div></div>'
+        f'{_paragraphs(omitted)}<div class="footer">{_paragraphs(footer)}</div>'
     )
+
+
+def block(content: str) -> str:
+    # The class names keep MathJax from typesetting users' dollar signs.
+    return f'<div class="formpen tex2jax_ignore mathjax_ignore">{_STYLE}{content}</div>'
 
 
 def _table(columns: Sequence[str], lines: Sequence[Line]) -> str:

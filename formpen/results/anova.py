@@ -1,0 +1,35 @@
+"""`Fit.anova`: a table of tests, a row for each term."""
+
+import pandas as pd
+
+from formpen.errors import FormpenError
+from formpen.fitting.final_fit import solving
+from formpen.fitting.selection.tuning import Tuning
+from formpen.fitting.term_tests import TermTest, TermTests, outermost
+from formpen.model.model import Model
+
+
+def anova(model: Model, tuning: Tuning) -> pd.DataFrame:
+    if model.lam:
+        raise FormpenError(
+            "anova() needs a fit with no penalty: a shrunken term has no valid test.",
+            hint='For one variable, use effect("name"), which allows for the selection. '
+            "To test every term, fit the formula without its bar.",
+        )
+    if model.inference is None:
+        raise FormpenError(
+            "anova() has no valid tests where a constraint binds.",
+            hint="Fit the formula without it, or use bootstrap().",
+        )
+    setup, terms = tuning.setup, list(model.design.design_spec.terms)
+    is_refit = model.refit_of is not None
+    if is_refit:
+        selected = set(model.selected)
+        terms = [term for term in terms if term in selected or not term.penalized]
+    with solving(setup.model_frame) as workers:
+        if is_refit or model.lam == 0:
+            setup = setup.without_penalty(workers, like=model.theta if is_refit else None)
+        tests, tested = TermTests(setup, model, workers), list(outermost(terms))
+        rows = [tests.of(term) for term in tested]
+    names = [str(t) if t.is_random else t.title if t.has_own_lambda else t.label for t in tested]
+    return pd.DataFrame(rows, pd.Index(names, name="term"), list(TermTest._fields))
