@@ -20,7 +20,7 @@ class Metric(NamedTuple):
         self, family: Family, eta: np.ndarray, y: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         if self.by_row is None:
-            return np.array([_area_under_curve(scores, y, weights) for scores in eta[:, 0]])
+            return np.array([Ranking.of(row, y, weights).area_under_curve() for row in eta[:, 0]])
         return self.by_row(family, eta, y) @ weights / weights.sum()
 
 
@@ -34,12 +34,28 @@ def likeliest(family: Family, eta: np.ndarray) -> np.ndarray:
     return means.argmax(axis=1) if family.by_class else (means[:, 0] > 0.5).astype(int)
 
 
-def _area_under_curve(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-    """The chance that an event outranks a non-event, ties counting half; NaN with one class."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    events, others = np.bincount(ranks, weights * y), np.bincount(ranks, weights * (1 - y))
-    pairs = events.sum() * others.sum()
-    return float(events @ (np.cumsum(others) - others / 2) / pairs) if pairs else np.nan
+class Ranking(NamedTuple):
+    """For each distinct score, from the lowest: its rows' weight, and their weighted response."""
+
+    weights: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Ranking:
+        ranks = np.unique(scores, return_inverse=True)[1]
+        return cls(np.bincount(ranks, weights), np.bincount(ranks, weights * y))
+
+    def concentration(self) -> float:
+        """Over all pairs of rows, the response of the higher score less that of the lower."""
+        below = np.cumsum(self.weights) - self.weights / 2
+        # Centred, so that a response far from 0 keeps its digits.
+        centred = self.totals - self.weights * (self.totals.sum() / self.weights.sum())
+        return float(2 * centred @ below)
+
+    def area_under_curve(self) -> float:
+        """The chance that an event outranks a non-event, ties counting half; NaN with one class."""
+        pairs = self.totals.sum() * (self.weights - self.totals).sum()
+        return float(0.5 + self.concentration() / (2 * pairs)) if pairs else np.nan
 
 
 METRICS = {

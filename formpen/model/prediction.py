@@ -12,14 +12,13 @@ import pandas as pd
 
 from formpen.coding.new_rows import NewRows, read_new_rows
 from formpen.coding.offsets import total_offset
-from formpen.coding.response import Response
 from formpen.coding.units import Effect
 from formpen.coding.variables import Factor
 from formpen.data.amounts import read_amounts
 from formpen.data.columns import read_numbers
 from formpen.data.frame import Frame
 from formpen.errors import DataError, FormpenError, FormpenWarning
-from formpen.families.metrics import likeliest, metric_for
+from formpen.families.metrics import likeliest
 from formpen.model.model import Model
 from formpen.text.display import printable
 from formpen.text.phrases import counted, listing
@@ -30,6 +29,10 @@ _ROOTS_AT_ONCE = 8
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
+def warn(message: str) -> None:
+    warnings.warn(printable(message), FormpenWarning, skip_file_prefixes=(_PACKAGE,))
+
+
 def read_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> tuple[NewRows, Any]:
     """The frame's Z and its offset, which is 0 if there is none."""
     design_spec = model.design.design_spec
@@ -37,8 +40,7 @@ def read_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> t
     new = read_new_rows(design_spec.layout, frame, unseen, model.support, strict)
     if new.new_gaps:
         where = listing(f"{name} in {counted(n, 'row')}" for name, n in new.new_gaps.items())
-        message = f"gaps where training had none get their term's mean effect: {where}."
-        warnings.warn(printable(message), FormpenWarning, skip_file_prefixes=(_PACKAGE,))
+        warn(f"gaps where training had none get their term's mean effect: {where}.")
     if model.open_directions is not None:
         is_open = (np.abs(new.times(model.open_directions)) > 1).any(axis=0) & ~new.averaged
         if unseen == "error" and is_open.any():
@@ -114,7 +116,7 @@ def intervals(
                 "a weighted fit's prediction interval depends on each new row's weight.",
                 hint="Fit with weights= naming a column, and give the new rows that column.",
             )
-        weights = _weights(model, frame, [column])
+        weights = row_weights(model, frame, [column])
         variance += np.divide(1, weights, out=np.full(len(frame), np.inf), where=weights != 0)
     variance[new.averaged] = np.nan  # Nothing was estimated there, so nothing bounds the error.
     df: np.ndarray | float = model.dispersion_df
@@ -192,37 +194,9 @@ def by_class(model: Model, names: list[str]) -> pd.Index:
     return pd.MultiIndex.from_product([model.family.classes, names], names=["class", None])
 
 
-def _weights(model: Model, frame: Frame, columns: list[str]) -> np.ndarray:
+def row_weights(model: Model, frame: Frame, columns: list[str]) -> np.ndarray:
     """The product of those of the columns that the frame has."""
     present = (
         read_amounts(frame, name, "weights") for name in columns if name and name in frame.names
     )
     return functools.reduce(np.multiply, present, np.ones(len(frame)))  # type: ignore[arg-type]
-
-
-def score(model: Model, frame: Frame, metric: str, unseen: str) -> float:
-    family = model.family
-    measure = metric_for(metric, family)
-    response = Response(frame, model.response, family)
-    eta, weights = (
-        linear_predictors(model, frame, unseen),
-        _weights(model, frame, model.weighted_by),
-    )
-    causes = dict(response.gaps()) | {
-        "no prediction": np.isnan(eta[0]),
-        "weight missing": np.isnan(weights),
-    }
-    skipped = np.any([*causes.values()], axis=0)
-    keep = ~skipped & (weights > 0)
-    weights = weights if response.trials is None else weights * response.trials
-    if not keep.any():
-        raise DataError("no row has the response and all the variables, so none can be scored.")
-    if skipped.any():
-        why = listing(f"{cause} in {rows.sum():,}" for cause, rows in causes.items() if rows.any())
-        message = (
-            f"the score leaves out {counted(int(skipped.sum()), 'row')} of {len(frame):,}: {why}."
-        )
-        warnings.warn(printable(message), FormpenWarning, stacklevel=3)
-    y = response.values(family, keep)
-    with np.errstate(over="ignore"):
-        return float(measure.measure(family, eta[None][:, :, keep], y, weights[keep])[0])

@@ -11,22 +11,19 @@ import pandas as pd
 
 from formpen import limits
 from formpen.errors import DataError, FormpenError
-from formpen.families.metrics import METRICS
-from formpen.fitting.auto.choice import with_chosen_formula
-from formpen.fitting.final_fit import solve, solving
-from formpen.fitting.model_frame import ModelFrame, model_frame_of
+from formpen.families.performance import MEASURES, ranking_measure
+from formpen.fitting.final_fit import solving
+from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.notes import left_out_notes
 from formpen.fitting.reporting import report
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.forward import forward_folds
-from formpen.fitting.selection.splitting import split_rows, splitter_for
-from formpen.fitting.selection.tuning import choose_lambda
-from formpen.fitting.setup import build_problems
-from formpen.fitting.unseen_levels import UnseenLevels
+from formpen.fitting.selection.splitting import splitter_for
 from formpen.formula.formula import Formula
 from formpen.results.candidates import read_candidates
 from formpen.results.comparison import Comparison
+from formpen.results.out_of_sample import fit_part, predict_part, predictions_of
 from formpen.syntax import tree
 from formpen.text.phrases import counted
 from formpen.text.progress import progress_bar
@@ -50,6 +47,7 @@ def compare(
     formulas: str | Formula | Iterable[str | Formula] | Mapping[str, str | Formula],
     data: Any,
     *,
+    metric: str = "deviance",
     splits: int | Resample = 5,
     seed: int = 0,
     by: str | None = None,
@@ -62,9 +60,10 @@ def compare(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Comparison:
-    """Ranks formulas by held-out deviance, with λ chosen inside each training part.
+    """Ranks formulas by held-out error, with λ chosen inside each training part.
 
     formulas: one, a list, or a dict by name; alternatives in braces give every combination.
+    metric: what ranks them: any measure of `Fit.performance` but the calibration slope.
     splits: a number of outer folds, or a `Resample`.
     by: a column whose rows stay together, in the outer splits and in choosing λ; by default
         the one that the formulas name, as in cv(by=patient) or cv(folds=site).
@@ -84,6 +83,9 @@ def compare(
     clusters, order = (None if name is None else tree.Name(str(name)) for name in (by, time))
     candidates = read_candidates(formulas, params, replace(request, clusters=clusters, time=order))
     model_frame = next(iter(candidates.values()))
+    metric = ranking_measure(metric, model_frame.family)
+    usual = "error" if model_frame.family.classes else "rmse"
+    measures = [metric, usual if metric == "deviance" else "deviance"]
     clusters = model_frame.request.clusters
     count, method, pairs = _outer_splits(model_frame, splits, seed, clusters)
     if by is None and clusters and splitter_for(model_frame, clusters).units == 2:
@@ -96,7 +98,7 @@ def compare(
     with progress_bar("Comparing", count * len(candidates), progress) as step:
         for number, (training, test) in enumerate(pairs):
             for name, candidate in candidates.items():
-                record, warning = _score(name, candidate, training, test)
+                record, warning = _score(name, candidate, training, test, measures)
                 records.append({"split": number, "name": name, **record})
                 troubles.update([(name, warning)] if warning else [])
                 step()
@@ -110,7 +112,13 @@ def compare(
         f"{model_frame.family.title.capitalize()} response {model_frame.spec.response} · "
         f"{counted(len(model_frame.y), 'row')}{dropped} · {method}"
     )
-    return Comparison(pd.DataFrame(records), heading, notes)
+    scores = pd.DataFrame(records)
+    if lacking := scores.loc[scores[metric].isna(), "split"].nunique():
+        problem = f"{metric} is undefined in {lacking:,} of {count:,} splits"
+        if lacking == count:
+            raise DataError(f"{problem}: the response does not vary there.", hint="Use fewer.")
+        notes.append(f"{problem}, which its means leave out.")
+    return Comparison(scores, heading, notes)
 
 
 def _outer_splits(
@@ -137,41 +145,18 @@ def _outer_splits(
     return folds.held_out, f"{folds.held_out} folds{details}", pairs
 
 
-def _learned_from(trained: ModelFrame, whole: ModelFrame) -> ModelFrame:
-    """All the rows, with the knots, and any formula that `auto` chooses, from the trained ones."""
-    if not (whole.spec.auto or any(v.is_smooth for v in whole.design_spec.variables)):
-        return whole
-    cases = np.bincount(np.arange(len(whole.frame))[trained.rows], trained.cases, len(whole.frame))
-    request = replace(whole.request, training_cases=cases.astype(float))
-    if whole.spec.auto:
-        return with_chosen_formula(replace(whole, request=request), learning=trained)
-    return model_frame_of(whole.formula, request)
-
-
 def _score(
-    name: str, model_frame: ModelFrame, training: Partition, test: Partition
+    name: str, model_frame: ModelFrame, training: Partition, test: Partition, measures: list[str]
 ) -> tuple[dict[str, Any], str]:
-    family, trained = model_frame.family, model_frame.subset(training)
     try:
-        trained.require_estimable()
-        model_frame = _learned_from(trained, model_frame)
-        trained = model_frame.subset(training)
-        splits = split_rows(trained)
-        with solving(trained) as workers:
-            tuning = choose_lambda(build_problems(trained, splits, workers), splits, workers)
-            solution = solve(tuning.setup, tuning.lam, tuning.start, workers)
+        solution, tuning = fit_part(model_frame, training)
+        with solving(model_frame) as workers:
             model = report(solution, workers, tuning, infers=False)
     except FormpenError as error:
         raise type(error)(f"in a training part of {name!r}: {error}") from None
     tested = model_frame.subset(test)
-    (raw,) = UnseenLevels(tuning.setup).averaged(model.raw[None])
-    eta, weights = tested.linear_predictors(raw)[None], tested.total_weights
-    with np.errstate(over="ignore"):
-        deviance, other = (
-            float(METRICS[metric].measure(family, eta, tested.y, weights)[0])
-            for metric in ("deviance", "error" if family.classes else "mse")
-        )
-    record = {"deviance": deviance} | ({"error": other} if family.classes else {"rmse": other**0.5})
+    predictions = predictions_of(tested, predict_part(solution, tested))
+    record = {measure: MEASURES[measure].of(predictions) for measure in measures}
     record |= {"terms": len(model.selected), "lam": model.lam or 0.0}
     trouble = "separation" if model.separated else "" if model.converged else "no convergence"
     return record, trouble

@@ -20,11 +20,12 @@ from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, read
 from formpen.formula.rules import LARGEST_LAMBDA
 from formpen.formula.updating import updated
-from formpen.model import prediction
+from formpen.model import prediction, scoring
 from formpen.model.components import components_table
 from formpen.model.curve import Curve
 from formpen.model.model import Model
 from formpen.model.saving.files import read_model, write_model
+from formpen.results.performance import Performance, Trial
 from formpen.results.report import remarks
 from formpen.results.report.equation import Equation, equation
 from formpen.results.report.summary import Summary
@@ -286,7 +287,11 @@ class Fit:
     def score(self, data: Any, metric: str = "deviance", unseen: str = "error") -> float:
         """The mean deviance, or another metric, on these rows."""
         _choose("unseen", unseen, UNSEEN_CHOICES)
-        return prediction.score(self._model, Frame(data), metric, unseen)
+        return scoring.score(self._model, Frame(data), metric, unseen)
+
+    def performance(self, data: Any = None, unseen: str = "error") -> Performance:
+        """How well it predicts `data`, or else its own rows while each is held out."""
+        return Performance(self._trial(data, unseen))
 
     def summary(self, full: bool = False) -> Summary:
         """The summary; `full` shows every term and level, however many."""
@@ -311,15 +316,34 @@ class Fit:
         return equation(self._model, digits)
 
     def plot(
-        self, kind: str = "effects", *, ax: Any = None, term: str | None = None, x: str = "lambda"
+        self,
+        kind: str = "effects",
+        *,
+        ax: Any = None,
+        term: str | None = None,
+        x: str = "lambda",
+        data: Any = None,
+        unseen: str = "error",
     ) -> Any:
         """Draws "effects", "cv", "path", "importance" or "residuals"; returns the figure.
 
         term: one term alone. x: "lambda" or "shrinkage", for plots along the path.
+        "calibration", "roc", "lift" and "actual" show held-out predictions, or those of `data`.
         """
-        from formpen.results.report.plots import plot
+        from formpen.results.report.plots import PERFORMANCE_KINDS, plot
 
-        return plot(self._model, kind, ax=ax, term=term, x=x, residuals=self._fitted_and_residuals)
+        if data is not None and kind not in PERFORMANCE_KINDS:
+            raise FormpenError(f"data= is for the plots {', '.join(PERFORMANCE_KINDS)}.")
+        trial = functools.partial(self._trial, data, unseen)
+        return plot(
+            self._model,
+            kind,
+            ax=ax,
+            term=term,
+            x=x,
+            trial=trial,
+            residuals=self._fitted_and_residuals,
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, without the training rows; `formpen.load` reads it."""
@@ -337,6 +361,18 @@ class Fit:
         eta, index = setup.linear_predictors(model.raw), setup.model_frame.frame.index
         fitted = prediction.from_predictors(model, eta, "response", index).to_numpy().ravel()
         return fitted[~np.isnan(residuals)], residuals[~np.isnan(residuals)]
+
+    def _trial(self, data: Any, unseen: str) -> Trial:
+        _choose("unseen", unseen, UNSEEN_CHOICES)
+        return self._held_out_trial if data is None else Trial.on(self._model, Frame(data), unseen)
+
+    @functools.cached_property
+    def _held_out_trial(self) -> Trial:
+        tuning = self._data("performance without data=")
+        from formpen.results.out_of_sample import held_out_predictions
+
+        frame = tuning.setup.model_frame.frame
+        return Trial(self._model, frame, *held_out_predictions(self._model, tuning))
 
     def _data(self, purpose: str) -> Tuning:
         if self._tuning is None:

@@ -4,6 +4,13 @@ A module has a docstring (its help), `SUMMARY`, `add_arguments(parser)` and `run
 Only `run` may import pandas or numba, so that `--help` is instant.
 """
 
-from formpen.cli.commands import compare, design, fit, predict, shell
+from formpen.cli.commands import compare, design, fit, predict, score, shell
 
-COMMANDS = {"fit": fit, "predict": predict, "compare": compare, "design": design, "shell": shell}
+COMMANDS = {
+    "fit": fit,
+    "predict": predict,
+    "score": score,
+    "compare": compare,
+    "design": design,
+    "shell": shell,
+}

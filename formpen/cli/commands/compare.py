@@ -29,6 +29,12 @@ SUMMARY = "rank formulas by their held-out error"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("formulas", metavar="FORMULA", nargs="+", help=FORMULA_HELP)
     parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        default="deviance",
+        help="what ranks them, such as rmse, mae, auc, brier or gini (default: %(default)s)",
+    )
+    parser.add_argument(
         "--splits",
         metavar="N",
         type=int,
@@ -58,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     texts = list(map(formula_text, arguments.formulas))
     formulas = [formpen.parse(one) for text in texts for one in alternatives(text).values()]
     keywords = model_keywords(arguments) | {
-        name: vars(arguments)[name] for name in ("by", "time", "seed")
+        name: vars(arguments)[name] for name in ("by", "time", "seed", "metric")
     }
     splits = arguments.splits
     if arguments.test is not None:

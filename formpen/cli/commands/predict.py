@@ -29,12 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="response",
         help="what to predict (default: %(default)s, the mean or probability)",
     )
-    parser.add_argument(
-        "--unseen",
-        choices=["error", "nan", "average"],
-        default="error",
-        help="what a level that the model never saw gets (default: %(default)s)",
-    )
+    add_unseen_argument(parser)
     parser.add_argument(
         "--population",
         action="store_true",
@@ -49,6 +44,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="copy this column, such as an identifier, to the output; may be repeated",
     )
     add_file_arguments(parser)
+
+
+def add_unseen_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unseen",
+        choices=["error", "nan", "average"],
+        default="error",
+        help="what a level that the model never saw gets (default: %(default)s)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -21,19 +21,29 @@ class HeldOut:
         if setup.validation:
             self._tests = [(0, setup.validation.problem.parts[0])]
 
-    def means(self, lam: float, workers: Workers) -> np.ndarray:
-        """Each of the data's rows as predicted, at this λ, by the fit that left it out."""
-        setup, scored = self._setup, self._setup.validation or self._setup
-        path = Path(setup.problem, workers)
-        path.approach(lam * setup.lam_scale)
-        path.finish(lam * setup.lam_scale)
+    def solved(self, lam: float, workers: Workers, exact: bool = True) -> Path:
+        """Every lane at this λ; unless `exact`, to the precision with which λ is chosen."""
+        path = Path(self._setup.problem, workers)
+        path.approach(lam * self._setup.lam_scale)
+        if exact:
+            path.finish(lam * self._setup.lam_scale)
+        return path
+
+    def predictors(self, path: Path) -> np.ndarray:
+        """(predictors, held-out rows), in the order of the folds."""
+        scored = self._setup.validation or self._setup
         raw, rows = self._raw(path, path.theta), self._rows(path)
         eta = np.hstack([rows.predictor(raw[[lane]])(part)[0] for lane, part in self._tests])
-        tested = slice(0, self._tests[-1][1].stop)
-        if setup.family.quadratic:
+        if scored.family.quadratic:
             offset = scored.partition.take(scored.model_frame.offset)
-            eta += scored.response_shift + (0 if offset is None else offset[tested])
-        return scored.in_data_order(setup.family.mean(eta[None])[0], tested)
+            eta += scored.response_shift + (0 if offset is None else offset[: eta.shape[1]])
+        return eta
+
+    def means(self, lam: float, workers: Workers) -> np.ndarray:
+        """Each of the data's rows as predicted, at this λ, by the fit that left it out."""
+        scored = self._setup.validation or self._setup
+        eta = self.predictors(self.solved(lam, workers))
+        return scored.in_data_order(scored.family.mean(eta[None])[0], slice(eta.shape[1]))
 
     def errors(
         self, path: Path, fits: list[np.ndarray], metric: Metric

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from formpen.model.model import Model
+    from formpen.results.performance import Trial
 
-PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals")
+PERFORMANCE_KINDS = ("calibration", "roc", "lift", "actual")
+PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals", *PERFORMANCE_KINDS)
 
 
 def plot(
@@ -24,13 +26,14 @@ def plot(
     term: str | None = None,
     x: str = "lambda",
     residuals: Callable[[], tuple[Any, Any]] | None = None,
+    trial: Callable[[], Trial] | None = None,
 ) -> Figure:
     """`residuals` gives the training rows' fitted values and residuals, if they are needed."""
     x = "lambda" if x == "λ" else x
     _require_choice("the kind of plot", kind, PLOT_KINDS)
     _require_choice("x", x, ("lambda", "shrinkage"))
-    if term is not None and kind not in ("effects", "path"):
-        raise FormpenError(f"term= is for the 'effects' and 'path' plots, not {kind!r}.")
+    if term is not None and kind not in ("effects", "path", "actual"):
+        raise FormpenError(f"term= is for the 'effects', 'path' and 'actual' plots, not {kind!r}.")
     if x != "lambda" and kind not in ("cv", "path", "importance"):
         raise FormpenError(f"x= is for the 'cv', 'path' and 'importance' plots, not {kind!r}.")
 
@@ -38,6 +41,7 @@ def plot(
     from formpen.results.report.plots.effects import plot_effects
     from formpen.results.report.plots.importance import plot_importance
     from formpen.results.report.plots.path import plot_path
+    from formpen.results.report.plots.performance import plot_performance
     from formpen.results.report.plots.residuals import plot_residuals
 
     match kind:
@@ -49,6 +53,9 @@ def plot(
             return plot_path(model, ax, term, x)
         case "importance":
             return plot_importance(model, ax, x)
+        case _ if kind in PERFORMANCE_KINDS:
+            assert trial is not None
+            return plot_performance(trial(), kind, ax, term)
         case _:
             assert residuals is not None
             return plot_residuals(model, ax, *residuals())
@@ -57,7 +64,7 @@ def plot(
 def plot_comparison(
     scores: pd.DataFrame, order: Sequence[str], *, ax: Axes | None = None
 ) -> Figure:
-    """Each model's scores over the splits, in this order. A given `ax` gets the deviance alone."""
+    """Each model's scores over the splits, in this order. An `ax` gets the first measure alone."""
     from formpen.results.report.plots.comparison import plot_scores
 
     return plot_scores(scores, order, ax)

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from formpen.families.performance import MEASURES
 from formpen.results.report.plots import canvas
 from formpen.results.report.plots.canvas import COLOURS, GREY
 
-_MEASURES = {"deviance": "Test deviance", "error": "Test error rate", "rmse": "Test RMSE"}
 # As many rows as stay legible in one figure.
 _MOST_MODELS = 40
 # Quartiles of fewer splits than this say less than the splits themselves.
@@ -20,7 +20,7 @@ _BOXED_FROM = 20
 
 def plot_scores(scores: pd.DataFrame, order: Sequence[str], ax: Axes | None) -> Figure:
     names = list(order)[:_MOST_MODELS]
-    measures = [name for name in _MEASURES if name in scores][: 2 if ax is None else 1]
+    measures = [name for name in scores if name in MEASURES][: 2 if ax is None else 1]
     labels = [canvas.literal(name, 56) for name in names]
     width = 3.2 + 0.07 * max(map(len, labels)) / len(measures)
     size = (width, 1.3 + len(names) * (0.36 if len(names) <= 12 else 0.24))
@@ -31,8 +31,10 @@ def plot_scores(scores: pd.DataFrame, order: Sequence[str], ax: Axes | None) -> 
         _draw_samples(panel, samples, boxed=splits >= _BOXED_FROM)
         panel.set_yticks(range(len(names)), labels if panel is axes[0] else [""] * len(names))
         panel.set_ylim(len(names) - 0.4, -0.6)
-        panel.set_xlabel(_MEASURES[measure])
-        if measure == "error":
+        title = MEASURES[measure].title
+        is_name = title.isupper() or measure in ("brier", "gini")
+        panel.set_xlabel(f"Test {title if is_name else title.lower()}")
+        if MEASURES[measure].is_share:
             panel.xaxis.set_major_formatter(PercentFormatter(1))
     if ax is None:
         caption = f"Scores in {splits:,} splits; diamonds mark means."

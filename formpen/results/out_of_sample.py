@@ -1,0 +1,170 @@
+"""Predictions of a fit's own rows, each by a fit that did not see it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formpen.errors import DataError
+from formpen.families.performance import Predictions
+from formpen.fitting.auto.choice import with_chosen_formula
+from formpen.fitting.final_fit import Solution, solve, solving
+from formpen.fitting.model_frame import ModelFrame, model_frame_of
+from formpen.fitting.selection.folds import Partition
+from formpen.fitting.selection.held_out import HeldOut
+from formpen.fitting.selection.splitting import split_rows, splitter_for
+from formpen.fitting.selection.tuning import Tuning, choose_lambda
+from formpen.fitting.setup import Setup, build_problem, build_problems
+from formpen.fitting.unseen_levels import UnseenLevels
+from formpen.model.model import Model
+from formpen.solver.reml import with_prior
+from formpen.solver.workers import Workers
+
+_FOLDS = 5
+# With so many rows, one fold gives a measure to two or three digits, for the cost of one fit.
+_ONE_FOLD_FROM = 500_000
+# A λ that is estimated from all rows flatters the deviance explained by about one row's share.
+# With this many rows for each λ, that is below the measure's own error; with fewer, fits are quick.
+_ROWS_PER_LAMBDA = 200
+
+
+def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str]:
+    """With a sentence that says how they were made."""
+    setup, model_frame = tuning.setup, tuning.setup.model_frame
+    has_folds = bool(setup.partition.held_out or setup.validation)
+    if has_folds:
+        assert tuning.splits is not None
+        # Of repeated folds, the first deal.
+        partition, method = tuning.splits.partitions[0], tuning.splits.method.split(" × ")[-1]
+    else:
+        partition, method = _new_folds(model_frame)
+    lam = model.lam if model.refit_of is None else model.refit_of
+    if setup.estimate and _informative_rows(model_frame) < _ROWS_PER_LAMBDA * len(model.components):
+        eta = _from_scratch(model, model_frame, partition)
+        kept = f"{'the formula and ' * bool(model.choice)}every λ chosen anew in each fold"
+    elif model.refit_of is not None:
+        eta = _refitted(setup, partition, has_folds, model.refit_of)
+        kept = "the terms selected anew in each fold, at the same λ"
+    elif lam == 0:
+        eta, kept = _unpenalized(model_frame, partition), ""
+    else:
+        with solving(model_frame) as workers:
+            if not has_folds:
+                setup = _on_folds(setup, partition, workers)
+            if tuning.setup.estimate:
+                lam = 1 / setup.lam_scale
+            held_out = HeldOut(setup)
+            eta = held_out.predictors(held_out.solved(lam or 0.0, workers, exact=has_folds))
+        kept = "" if lam is None else "this fit's λ"
+        if tuning.setup.estimate:
+            kept = f"this fit's {'formula and ' * bool(model.choice)}λs"
+    stop = partition.edges[partition.held_out]
+    assert partition.order is not None
+    cases = None if partition.cases is None else partition.cases[:stop]
+    tested = model_frame.subset(Partition(partition.order[:stop], cases, [0, stop], 0))
+    return predictions_of(tested, eta), f"Held out by {method}{f', with {kept}' * bool(kept)}."
+
+
+def predictions_of(tested: ModelFrame, eta: np.ndarray) -> Predictions:
+    assert tested.positions is not None
+    weights = tested.total_weights
+    return Predictions(tested.family, eta, tested.y, weights, tested.offset, tested.positions)
+
+
+def fit_part(model_frame: ModelFrame, training: Partition) -> tuple[Solution, Tuning]:
+    """The whole fit, with every choice, made from these rows alone."""
+    trained = model_frame.subset(training)
+    trained.require_estimable()
+    trained = _learned_from(trained, model_frame).subset(training)
+    splits = split_rows(trained)
+    with solving(trained) as workers:
+        tuning = choose_lambda(build_problems(trained, splits, workers), splits, workers)
+        return solve(tuning.setup, tuning.lam, tuning.start, workers), tuning
+
+
+def predict_part(solution: Solution, tested: ModelFrame) -> np.ndarray:
+    """(predictors, rows) for other rows of the frame that the solution was fitted to."""
+    (raw,) = UnseenLevels(solution.setup).averaged(solution.raw[None])
+    own = solution.setup.model_frame
+    return replace(own, positions=tested.positions, offset=tested.offset).linear_predictors(raw)
+
+
+def _learned_from(trained: ModelFrame, whole: ModelFrame) -> ModelFrame:
+    """All the rows, with the knots, and any formula that `auto` chooses, from the trained ones."""
+    if not (whole.spec.auto or any(v.is_smooth for v in whole.design_spec.variables)):
+        return whole
+    cases = np.bincount(np.arange(len(whole.frame))[trained.rows], trained.cases, len(whole.frame))
+    request = replace(whole.request, training_cases=cases.astype(float))
+    if whole.spec.auto:
+        return with_chosen_formula(replace(whole, request=request), learning=trained)
+    return model_frame_of(whole.formula, request)
+
+
+def _new_folds(model_frame: ModelFrame) -> tuple[Partition, str]:
+    clusters = model_frame.clusters
+    splitter, by = splitter_for(model_frame, clusters), f" by {clusters}" if clusters else ""
+    partition = splitter.split(min(_FOLDS, splitter.units), np.random.default_rng(0))
+    method = f"{partition.held_out}-fold CV{by} (seed 0)"
+    if min(len(model_frame.y), splitter.units) >= _ONE_FOLD_FROM:
+        partition = replace(
+            partition, edges=[*partition.edges[:2], partition.edges[-1]], held_out=1
+        )
+        method = f"holdout ({1 / _FOLDS:.0%}{by}, seed 0)"
+    for kind, rows in model_frame.family.needed_rows(partition.take(model_frame.y)).items():
+        present = np.logical_or.reduceat(rows, partition.edges[:-1])
+        if (present.sum() - present[: partition.held_out]).min() == 0:
+            raise DataError(
+                f"too few rows have {model_frame.spec.response} {kind} for any to be held out.",
+                hint="Give other rows as data=.",
+            )
+    return partition, method
+
+
+def _informative_rows(model_frame: ModelFrame) -> float:
+    """Where events are rare, it is they that count."""
+    cases = np.ones(len(model_frame.y)) if model_frame.cases is None else model_frame.cases
+    kinds = model_frame.family.needed_rows(model_frame.y).values()
+    return float(min((cases @ rows for rows in kinds), default=cases.sum()))
+
+
+def _on_folds(fitted: Setup, partition: Partition, workers: Workers) -> Setup:
+    """The same penalties, with a lane for each fold."""
+    setup = build_problem(fitted.model_frame, partition, workers)
+    if fitted.model_frame.tunes_alpha:
+        setup = setup.with_alpha(fitted.alpha)
+    if fitted.variance_fit:
+        setup = setup.with_variances(fitted.variance_fit)
+    if fitted.estimate:
+        setup = replace(setup, problem=with_prior(setup.problem, fitted.estimate.prior))
+    return setup
+
+
+def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -> np.ndarray:
+    """Terms selected on all rows would be flattered by any fold, so each selects its own."""
+    with solving(setup.model_frame) as workers:
+        folded = setup if has_folds else _on_folds(setup, partition, workers)
+        thetas = folded.documented(HeldOut(folded).solved(lam, workers).theta)[0]
+    return _unpenalized(setup.model_frame, partition, thetas if setup.validation else thetas[1:])
+
+
+def _unpenalized(
+    model_frame: ModelFrame, partition: Partition, thetas: np.ndarray | None = None
+) -> np.ndarray:
+    """On all the terms, or on those of each fold's θ."""
+    parts = []
+    with solving(model_frame) as workers:
+        for k in range(partition.held_out):
+            setup = build_problem(model_frame, partition.without(k), workers)
+            setup = setup.without_penalty(workers, None if thetas is None else thetas[k])
+            solution = solve(setup, None, None, workers)
+            parts.append(predict_part(solution, model_frame.subset(partition.only(k))))
+    return np.hstack(parts)
+
+
+def _from_scratch(model: Model, model_frame: ModelFrame, partition: Partition) -> np.ndarray:
+    if model.choice:
+        model_frame = model_frame_of(model.choice.asked, model_frame.request)
+    parts = []
+    for k in range(partition.held_out):
+        solution, _ = fit_part(model_frame, partition.without(k))
+        parts.append(predict_part(solution, model_frame.subset(partition.only(k))))
+    return np.hstack(parts)
