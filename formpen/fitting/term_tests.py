@@ -94,11 +94,11 @@ class TermTests:
         return self._tested("F", df, gain / self._inference.dispersion, denominator_df)
 
     def _shrunk(self, term: CodedTerm, own: np.ndarray) -> TermTest:
-        """For a smooth, Wood's (2013) test at a whole rank. Other shrunken terms have none."""
+        """For a smooth, Wood's (2013) test at a whole rank. Groups and bounded curves have none."""
         estimate = self._setup.estimate
         assert estimate
         edf = float(estimate.edf[own].sum())
-        if term.is_random or not term.has_own_lambda:
+        if term.is_random or self._problem.penalty.bounded[own].any():
             return TermTest(None, edf)
         root = self._root[:, own]
         # With F the map from the unpenalized estimates to these, the df of a test are tr(2F − F²).

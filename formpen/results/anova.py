@@ -1,5 +1,7 @@
 """`Fit.anova`: a table of tests, a row for each term."""
 
+from collections import Counter
+
 import pandas as pd
 
 from formpen.errors import FormpenError
@@ -10,7 +12,8 @@ from formpen.model.model import Model
 
 
 def anova(model: Model, tuning: Tuning) -> pd.DataFrame:
-    if model.lam:
+    shrunk = filter(model.is_penalized, model.design.design_spec.terms)
+    if model.lam or model.choice or not all(t.is_random or t.has_own_lambda for t in shrunk):
         raise FormpenError(
             "anova() needs a fit with no penalty: a shrunken term has no valid test.",
             hint='For one variable, use effect("name"), which allows for the selection. '
@@ -32,4 +35,7 @@ def anova(model: Model, tuning: Tuning) -> pd.DataFrame:
         tests, tested = TermTests(setup, model, workers), list(outermost(terms))
         rows = [tests.of(term) for term in tested]
     names = [str(t) if t.is_random else t.title if t.has_own_lambda else t.label for t in tested]
+    # One variable may be coded in two ways.
+    counts = Counter(names)
+    names = [n if counts[n] == 1 else str(term) for n, term in zip(names, tested, strict=True)]
     return pd.DataFrame(rows, pd.Index(names, name="term"), list(TermTest._fields))
