@@ -155,7 +155,9 @@ def _is_categorical_of(variable: Variable, column: str) -> bool:
 def _jumps(node: tree.Node, column: str) -> bool:
     def is_step(part: tree.Node) -> bool:
         if isinstance(part, tree.Call):
-            return part.name in DATE_PARTS or (part.name in FUNCTIONS and FUNCTIONS[part.name].jumps)
+            return part.name in DATE_PARTS or (
+                part.name in FUNCTIONS and FUNCTIONS[part.name].jumps
+            )
         return isinstance(part, tree.Operation) and not set(part.operators) <= _SMOOTH_OPERATORS
 
     return any(is_step(part) and _reads(part, column) for part in node.walk())

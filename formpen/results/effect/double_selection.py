@@ -21,7 +21,7 @@ from formpen.model.model import Model
 from formpen.results.effect.changes import change_of, columns_of, terms_with
 from formpen.syntax.tree import quote
 
-# With this many cases, or events, for each column, keeping every control costs little and omits none.
+# With this many cases, or events, for each column, keeping every control costs little.
 _CASES_PER_COLUMN = 10
 # Beyond this, the errors of a fit to all the controls take longer than selecting among them.
 _MOST_COLUMNS = 2000
@@ -77,7 +77,8 @@ def _candidates(model: Model, model_frame: ModelFrame) -> list[CodedTerm]:
 def _can_keep_all(model_frame: ModelFrame, terms: list[CodedTerm]) -> bool:
     family = model_frame.family
     cases = np.ones(len(model_frame.y)) if model_frame.cases is None else model_frame.cases
-    rarest = min(cases[rows].sum() for rows in [..., *family.needed_rows(model_frame.y).values()])
+    kinds = family.needed_rows(model_frame.y).values()
+    rarest = min((cases[rows].sum() for rows in kinds), default=cases.sum())
     columns = sum(term.width for term in terms if not term.is_random)
     return columns <= min(rarest / _CASES_PER_COLUMN, _MOST_COLUMNS / len(family.loadings))
 
