@@ -135,7 +135,7 @@ def _levels(
     present = np.flatnonzero(examples[:-1] >= 0).tolist()
     if len(present) < 2:
         raise FormpenError(f"{node} has one level in all the fitted rows, so it has no effect.")
-    order = sorted(present, key=lambda k: (k != base, k if factor else labels[k]))
+    order = sorted(present, key=lambda k: (k != base, k) if factor else (labels[k],))
     reference, *others = (f"{label_of_variable(node)}[{labels[k]}]" for k in order)
     places = np.full(len(examples), -1)
     places[order] = np.arange(len(order))
