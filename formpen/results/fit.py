@@ -307,6 +307,21 @@ class Fit:
 
         return anova(self._model, self._data("anova()"))
 
+    def effect(
+        self, variable: str, *, by: str | None = None, type: str = "response", level: float = 0.95
+    ) -> pd.DataFrame:
+        """A column's effect through all its terms, averaged over the fitted rows, with its test.
+
+        A row for each level against the reference, or one for a slope. After a penalty it comes
+        from a new fit, on the terms that predict the response or the variable.
+        by: a column, for an average in each of its levels. type: "response" or "link".
+        """
+        _choose("type", type, ("response", "link"))
+        tuning = self._data("effect()")
+        from formpen.results.effect.table import effect_table
+
+        return effect_table(self._model, tuning, variable, by, type, _level(level))
+
     def equation(self, digits: int | None = None) -> Equation:
         """The fitted equation in original units: text, which a notebook shows typeset."""
         if digits is not None and not (

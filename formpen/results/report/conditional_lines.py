@@ -40,10 +40,14 @@ class ConditionalLines(Lines):
         if effect.is_smoothed or not self._interactions.above(effect) or self.is_dropped(effect):
             return ""
         variables = self.model.design.design_spec.layout.variables
-        partners = [(variables[i].label, at) for i, at in self._interactions.partners(effect).items()]
+        partners = [
+            (variables[i].label, at) for i, at in self._interactions.partners(effect).items()
+        ]
         values = listing((f"{name} = {at}" for name, at in partners if at), _MOST_PARTNERS)
         others = listing((name for name, at in partners if not at), _MOST_PARTNERS)
-        pieces = [f"at {values}"] * bool(values) + [f"less its product with {others}"] * bool(others)
+        pieces = [f"at {values}"] * bool(values) + [f"less its product with {others}"] * bool(
+            others
+        )
         return ", ".join(pieces)
 
     def _is_long(self, effect: Effect, where: str) -> bool:
