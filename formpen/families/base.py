@@ -107,6 +107,15 @@ class Family:
         """Of a response of weight 1, up to the dispersion."""
         return np.ones_like(mean)
 
+    def cumulative(
+        self, mean: np.ndarray, observed: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray | None:
+        """P(Y < observed) and P(Y ≤ observed), if the responses are counts or classes.
+
+        A response that is a share or a rate is so out of its size: trials, or an exposure.
+        """
+        return None
+
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's loss, half its deviance up to `saturated`, and the derivative in η."""
         raise NotImplementedError
@@ -145,3 +154,13 @@ class Family:
 def x_log_x(values: np.ndarray) -> np.ndarray:
     """SciPy has this, `logsumexp` and `softmax`, but takes longer to import than most fits."""
     return values * np.log(np.where(values > 0, values, 1))
+
+
+def are_whole(values: np.ndarray) -> bool:
+    """Up to the rounding of a count that was divided, and multiplied again."""
+    return bool(np.allclose(values, values.round(), rtol=1e-6, atol=1e-6))
+
+
+def event_steps(chance: np.ndarray, happened: np.ndarray) -> np.ndarray:
+    """`Family.cumulative` of events that happen or do not."""
+    return np.array([happened * (1 - chance), 1 - (1 - happened) * chance])

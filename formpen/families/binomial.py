@@ -2,7 +2,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import Family, Sample, x_log_x
+from formpen.families.base import Family, Sample, are_whole, event_steps, x_log_x
 from formpen.families.links import LINKS, Link
 from formpen.syntax import options, tree
 from formpen.syntax.arithmetic import as_variable
@@ -55,6 +55,18 @@ class Binomial(Family):
             "above 0",
         ]
         return {failure: y < 1, success: y > 0}
+
+    def cumulative(
+        self, mean: np.ndarray, observed: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray | None:
+        if self.classes:
+            return event_steps(mean, observed)
+        if not (are_whole(sizes) and are_whole(observed * sizes)):
+            return None
+        from scipy.stats import binom
+
+        successes = (observed * sizes).round()
+        return np.array([binom.cdf(k, sizes.round(), mean) for k in (successes - 1, successes)])
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.link.evaluate(eta, y)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import LEAST_CURVATURE, MAX_EXPONENT, Family
+from formpen.families.base import LEAST_CURVATURE, MAX_EXPONENT, Family, event_steps
 from formpen.families.links import LINKS
 from formpen.syntax import options
 
@@ -18,6 +18,11 @@ class Multiclass(Family):
 
     def observed(self, y: np.ndarray) -> np.ndarray:
         return y == np.arange(len(self.classes))[:, None]
+
+    def cumulative(
+        self, mean: np.ndarray, observed: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray | None:
+        return event_steps(mean, observed)
 
     def needed_rows(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return {f"= {label}": y == k for k, label in enumerate(self.classes)}

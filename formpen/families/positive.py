@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import SAFE_EXPONENT, Family, Sample, x_log_x
+from formpen.families.base import SAFE_EXPONENT, Family, Sample, are_whole, x_log_x
 from formpen.syntax import options
 
 
@@ -58,6 +58,17 @@ class Poisson(LogLink):
     @property
     def ratio_name(self) -> str | None:
         return "Rate ratio"
+
+    def cumulative(
+        self, mean: np.ndarray, observed: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray | None:
+        if not are_whole(observed):
+            mean, observed = mean * sizes, observed * sizes
+        if not are_whole(observed):
+            return None
+        from scipy.special import gammaincc
+
+        return np.array([gammaincc(observed.round() + k, mean) for k in (0, 1)])
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, loss = np.exp(eta), eta * y

@@ -18,6 +18,7 @@ from formpen.formula.formula import Formula
 from formpen.model.choice import Choice
 from formpen.model.components import Component
 from formpen.model.curve import Curve
+from formpen.model.histogram import Histogram
 from formpen.syntax import tree
 
 
@@ -106,6 +107,7 @@ class Model:
     # Known only once the model has been saved: until then, the rows give them.
     log_likelihood: float = np.nan
     events: float = np.nan
+    histograms: dict[str, Histogram] = field(default_factory=dict)
 
     @property
     def is_shrunk(self) -> bool:

@@ -14,6 +14,7 @@ from formpen.formula.formula import read
 from formpen.model.choice import Choice, Contribution
 from formpen.model.components import Component
 from formpen.model.curve import Curve
+from formpen.model.histogram import Histogram
 from formpen.model.model import Inference, Model
 from formpen.model.saving import design_record, fields
 from formpen.model.saving.fields import checked, from_numbers, to_number, to_numbers, to_texts
@@ -54,6 +55,10 @@ def record_of(model: Model) -> dict[str, Any]:
             else {}
         ),
         "refit_of": model.refit_of,
+        "histograms": {
+            name: [low, high, from_numbers(counts), of_dates]
+            for name, (low, high, counts, of_dates) in model.histograms.items()
+        },
         "cells": [[list(block), from_numbers(table)] for block, table in model.cells.items()],
         "open_directions": None
         if model.open_directions is None
@@ -113,6 +118,10 @@ def model_from(record: dict[str, Any]) -> Model:
         ],
         refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
         open_directions=directions,
+        histograms={
+            name: _histogram_from(*found)
+            for name, found in checked(record.get("histograms", {}), dict).items()
+        },
         choice=_choice_from(record["auto"]) if "auto" in record else None,
         components=[
             _component_from(c, design) for c in checked(record.get("components", []), list)
@@ -121,6 +130,15 @@ def model_from(record: dict[str, Any]) -> Model:
         curve=curve,
         theta_path=theta_path,
     )
+
+
+def _histogram_from(low: Any, high: Any, counts: Any, of_dates: Any) -> Histogram:
+    found = Histogram(
+        to_number(low), to_number(high), to_numbers(counts, -1), checked(of_dates, bool)
+    )
+    if not (0 < found.high - found.low < math.inf and found.counts.sum() > 0 <= found.counts.min()):
+        raise ValueError("a histogram is impossible")
+    return found
 
 
 def _component_record(component: Component) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from formpen.model.smooth_effects import joint_effect, smooth_variables
 from formpen.results.report.cells import CoefficientCells
 from formpen.results.report.curves import Row, points_of, smooth_rows, values_along
 from formpen.results.report.figures import number, shorten
+from formpen.results.report.splines import is_spline, spline_test
 from formpen.results.report.table import threshold_names
 from formpen.text.display import display_width
 from formpen.text.phrases import counted
@@ -54,7 +55,7 @@ class Lines:
         """How many lines `whole` gives, at most."""
         if not effect.variables and self.model.thresholds is not None:
             return len(self.model.thresholds) + 1
-        if effect.is_smoothed:
+        if is_spline(effect):
             return len(self._smooth(effect))
         count = len(self._merged(effect)) if self.merges(effect) else effect.value_width
         return (
@@ -84,7 +85,7 @@ class Lines:
         values = self.beta[:, effect.start : effect.start + effect.value_width]
         if effect.is_curve:
             return float(self.model.curve_of(effect, effect.grid).std())
-        if effect.is_smoothed:
+        if is_spline(effect):
             # Along the diagonal of a surface, which costs no more than a curve.
             points = [variable.grid for variable in smooth_variables(effect)]
             return float(joint_effect(self.model, effect, points).std())
@@ -104,7 +105,7 @@ class Lines:
     def whole(self, effect: Effect) -> list[Line]:
         if self.is_dropped(effect):
             return [self.dropped(effect)]
-        if effect.is_smoothed:
+        if is_spline(effect):
             return self._smooth(effect)
         if not effect.variables and self.model.thresholds is not None:
             names = enumerate(threshold_names(self.model))
@@ -129,7 +130,7 @@ class Lines:
         return [title, *rows, *self._curve(effect), *self._gap(effect)]
 
     def dropped(self, effect: Effect) -> Line:
-        count = 1 if effect.is_smoothed else effect.value_width
+        count = 1 if is_spline(effect) else effect.value_width
         unit = "level" if effect.factor else "column" if effect.is_curve else "cell"
         return self._title(effect, "dropped" + f" ({counted(count, unit)})" * (count > 1))
 
@@ -138,7 +139,7 @@ class Lines:
         values, labels = self.beta[:, effect.start : effect.stop], self.cell_labels(effect)
         if not effect.variables:
             return [Line("Cut-points", remark="in fit.thresholds")]
-        if effect.is_smoothed:
+        if is_spline(effect):
             return self._smooth(effect)[:1]
         if effect.is_curve:
             title = self._title(effect, counted(effect.value_width, "column"))
@@ -231,10 +232,11 @@ class Lines:
         return _as_lines(values_along("curve at", points, [("effect", curve - curve[0])]))
 
     def _smooth(self, effect: Effect) -> list[Line]:
-        if effect.is_hidden:
+        if not effect.terms:
             return []
         remark, rows = smooth_rows(self.model, effect, self._sets)
-        return [self._title(effect, remark), *_as_lines(rows), *self._gap(effect)]
+        title = self._title(effect, remark, spline_test(self.model, effect, self._sets))
+        return [title, *_as_lines(rows), *self._gap(effect)]
 
     def _deviation(self, effect: Effect, side: int) -> float:
         if isinstance(effect.variables[side], Factor):
