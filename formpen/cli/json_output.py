@@ -27,6 +27,13 @@ def describe_fit(fit: formpen.Fit) -> dict[str, Any]:
     }
 
 
+def as_json(answer: Any) -> object:
+    """A table as its rows, named figures as an object, and text as it is."""
+    if isinstance(answer, pd.DataFrame):
+        return records(answer)
+    return answer if isinstance(answer, str) else dict(answer.items())
+
+
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """An object for each row, with its label as `name`."""
     named = table.rename_axis("name") if table.index.nlevels == 1 else table

@@ -2,6 +2,7 @@
 
 example:
   formpen fit 'y ~ std(x1) + bdiff(grade) + site | coop(λ=cv)' data.csv --save model.json
+  formpen fit 'y ~ treat * sex + age' data.csv --ask anova --ask 'effect treat by=sex'
 
 Put the formula in single quotes, or the shell will act on its |, $ and backticks.
 """
@@ -18,9 +19,11 @@ from formpen.cli.arguments import (
     formula_files,
     formula_text,
     model_keywords,
+    nfc,
 )
 from formpen.cli.files.options import FileOptions, add_file_arguments
 from formpen.cli.outputs import check_outputs, save_figure
+from formpen.cli.questions import QUESTIONS, read_question, usage
 from formpen.cli.terminal import show
 from formpen.results.report.plots import PLOT_KINDS
 
@@ -33,6 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="OUT", type=Path, help="write a .png, .svg or .pdf")
     parser.add_argument(
         "--plot-kind", choices=PLOT_KINDS, default="effects", help="(default: %(default)s)"
+    )
+    parser.add_argument(
+        "--ask",
+        metavar="QUESTION",
+        type=nfc,
+        action="append",
+        default=[],
+        help=f"also print one of these; may be repeated: {', '.join(map(usage, QUESTIONS))}",
     )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON in place of the summary")
@@ -47,10 +58,12 @@ def run(arguments: argparse.Namespace) -> None:
     inputs = [arguments.file, *formula_files(arguments.formula)]
     check_outputs(inputs, model=arguments.save, plot=arguments.plot)
     formula, keywords = formpen.parse(formula_text(arguments.formula)), model_keywords(arguments)
+    questions = {line: read_question(line) for line in arguments.ask}
 
+    from formpen.cli.answers import as_text
     from formpen.cli.files.opening import open_table
     from formpen.cli.inputs import training_data
-    from formpen.cli.json_output import describe_fit, print_json
+    from formpen.cli.json_output import as_json, describe_fit, print_json
 
     options = FileOptions.from_arguments(arguments)
     data = training_data(open_table(arguments.file, options), [formula], keywords)
@@ -61,6 +74,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         save_figure(fit.plot(arguments.plot_kind), arguments.plot)
     if arguments.json:
-        print_json(describe_fit(fit))
-    else:
-        show(str(fit.summary(full=arguments.full)), sys.stdout)
+        answers = {line: as_json(ask(fit)) for line, ask in questions.items()}
+        print_json(describe_fit(fit) | ({"answers": answers} if answers else {}))
+        return
+    show(str(fit.summary(full=arguments.full)), sys.stdout)
+    for line, ask in questions.items():
+        show(f"\n{line}\n{as_text(ask(fit))}", sys.stdout)

@@ -7,6 +7,7 @@ from dataclasses import fields
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
+from formpen.cli.questions import QUESTIONS
 from formpen.coding.codings import CODINGS
 from formpen.families import FAMILIES
 from formpen.families.links import LINKS
@@ -57,6 +58,13 @@ class FormulaCompleter(Completer):
             last = Document(line.lstrip("@").rpartition(" ")[2])
             yield from PathCompleter(expanduser=True).get_completions(last, event)
             choices = _choices(PLOT_KINDS, "kind") if line == f"plot {word}" else []
+        elif (
+            "~" not in line and (question := QUESTIONS.get(line.partition(" ")[0])) and " " in line
+        ):
+            choices = _choices((option[0] for option in question.options), "option")
+            choices = self._columns * question.argument.isupper() + choices * (
+                not _OPTION.search(line.removesuffix(word))
+            )
         else:
             choices = self._choices_after(masked[: len(masked) - len(word)])
         typed = word.lstrip("`").casefold()

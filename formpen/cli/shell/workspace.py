@@ -1,5 +1,6 @@
 """The file and the fits made so far, and what each line typed does with them."""
 
+import functools
 import re
 import shlex
 import sys
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import formpen
+from formpen.cli.answers import as_text
 from formpen.cli.arguments import formula_text, nfc
 from formpen.cli.files.table import DataFile
 from formpen.cli.inputs import training_data
 from formpen.cli.outputs import check_outputs, save_figure
+from formpen.cli.questions import QUESTIONS, read_question, usage
 from formpen.cli.shell.overview import describe_columns
 from formpen.cli.terminal import show
 from formpen.data.frame import Frame
@@ -22,14 +25,16 @@ from formpen.formula.updating import updated
 from formpen.results.report.plots import PLOT_KINDS
 from formpen.text.phrases import LONGEST_QUOTE, counted, listing, nearest
 
-HELP = """\
-y ~ x + bdiff(grade) | coop   fit a formula; @FILE reads one, and {a, b} compares choices
+_ASKING = "\n".join(f"{usage(name):30}{question.help}" for name, question in QUESTIONS.items())
+HELP = f"""\
+y ~ x + bdiff(grade) | coop   fit a formula; @FILE reads one, and {{a, b}} compares choices
 update . ~ . + z | group      fit the current formula again, changed; a dot keeps a part
 columns [PATTERN]             list the file's columns, or those such as gene_*
 fits                          list the fits so far
 show [N] [full]               make fit N the current one, and print its summary
 compare [N ...]               rank these fits, or all, by held-out error
 equation                      print the current fit's equation
+{_ASKING}
 plot [KIND] [TERM] FILE       draw effects, cv, path, importance or residuals
 save FILE                     write the current fit, for formpen predict
 quit                          leave, as does Ctrl-D; Ctrl-C stops a fit
@@ -53,6 +58,7 @@ class Workspace:
             "show": self._show,
             "compare": self._compare,
             "equation": lambda _: str(self._fit().equation()),
+            **{name: functools.partial(self._ask, name) for name in QUESTIONS},
             "plot": self._plot,
             "save": self._save,
             "help": lambda _: HELP,
@@ -129,6 +135,9 @@ class Workspace:
             raise FormpenError("compare needs two fits or more.")
         data = training_data(self.table, formulas.values(), self._keywords)
         return str(formpen.compare(formulas, data, **self._keywords))
+
+    def _ask(self, name: str, text: str) -> str:
+        return as_text(read_question(nfc(f"{name} {text}"))(self._fit()))
 
     def _plot(self, text: str) -> str:
         fit, words = self._fit(), _words(text)
