@@ -34,6 +34,11 @@ class Basis:
     def width(self) -> int:
         raise NotImplementedError
 
+    @property
+    def joints(self) -> np.ndarray:
+        """Between each two, a spline's columns are polynomials of its degree."""
+        return self.knots
+
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         """(width, rows)"""
         raise NotImplementedError

@@ -41,6 +41,10 @@ class BrokenLines(Basis):
         return self.knots[: self.width + 1]
 
     @property
+    def joints(self) -> np.ndarray:
+        return self.places
+
+    @property
     def width(self) -> int:
         return len(self.knots) // 2 - 1
 

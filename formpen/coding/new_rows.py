@@ -152,6 +152,10 @@ def read_new_rows(
             if choice == "error":
                 raise _empty_cell_error(whole, block, np.array(cells)[:, new])
             strange |= new
+        # An empty cell also counts in the mean effect that a gap or an unseen level gets.
+        if new.any() or any(
+            (at == size).any() for at, size in zip(cells, weights.shape, strict=True)
+        ):
             fillers[tuple(positions[i] for i in block)] = unseen.cell_filler(weights)
     if choice == "nan":
         unusable |= strange

@@ -113,6 +113,11 @@ class MonotoneSplines(SmoothingSplines):
     def width(self) -> int:
         return len(self._scales)
 
+    @property
+    def joints(self) -> np.ndarray:
+        coarser = (self.knots[0] + unit * np.ptp(self.knots) for unit in self._resolutions[1:])
+        return distinct(np.concatenate([self.knots, *coarser]))
+
     def rotation(self, gram: np.ndarray) -> np.ndarray:
         return np.diag(self._scales / (np.sqrt(gram[0, 0]) or np.inf))
 

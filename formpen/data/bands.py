@@ -29,7 +29,7 @@ def with_breaks(call: tree.Call, x: np.ndarray, cases: np.ndarray | None) -> tre
     if not len(x) or x.min() == x.max():
         return replace(call, breaks=())
     if given:
-        return replace(call, breaks=_even_breaks(np.unique(x), given, _closes_right(call)))
+        return replace(call, breaks=_even_breaks(np.unique(x), given, closes_right(call)))
     if cases is None:
         values, counts = np.unique(x, return_counts=True)
     else:
@@ -40,7 +40,7 @@ def with_breaks(call: tree.Call, x: np.ndarray, cases: np.ndarray | None) -> tre
 
 def in_bands(call: tree.Call, x: np.ndarray) -> Labelled:
     assert call.breaks is not None
-    codes = np.searchsorted(call.breaks, x, "left" if _closes_right(call) else "right")
+    codes = np.searchsorted(call.breaks, x, "left" if closes_right(call) else "right")
     codes[np.isnan(x)] = -1
     labels = [interval(call, band, band) for band in range(len(call.breaks) + 1)]
     if len(named := read_banding(call).get("labels", ())) == len(labels):
@@ -53,7 +53,7 @@ def interval(call: tree.Call, first: int, last: int) -> str:
     assert call.breaks is not None
     low = label_of(call.breaks[first - 1]) if first else "-inf"
     high = label_of(call.breaks[last]) if last < len(call.breaks) else "inf"
-    right = _closes_right(call)
+    right = closes_right(call)
     opening, closing = "[" if first and not right else "(", "]" if high != "inf" and right else ")"
     return f"{opening}{low}, {high}{closing}"
 
@@ -70,7 +70,7 @@ def joined_labels(node: tree.Node, levels: list[str], members: list[int]) -> lis
     return [*(interval(node, run[0], run[-1]) for run in ends), *(levels[k] for k in others)]
 
 
-def _closes_right(call: tree.Call) -> bool:
+def closes_right(call: tree.Call) -> bool:
     right = tuple(option for option in call.options if option.name == "right")
     # Reading thousands of breaks again for each band's label would take seconds.
     return not right or read_banding(tree.Call("cut", (call, tree.Number("2")), right))["right"]
@@ -78,7 +78,7 @@ def _closes_right(call: tree.Call) -> bool:
 
 def _inner_breaks(call: tree.Call, given: tuple[float, ...], x: np.ndarray) -> tuple[float, ...]:
     """An outer break with no rows beyond it only says where the data end, as in R."""
-    settings, right = read_banding(call), _closes_right(call)
+    settings, right = read_banding(call), closes_right(call)
     if "labels" in settings:
         return given[1:-1]
     low, high = x.min(initial=np.inf), x.max(initial=-np.inf)

@@ -15,7 +15,7 @@ from formpen.errors import DataError
 from formpen.syntax import tree
 from formpen.text.phrases import LONGEST_QUOTE
 
-_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 # Without a hint, pandas sizes its hash table for as many levels as rows, which misses the cache.
 _USUAL_LEVELS = 500
 
@@ -54,7 +54,7 @@ def is_numeric_column(frame: Frame, node: tree.Name) -> bool:
     if mostly_dates(column):
         return True  # Reading it names the stray cell.
     if column.dtype == object:
-        return pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS
+        return pd.api.types.infer_dtype(column) in NUMERIC_OBJECTS
     return bool(pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column))
 
 

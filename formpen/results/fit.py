@@ -360,6 +360,16 @@ class Fit:
             residuals=self._fitted_and_residuals,
         )
 
+    def sql(self, dialect: str, type: str = "response", label: object = None) -> str:
+        """One SQL expression for `predict(unseen="nan")`, in a dialect such as "postgres".
+
+        type: "response", "link" or "class". label: which class, where each has a prediction.
+        """
+        _choose("type", type, ("response", "link", "class"))
+        from formpen.results.sql import sql
+
+        return sql(self._model, dialect, type, label)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, without the training rows; `formpen.load` reads it."""
         write_model(with_likelihood(self._model, self._tuning), _path("save", path))
