@@ -1,17 +1,41 @@
-"""An answer to one of the questions, as text for a terminal."""
+"""A fit's answer to a question, and its text for a terminal."""
 
 import numbers
+from dataclasses import replace
 
 import pandas as pd
 
+from formpen.cli.files.table import DataFile
+from formpen.cli.questions import Asked
+from formpen.results.fit import Fit
 from formpen.results.report.figures import number, p_value
 from formpen.results.report.text import pad
 from formpen.text.display import display_width, printable
 
 # A coefficient's name already says these.
 _REPEATED = ["term", "level"]
+# Larger whole numbers are not counts, and may not be exact.
+_LARGEST_COUNT = 1e15
 # Beside the size of a log-likelihood, its differences are small.
 _DIGITS = 6
+
+
+def answer_to(asked: Asked, fit: Fit, table: DataFile) -> object:
+    found = getattr(with_column(fit, table, asked.keywords.get("by")), asked.name)
+    return found(*asked.arguments, **asked.keywords) if callable(found) else found
+
+
+def with_column(fit: Fit, table: DataFile, name: object) -> Fit:
+    """A fit holds only the file's columns that its formula uses. This one has another, too."""
+    if not isinstance(name, str) or name not in table.names:
+        return fit
+    tuning = fit._data("a column")
+    model_frame = tuning.setup.model_frame
+    if name in model_frame.frame.names and model_frame.frame.column(name).notna().any():
+        return fit
+    frame = model_frame.frame.with_column(name, table.read([name])[name], set())
+    model_frame = replace(model_frame, request=replace(model_frame.request, frame=frame))
+    return Fit(fit._model, replace(tuning, setup=replace(tuning.setup, model_frame=model_frame)))
 
 
 def as_text(answer: object) -> str:
@@ -40,10 +64,8 @@ def _label(name: object) -> str:
 def _cell(column: object, value: object, digits: int = 4) -> str:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return "" if pd.isna(value) else str(value)
+    figure = float(value)
     if column == "p_value":
-        return p_value(float(value))
-    return (
-        f"{value:,.0f}"
-        if float(value).is_integer() and abs(value) < 1e15
-        else number(float(value), digits)
-    )
+        return p_value(figure)
+    is_count = figure.is_integer() and abs(figure) < _LARGEST_COUNT
+    return f"{figure:,.0f}" if is_count else number(figure, digits)

@@ -1,14 +1,10 @@
 """What can be asked of a fit, in the same words in the shell and after `formpen fit --ask`."""
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from formpen.errors import FormpenError
 from formpen.text.phrases import LONGEST_QUOTE, listing, nearest
-
-if TYPE_CHECKING:
-    from formpen.results.fit import Fit
 
 
 class Question(NamedTuple):
@@ -19,6 +15,12 @@ class Question(NamedTuple):
     argument: str = ""
     # The words that may follow, and the keyword that each stands for; None where a value follows.
     options: tuple[tuple[str, str, object], ...] = ()
+
+
+class Asked(NamedTuple):
+    name: str
+    arguments: list[str]
+    keywords: dict[str, object]
 
 
 QUESTIONS = {
@@ -41,7 +43,7 @@ def usage(name: str) -> str:
     return " ".join(filter(None, [name, question.argument, *options]))
 
 
-def read_question(line: str) -> Callable[[Fit], Any]:
+def read_question(line: str) -> Asked:
     """Mistakes in the line are reported here, before there need be a fit."""
     name, text = [*line.split(maxsplit=1), "", ""][:2]
     if name not in QUESTIONS:
@@ -61,12 +63,7 @@ def read_question(line: str) -> Callable[[Fit], Any]:
     if bool(text) != bool(question.argument) and not is_optional:
         raise FormpenError(f"write it as: {usage(name)}")
     arguments = [_name(text) if question.argument == "NAME" else text] * bool(text)
-
-    def answer(fit: Fit) -> Any:
-        found = getattr(fit, name)
-        return found(*arguments, **keywords) if callable(found) else found
-
-    return answer
+    return Asked(name, arguments, keywords)
 
 
 def _name(text: str) -> str:

@@ -60,13 +60,14 @@ def run(arguments: argparse.Namespace) -> None:
     formula, keywords = formpen.parse(formula_text(arguments.formula)), model_keywords(arguments)
     questions = {line: read_question(line) for line in arguments.ask}
 
-    from formpen.cli.answers import as_text
+    from formpen.cli.answers import answer_to, as_text
     from formpen.cli.files.opening import open_table
     from formpen.cli.inputs import training_data
     from formpen.cli.json_output import as_json, describe_fit, print_json
 
     options = FileOptions.from_arguments(arguments)
-    data = training_data(open_table(arguments.file, options), [formula], keywords)
+    table = open_table(arguments.file, options)
+    data = training_data(table, [formula], keywords)
     fit = formpen.fit(formula, data, se=arguments.se, **keywords)
     # Files come first, so that a pipe that closes early (| head) does not cost them.
     if arguments.save:
@@ -74,9 +75,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         save_figure(fit.plot(arguments.plot_kind), arguments.plot)
     if arguments.json:
-        answers = {line: as_json(ask(fit)) for line, ask in questions.items()}
+        answers = {line: as_json(answer_to(asked, fit, table)) for line, asked in questions.items()}
         print_json(describe_fit(fit) | ({"answers": answers} if answers else {}))
         return
     show(str(fit.summary(full=arguments.full)), sys.stdout)
-    for line, ask in questions.items():
-        show(f"\n{line}\n{as_text(ask(fit))}", sys.stdout)
+    for line, asked in questions.items():
+        show(f"\n{line}\n{as_text(answer_to(asked, fit, table))}", sys.stdout)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import formpen
-from formpen.cli.answers import as_text
+from formpen.cli.answers import answer_to, as_text, with_column
 from formpen.cli.arguments import formula_text, nfc
 from formpen.cli.files.table import DataFile
 from formpen.cli.inputs import training_data
@@ -35,7 +35,7 @@ show [N] [full]               make fit N the current one, and print its summary
 compare [N ...]               rank these fits, or all, by held-out error
 equation                      print the current fit's equation
 {_ASKING}
-plot [KIND] [TERM] FILE       draw effects, cv, path, importance or residuals
+plot [KIND] [TERM] FILE       draw effects, cv, residuals, calibration and others
 save FILE                     write the current fit, for formpen predict
 quit                          leave, as does Ctrl-D; Ctrl-C stops a fit
 Tab completes, Up recalls, and a line that ends in + or inside brackets goes on."""
@@ -137,7 +137,7 @@ class Workspace:
         return str(formpen.compare(formulas, data, **self._keywords))
 
     def _ask(self, name: str, text: str) -> str:
-        return as_text(read_question(nfc(f"{name} {text}"))(self._fit()))
+        return as_text(answer_to(read_question(nfc(f"{name} {text}")), self._fit(), self.table))
 
     def _plot(self, text: str) -> str:
         fit, words = self._fit(), _words(text)
@@ -149,7 +149,8 @@ class Workspace:
         path = Path(words.pop()).expanduser()
         check_outputs([self.path], plot=path)
         kind = words.pop(0) if words and words[0] in PLOT_KINDS else "effects"
-        save_figure(fit.plot(kind, term=nfc(" ".join(words)) or None), path)
+        term = nfc(" ".join(words)) or None
+        save_figure(with_column(fit, self.table, term).plot(kind, term=term), path)
         return f"Wrote {path}"
 
     def _save(self, text: str) -> str:
