@@ -42,8 +42,19 @@ class Ranking(NamedTuple):
 
     @classmethod
     def of(cls, scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Ranking:
-        ranks = np.unique(scores, return_inverse=True)[1]
-        return cls(np.bincount(ranks, weights), np.bincount(ranks, weights * y))
+        if weights.min() == weights.max():
+            # Gathering by an order is most of the cost, and sorting values alone needs none.
+            order = None if scores is y else np.argsort(scores)
+            totals = np.sort(y) if order is None else y[order]
+            scores = totals if order is None else np.sort(scores)
+        else:
+            order = np.argsort(scores)
+            scores, totals, weights = scores[order], y[order], weights[order]
+        sums = cls(weights, weights * totals)
+        is_new = np.append(True, scores[1:] != scores[:-1])
+        if is_new.all():
+            return sums
+        return cls(*(np.add.reduceat(values, np.flatnonzero(is_new)) for values in sums))
 
     def concentration(self) -> float:
         """Over all pairs of rows, the response of the higher score less that of the lower."""

@@ -28,6 +28,8 @@ class Predictions:
     offset: np.ndarray | None
     # Where the rows are in their frame. One whose cases are in several folds is there for each.
     positions: np.ndarray
+    # The counts, which are also in the weights.
+    cases: np.ndarray | None
 
     @property
     def has_exposure(self) -> bool:

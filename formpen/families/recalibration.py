@@ -49,7 +49,7 @@ def recalibrate(
         current, slope = base + family.start(y, weights, offset)[:, None], 0.0
         loss, gradient = evaluated(current)
         # The predictions themselves are the nearer start, unless some are wildly wrong.
-        if eta is not None and (own := evaluated(eta))[0] < loss:
+        if eta is not None and not family.quadratic and (own := evaluated(eta))[0] < loss:
             current, slope, (loss, gradient) = eta, spread, own
         for _ in range(_STEPS):
             curvature = family.curvature(current[None], y).reshape(count, count, -1) * shares

@@ -46,4 +46,7 @@ def predictions_for(model: Model, frame: Frame, unseen: str) -> Predictions:
         lost = counted(count - int((~skipped).sum()), "row")
         warn(f"the score leaves out {lost} of {count:,}: {why}.")
     y, offset = response.values(family, keep), offset[keep] if offsets else None
-    return Predictions(family, eta[:, keep], y, weights[keep], offset, positions[keep])
+    # The second of these columns is that of the counts.
+    counted_by = model.weighted_by[1:]
+    cases = row_weights(model, frame, counted_by)[keep] if any(counted_by) else None
+    return Predictions(family, eta[:, keep], y, weights[keep], offset, positions[keep], cases)

@@ -52,8 +52,8 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
                 setup = _on_folds(setup, partition, workers)
             if tuning.setup.estimate:
                 lam = 1 / setup.lam_scale
-            held_out = HeldOut(setup)
-            eta = held_out.predictors(held_out.solved(lam or 0.0, workers, exact=has_folds))
+            held_out, exact = HeldOut(setup), has_folds or len(model_frame.y) < _ONE_FOLD_FROM
+            eta = held_out.predictors(held_out.solved(lam or 0.0, workers, exact))
         kept = "" if lam is None else "this fit's λ"
         if tuning.setup.estimate:
             kept = f"this fit's {'formula and ' * bool(model.choice)}λs"
@@ -67,7 +67,9 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
 def predictions_of(tested: ModelFrame, eta: np.ndarray) -> Predictions:
     assert tested.positions is not None
     weights = tested.total_weights
-    return Predictions(tested.family, eta, tested.y, weights, tested.offset, tested.positions)
+    return Predictions(
+        tested.family, eta, tested.y, weights, tested.offset, tested.positions, tested.cases
+    )
 
 
 def fit_part(model_frame: ModelFrame, training: Partition) -> tuple[Solution, Tuning]:

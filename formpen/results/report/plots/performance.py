@@ -70,7 +70,7 @@ def _calibration(trial: Trial, ax: Axes | None) -> tuple[Axes, str]:
     canvas.add_title(ax, "Calibration", slope and f"slope {slope}")
     if len(names) > 1:
         canvas.add_legend(ax, lines, names, beside=False)
-    return ax, f"Groups of equal {_size(trial)}{', with 95% intervals' * (len(names) == 1)}."
+    return ax, f"Groups of about equal {_size(trial)}{', with 95% intervals' * (len(names) == 1)}."
 
 
 def _roc(trial: Trial, ax: Axes | None) -> tuple[Axes, str]:
@@ -126,7 +126,7 @@ def _lift(trial: Trial, ax: Axes | None) -> tuple[Axes, str]:
     gini = predictions.gini()
     canvas.add_title(ax, "Lift", "" if np.isnan(gini) else f"Gini {gini:.3f}")
     canvas.add_legend(ax, handles, [*labels, "Average"], beside=False)
-    return ax, f"Groups of equal {_size(trial)}, with 95% intervals."
+    return ax, f"Groups of about equal {_size(trial)}, with 95% intervals."
 
 
 def _actual(trial: Trial, ax: Axes | None, term: str | None) -> tuple[Axes, str]:
@@ -225,10 +225,10 @@ def _equal_shares(scores: np.ndarray, exposure: np.ndarray, count: int) -> np.nd
 
 
 def _group_count(trial: Trial, most: int) -> int:
-    # A row of a table, or of trials, stands for as many as its weight.
-    family, predictions = trial.model.family, trial.predictions
-    counts_cases = is_binary(family) or trial.model.cases > trial.model.rows
-    rows = max(len(predictions.y), predictions.weights.sum() * counts_cases)
+    predictions = trial.predictions
+    rows = len(predictions.y) if predictions.cases is None else predictions.cases.sum()
+    if is_binary(predictions.family) and not predictions.family.classes:
+        rows = max(rows, predictions.weights.sum())  # The trials.
     return int(np.clip(rows // _ROWS_PER_GROUP, _FEWEST_GROUPS, most))
 
 
@@ -236,17 +236,26 @@ def _grouped(
     predictions: Predictions, codes: np.ndarray, rows: np.ndarray | slice = slice(None)
 ) -> _Groups:
     observed, predicted, exposure = (values[..., rows] for values in predictions.rates)
-    totals, sizes = np.bincount(codes, exposure), np.bincount(codes)
+    totals = np.bincount(codes, exposure)
 
     def means(values: np.ndarray) -> np.ndarray:
         return np.array([np.bincount(codes, line * exposure) for line in values]) / totals
 
-    # From the rows' own scatter about the predictions, which assumes no variance function.
+    family, cases = predictions.family, predictions.cases
+    per_case = exposure if cases is None else exposure / cases[rows]
     with np.errstate(all="ignore"):
-        error = np.sqrt(means((observed - predicted) ** 2 * exposure) / totals)
-        return _Groups(
-            means(observed), means(predicted), np.where(sizes > 1, error, np.nan), totals
+        # From the rows' own scatter about the predictions, which allows for overdispersion.
+        variance, expected = (
+            means((observed - predicted) ** 2 * per_case) / totals,
+            means(predicted),
         )
+        if family.has_dispersion:
+            variance[:, np.bincount(codes, exposure / per_case) < 2] = np.nan
+        else:
+            # A group with no events has next to no scatter, but is no surer for that.
+            sizes = totals / means(per_case[None]) if family.classes else totals
+            variance = np.maximum(variance, family.variance(expected) / sizes)
+        return _Groups(means(observed), expected, np.sqrt(variance), totals)
 
 
 def _draw_groups(
@@ -306,4 +315,4 @@ def _quantity(trial: Trial) -> str:
 def _size(trial: Trial) -> str:
     if trial.predictions.has_exposure:
         return "exposure"
-    return "number of rows" if (trial.predictions.weights == 1).all() else "weight"
+    return "count" if (trial.predictions.weights == 1).all() else "weight"
