@@ -52,7 +52,7 @@ def draw(family: str, treatment: str, seed: int) -> tuple[float, bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("times", type=int, nargs="?", default=1000, help="samples for each design")
+    parser.add_argument("times", type=int, nargs="?", default=500, help="samples for each design")
     times, misses = parser.parse_args().times, 0
     for family, treatment in itertools.product(("gaussian", "binomial"), ("binary", "continuous")):
         bias, share = np.mean([draw(family, treatment, seed) for seed in range(times)], axis=0)

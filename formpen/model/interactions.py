@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from formpen.coding.bases import Polynomials
 from formpen.coding.units import Effect
-from formpen.coding.variables import Factor, Numeric
+from formpen.coding.variables import Factor, Numeric, Smooth
 from formpen.model.model import Model
 
 
@@ -28,7 +29,7 @@ class Interactions:
     def partners(self, effect: Effect) -> dict[int, str | None]:
         """The other variables of those products, each with the value at which they all vanish.
 
-        None where there is no such value, as for a basis or a factor with no reference.
+        None where there is no such value, as for a spline or a factor with no reference.
         """
         vanishes: dict[int, np.ndarray] = {}
         for product in self.above(effect):
@@ -44,7 +45,7 @@ class Interactions:
         if isinstance(variable, Factor):
             found = np.flatnonzero(vanishes & (variable.rows > 0))
             return variable.levels[found[0]] if found.size else None
-        if variable.is_smooth:
+        if isinstance(variable, Smooth) and not isinstance(variable.basis, Polynomials):
             return None
         return "1970-01-01" if variable.in_days else "0"
 

@@ -16,17 +16,17 @@ from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.outline import fit_model
 from formpen.fitting.request import Request
 from formpen.fitting.selection.tuning import Tuning
-from formpen.formula.formula import read
+from formpen.formula.formula import Formula, read
 from formpen.model.model import Model
 from formpen.results.effect.changes import change_of, columns_of, terms_with
-from formpen.syntax.tree import quote
 
 # With this many cases, or events, for each column, keeping every control costs little.
 _CASES_PER_COLUMN = 10
 # Beyond this, the errors of a fit to all the controls take longer than selecting among them.
 _MOST_COLUMNS = 2000
 # Cross-validation keeps so much noise that the residuals shrink, and the intervals with them.
-_SELECTOR = "group(λ=bic)"
+# A coarse grid will do, since only the choice of terms is used.
+_SELECTOR = "group(λ=bic, grid=20)"
 
 
 def is_regularized(model: Model) -> bool:
@@ -56,7 +56,7 @@ def without_regularization(
         for values in change_of(model_frame, column, own).regressors():
             kept |= _predictors_of(values, controls, forced, request)
         terms = _with_margins(terms, kept)
-    refitted, tuning = fit_model(read(_formula(model_frame, terms)), request)
+    refitted, tuning = fit_model(_formula(model_frame, terms), request)
     if refitted.inference and refitted.inference.residual_df < 1:
         raise FormpenError(
             f"the terms that go with {column} or the response leave no rows to measure its effect."
@@ -90,18 +90,18 @@ def _predictors_of(
     while name in request.frame.names:
         name += "_"
     frame = request.frame.with_column(name, values, set())
-    formula = f"gaussian({quote(name, '`')}) ~ {_sum(controls)}"
+    formula = read(f"gaussian({name}) ~ {_sum(controls)}")
     return _selected(formula, controls, forced, replace(request, frame=frame, family=None))
 
 
 def _selected(
-    formula: str, terms: list[CodedTerm], forced: set[CodedTerm], request: Request
+    formula: Formula, terms: list[CodedTerm], forced: set[CodedTerm], request: Request
 ) -> set[CodedTerm]:
     if forced.issuperset(terms):
         return set()
     free = ", ".join(str(term) for term in terms if term in forced)
     penalty = f"free({free}) + {_SELECTOR}" if free else _SELECTOR
-    model, _ = fit_model(read(f"{formula} | {penalty}"), replace(request, se=None))
+    model, _ = fit_model(replace(formula, penalty=read(f"| {penalty}").penalty), request)
     kept = set(map(_variables, model.selected))
     return {term for term in terms if _variables(term) in kept}
 
@@ -115,11 +115,11 @@ def _variables(term: CodedTerm) -> frozenset[str]:
     return frozenset(str(part.variable.node) for part in term.parts)
 
 
-def _formula(model_frame: ModelFrame, terms: Sequence[CodedTerm]) -> str:
+def _formula(model_frame: ModelFrame, terms: Sequence[CodedTerm]) -> Formula:
     spec = model_frame.design_spec
     offsets = "".join(f" + offset({node})" for node in spec.offsets)
     right = read(f"~ {'' if spec.intercept else '0 + '}{_sum(terms)}{offsets}").terms
-    return str(replace(model_frame.formula, terms=right, penalty=None))
+    return replace(model_frame.formula, terms=right, penalty=None)
 
 
 def _sum(terms: Sequence[CodedTerm]) -> str:

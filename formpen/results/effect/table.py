@@ -17,6 +17,7 @@ from formpen.model.model import Model
 from formpen.results.effect.averaging import is_linear, outcomes, weighted_totals
 from formpen.results.effect.changes import Levels, Slope, change_of, columns_of, terms_with
 from formpen.results.effect.double_selection import is_regularized, without_regularization
+from formpen.results.report.fewest_df import fewest_df
 from formpen.results.report.table import wald
 from formpen.syntax import tree
 from formpen.text.display import printable
@@ -51,7 +52,7 @@ def effect_table(
     errors = np.sqrt((found[1:] ** 2).sum(axis=0).ravel() * model.inference.dispersion)
     errors[np.isnan(estimates)] = np.nan
     _warn(model, index[np.isnan(estimates)])
-    df = _degrees_of_freedom(model, terms)
+    df = fewest_df(model, [e for e in model.units.effects if not set(e.terms).isdisjoint(terms)])
     margins = special.stdtrit(df, (1 + level) / 2) * errors
     table = {"estimate": estimates, "std_error": errors}
     table |= {"lower": estimates - margins, "upper": estimates + margins}
@@ -120,17 +121,6 @@ def _is_constant(model: Model, change: Levels | Slope, terms: list[CodedTerm]) -
     variables = [part.variable for term in terms for part in term.parts]
     first = variables[0]
     return len(variables) == 1 and isinstance(first.node, tree.Name) and not first.is_smooth
-
-
-def _degrees_of_freedom(model: Model, terms: list[CodedTerm]) -> float:
-    """Beside random effects, the fewest that one of the variable's coefficients has."""
-    assert model.inference is not None
-    if (each := model.inference.df) is not None:
-        own = [e for e in model.units.effects if any(term in terms for term in e.terms)]
-        found = np.concatenate([each[:, e.start : e.stop].ravel() for e in own])
-        if not np.isnan(found).all():
-            return float(np.nanmin(found))
-    return min(model.dispersion_df, model.inference.population_df)
 
 
 def _warn(model: Model, unknown: pd.Index) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from formpen.coding.units import Effect
 from formpen.model.model import Model
+from formpen.results.report.fewest_df import fewest_df
 from formpen.results.report.figures import MOST_DIGITS, number, p_value, shorten, stars
 from formpen.results.report.table import tests, wald
 
@@ -61,6 +63,17 @@ class CoefficientCells:
                 cells["Step kept"] = f"{step:.0%}"
             elif is_effect and self._model.lam and resampled.selected[first, at] > 0:
                 cells["Kept"] = f"{resampled.selected[first, at]:.0%}"
+        return cells
+
+    def of_combination(self, values: np.ndarray, error: float, effect: Effect) -> dict[str, str]:
+        """For a sum of coefficients that stands beside an effect's own."""
+        cells = dict(zip(self._estimates, map(number, values), strict=True))
+        if self._ratio:
+            cells[self._ratio] = _ratio(values[0])
+        if error > 0:
+            df = np.array(fewest_df(self._model, [effect]))
+            found = wald(self._model, values[0], np.array(error), df)
+            cells |= self._tested(*map(float, found.values()))
         return cells
 
     def of_threshold(self, at: int) -> dict[str, str]:

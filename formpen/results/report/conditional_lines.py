@@ -45,9 +45,9 @@ class ConditionalLines(Lines):
         ]
         values = listing((f"{name} = {at}" for name, at in partners if at), _MOST_PARTNERS)
         others = listing((name for name, at in partners if not at), _MOST_PARTNERS)
-        pieces = [f"at {values}"] * bool(values) + [f"less its product with {others}"] * bool(
-            others
-        )
+        pieces = [f"at {values}"] * bool(values) + [
+            f"without its interaction with {others}"
+        ] * bool(others)
         return ", ".join(pieces)
 
     def _is_long(self, effect: Effect, where: str) -> bool:
@@ -62,7 +62,8 @@ class ConditionalLines(Lines):
             return [replace(first, remark=", ".join(filter(None, [where, first.remark]))), *rest]
         if self._is_long(effect, where):
             title = Line(first.label, remark=where)
-            return [title, replace(first, label="there", is_level=True), *rest]
+            label = "at these values" if where.startswith("at ") else "without it"
+            return [title, replace(first, label=label, is_level=True), *rest]
         return [replace(first, label=f"{first.label} {where}"), *rest]
 
     def _averages(self, effect: Effect) -> list[Line]:

@@ -5,6 +5,7 @@ import numpy as np
 from formpen.coding.units import Effect
 from formpen.model.model import Model
 from formpen.results.report import html, remarks, text
+from formpen.results.report.conditional_lines import ConditionalLines
 from formpen.results.report.lines import Line, Lines
 from formpen.results.report.overview import COLUMNS, Overview, overview
 from formpen.results.report.sideways import sideways
@@ -80,7 +81,9 @@ class Summary:
         tables: list[tuple[Lines | None, list]] = []
         omitted: list[str] = []
         for sets in pages:
-            table = _Table(Lines(model, sets, full), np.inf if full else room // len(pages))
+            table = _Table(
+                ConditionalLines(model, sets, full), np.inf if full else room // len(pages)
+            )
             turned = table.turned() if may_turn and model.lam and not model.resampled else None
             shown, sentences = (
                 table.upright() if turned is None else (turned, table.dropped_sentence())
