@@ -66,4 +66,4 @@ def test_levels_and_products_of_three_are_placed_too(data):
     shown = str(formpen.fit("y ~ treat * age * w", data))
     assert "treat:age at w = 0" in shown
     assert "at the means" in shown
-    assert "on average" not in shown + str(formpen.fit("y ~ age + (1 + age|arm)", data))
+    assert "on average" not in shown + str(formpen.fit("y ~ age + (1 + age||arm)", data))
