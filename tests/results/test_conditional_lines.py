@@ -41,7 +41,7 @@ def test_a_line_says_where_it_holds_and_has_its_average_even_when_loaded(data, t
     ("formula", "where"),
     [
         ("y ~ treat * dummy(arm, ref=b)", "treat at arm = b"),
-        ("y ~ treat * (age + arm)", "treat  at age = 0, arm = a"),
+        ("y ~ treat * (age + arm)", "treat at age = 0, arm = a"),
         ("y ~ treat * poly(age, 2)", "treat at age = 0"),
         ("y ~ treat * ns(age, 3)", "treat  without its interaction with age"),
         ("binomial(event) ~ treat * sum(arm)", "treat  without its interaction with arm"),
