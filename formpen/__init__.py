@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from formpen.results.compare import Resample, compare
     from formpen.results.comparison import Comparison
     from formpen.results.fit import Fit, load
+    from formpen.results.tabulation import tabulate
 
 __all__ = [
     "Comparison",
@@ -30,6 +31,7 @@ __all__ = [
     "fit",
     "load",
     "parse",
+    "tabulate",
 ]
 
 # Loaded on first use, so that importing formpen, and its command's help, are instant.
@@ -38,6 +40,7 @@ _HOMES = {
     "Resample": "results.compare",
     "compare": "results.compare",
     "load": "results.fit",
+    "tabulate": "results.tabulation",
     "Design": "coding.design",
     "Fit": "results.fit",
     "Formula": "formula.formula",

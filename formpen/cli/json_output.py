@@ -30,7 +30,7 @@ def describe_fit(fit: formpen.Fit) -> dict[str, Any]:
 def as_json(answer: Any) -> object:
     """A table as its rows, named figures as an object, and text as it is."""
     if isinstance(answer, pd.DataFrame):
-        return records(answer)
+        return records(answer.rename_axis(["by", "name"]) if answer.index.nlevels > 1 else answer)
     return answer if isinstance(answer, str) else dict(answer.items())
 
 

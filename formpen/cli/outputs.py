@@ -10,6 +10,7 @@ from formpen.errors import FormpenError
 
 _DOTS_PER_INCH = 150  # Sharp on a slide, and still a small file.
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
+_MARKUPS = {".tex": "latex", ".md": "markdown", ".html": "html", ".txt": "text"}
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
 
 
@@ -45,6 +46,15 @@ def save_figure(figure: Any, path: Path) -> None:
 
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=_DOTS_PER_INCH)
+
+
+def save_tabulation(table: Any, path: Path) -> None:
+    from formpen.model.saving.atomic import replacing
+
+    if (markup := _MARKUPS.get(path.suffix.lower())) is None:
+        raise FormpenError(f"the table's name must end in one of {', '.join(_MARKUPS)}: '{path}'.")
+    with replacing(path) as temporary:
+        temporary.write_text(getattr(table, markup) + "\n", encoding="utf-8")
 
 
 def _is_same_file(source: Path, output: Path) -> bool:

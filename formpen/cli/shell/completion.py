@@ -54,7 +54,9 @@ class FormulaCompleter(Completer):
         line = document.text_before_cursor
         masked = _QUOTED.sub("_", line)
         word = match[0] if (match := _WORD.search(masked)) else ""
-        if "~" not in line.replace("~/", "") and line.startswith(("save ", "plot ", "@")):
+        if "~" not in line.replace("~/", "") and line.startswith(
+            ("save ", "plot ", "tabulate ", "@")
+        ):
             last = Document(line.lstrip("@").rpartition(" ")[2])
             yield from PathCompleter(expanduser=True).get_completions(last, event)
             choices = _choices(PLOT_KINDS, "kind") if line == f"plot {word}" else []

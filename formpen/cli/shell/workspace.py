@@ -14,7 +14,7 @@ from formpen.cli.answers import answer_to, as_text, with_column
 from formpen.cli.arguments import formula_text, nfc
 from formpen.cli.files.table import DataFile
 from formpen.cli.inputs import training_data
-from formpen.cli.outputs import check_outputs, save_figure
+from formpen.cli.outputs import check_outputs, save_figure, save_tabulation
 from formpen.cli.questions import QUESTIONS, read_question, usage
 from formpen.cli.shell.overview import describe_columns
 from formpen.cli.terminal import show
@@ -35,6 +35,7 @@ show [N] [full]               make fit N the current one, and print its summary
 compare [N ...]               rank these fits, or all, by held-out error
 equation                      print the current fit's equation
 {_ASKING}
+tabulate [N ...] [FILE]       set fits side by side; FILE ends in .tex, .md, .html or .txt
 plot [KIND] [TERM] FILE       draw effects, cv, residuals, calibration and others
 save FILE                     write the current fit, for formpen predict
 quit                          leave, as does Ctrl-D; Ctrl-C stops a fit
@@ -59,6 +60,7 @@ class Workspace:
             "compare": self._compare,
             "equation": lambda _: str(self._fit().equation()),
             **{name: functools.partial(self._ask, name) for name in QUESTIONS},
+            "tabulate": self._tabulate,
             "plot": self._plot,
             "save": self._save,
             "help": lambda _: HELP,
@@ -138,6 +140,20 @@ class Workspace:
 
     def _ask(self, name: str, text: str) -> str:
         return as_text(answer_to(read_question(nfc(f"{name} {text}")), self._fit(), self.table))
+
+    def _tabulate(self, text: str) -> str:
+        self._fit()
+        words = _words(text)
+        path = _path(words.pop()) if words and "." in words[-1] else None
+        chosen = list(map(self._number, " ".join(words).replace(",", " ").split()))
+        table = formpen.tabulate(
+            {f"({n})": self.fits[n - 1] for n in chosen or range(1, len(self.fits) + 1)}
+        )
+        if path is None:
+            return str(table)
+        check_outputs([self.path], model=path)
+        save_tabulation(table, path)
+        return f"Wrote {path}"
 
     def _plot(self, text: str) -> str:
         fit, words = self._fit(), _words(text)
