@@ -11,6 +11,7 @@ import pytest
     [
         ("wisconsin", [], "683 rows", 0),
         ("coding_effects", ["--splits", "3", "--output", "."], "-10.10", 3),
+        ("treatment", [], "Double selection      3.", 0),
         ("scaling", ["--rows", "50"], "with std(), predictions differ by up to 0.000", 0),
         ("insurance", ["--rows", "3000", "--plot", "tariff.png"], "Rate ratio", 1),
     ],
