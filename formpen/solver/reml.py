@@ -99,7 +99,9 @@ def with_prior(problem: Problem, prior: np.ndarray) -> Problem:
     penalty, columns = problem.penalty, problem.penalty.columns.copy()
     columns[:, :SQUARE] = 0
     columns[:, SQUARE] = np.divide(0.5, prior, out=np.zeros(len(prior)), where=prior > 0)
-    ridge = replace(penalty.as_ridge(), columns=columns)
+    # Bounds may differ by lane, and the kernels then read each lane's own groups too.
+    ridge = penalty.as_ridge()
+    ridge = replace(ridge, columns=columns, groups=ridge.groups.repeat(len(columns), axis=0))
     return replace(problem, penalty=ridge.pinned(prior == 0))
 
 

@@ -158,11 +158,12 @@ def test_new_folds_give_what_separate_fits_do(formula, settings):
     assert ours["deviance"] == pytest.approx(theirs.deviance.mean(), rel=tolerance)
 
 
-def test_held_variances_predict_as_estimated_ones_do():
+@pytest.mark.parametrize("formula", ["y ~ x + s(z) + (1|g)", "y ~ s(x) | increasing(x)"])
+def test_held_variances_predict_as_estimated_ones_do(formula):
     data = sample(2, 1000)
-    found = formpen.fit("y ~ x + s(z) + (1|g)", data).performance()
+    found = formpen.fit(formula, data).performance()
     assert "this fit's λs" in found.source
-    expected = formpen.compare("y ~ x + s(z) + (1|g)", data).table.deviance.iloc[0]
+    expected = formpen.compare(formula, data).table.deviance.iloc[0]
     assert found["deviance"] == pytest.approx(expected, rel=0.005)
 
 
