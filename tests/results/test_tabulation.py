@@ -60,7 +60,12 @@ def test_curves_and_groups_take_a_line_each(data):
 
 
 def test_fits_of_any_kind_and_loaded_ones_stand_together(data, tmp_path):
-    formulas = ["b ~ x", "site ~ x", "ordinal(site) ~ x", "y ~ x + g | lasso(λ=30)"]
+    formulas = [
+        "b ~ x",
+        "site ~ x",
+        "ordinal(site, levels=[p, q, r, s, t, u]) ~ x",
+        "y ~ x + g | lasso(λ=30)",
+    ]
     fits = [formpen.fit(formula, data) for formula in formulas]
     for place, fit in enumerate(fits):
         fit.save(tmp_path / f"{place}.json")
