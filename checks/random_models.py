@@ -16,6 +16,7 @@ import threadpoolctl
 import formpen
 from checks.generation import Case, add_gaps, random_case
 from checks.optimality import row_weights, worst_violation
+from checks.sql import check_sql, disturbed
 
 VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
 _PATIENCE = 30
@@ -32,6 +33,7 @@ def check(seed: int, gaps: bool = False) -> tuple[str, float]:
         fit = _fit(case, _choose_lambda(case, seed))
         _check_law(case, fit)
         _check_saving(case, fit)
+        check_sql(fit, disturbed(case.data, seed))
         if any(note.startswith("Separation") for note in fit.notes):
             assert any(term.penalty == "free" for term in case.terms), "separated under a penalty"
             return "separated, with a warning", 0.0

@@ -1,6 +1,7 @@
 """A learned design: everything needed to code new rows as the training rows were coded."""
 
 import bisect
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -125,6 +126,18 @@ class Design:
 
     def __init__(self, design_spec: DesignSpec, statistics: ColumnStatistics) -> None:
         self.design_spec, self.statistics = design_spec, statistics.first_lane()
+        # What the columns held, apart from those of numbers; None if a saved file does not say.
+        self.column_types: dict[str, str] | None = None
+        # Under a log link with an offset, each factor's Σ weight · exp(offset) by level.
+        self.exposures: list[np.ndarray] = []
+
+    def for_export(
+        self, column_types: dict[str, str] | None, exposures: list[np.ndarray]
+    ) -> Design:
+        """A copy with what SQL and rating tables need to know of the training rows."""
+        design = copy.copy(self)
+        design.column_types, design.exposures = column_types, exposures
+        return design
 
     @functools.cached_property
     def columns(self) -> list[str]:

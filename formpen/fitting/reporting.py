@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from formpen.coding.column_types import column_types
 from formpen.fitting import notes
 from formpen.fitting.estimability import cells_with_gaps, open_directions
+from formpen.fitting.exposure import exposures
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.inference import infer
 from formpen.fitting.own_lambdas import components, variance_notes
@@ -41,10 +43,14 @@ def report(
         said.append(f"{notes.INDEPENDENT_ROWS}; bootstrap() resamples whole values of {clusters}.")
     order, weights, trials = setup.partition.order, model_frame.weights, model_frame.trials
     may_repeat = order is not None and model_frame.cases is not None
+    design = setup.design
+    if infers:
+        types = column_types(model_frame.frame, setup.design_spec)
+        design = design.for_export(types, exposures(model_frame))
     return Model(
         model_frame.formula,
         model_frame.spec.response,  # type: ignore[arg-type]
-        setup.design,
+        design,
         setup.family,
         theta,
         solution.raw,

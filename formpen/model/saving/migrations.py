@@ -26,6 +26,8 @@ def _from_2(document: Document) -> Document:
     return document | {
         "log_likelihood": "nan",
         "events": "nan",
+        "column_types": None,
+        "exposures": [],
         # Every test had the residual degrees of freedom.
         "inference": inference and inference | {"df": None, "population_df": "inf"},
     }

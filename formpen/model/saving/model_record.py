@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from formpen import limits
+from formpen.coding.column_types import COLUMN_TYPES
 from formpen.coding.design import Design
 from formpen.data import levels
 from formpen.families import FAMILIES, Family
@@ -55,6 +56,8 @@ def record_of(model: Model) -> dict[str, Any]:
             else {}
         ),
         "refit_of": model.refit_of,
+        "column_types": model.design.column_types,
+        "exposures": list(map(from_numbers, model.design.exposures)),
         "histograms": {
             name: [low, high, from_numbers(counts), of_dates]
             for name, (low, high, counts, of_dates) in model.histograms.items()
@@ -70,6 +73,8 @@ def record_of(model: Model) -> dict[str, Any]:
 
 def model_from(record: dict[str, Any]) -> Model:
     formula, design = read(checked(record["formula"], str)), design_record.design_from(record)
+    exposures = _exposures_from(checked(record["exposures"], list), design)
+    design = design.for_export(_column_types_from(record["column_types"]), exposures)
     spec = formula.specify(checked(record["family"], str))
     classes = list(map(levels.value_of, fields.to_labels(record["classes"])))
     family = FAMILIES[record["family"]](spec.family_settings, classes)
@@ -139,6 +144,17 @@ def _histogram_from(low: Any, high: Any, counts: Any, of_dates: Any) -> Histogra
     if not (0 < found.high - found.low < math.inf and found.counts.sum() > 0 <= found.counts.min()):
         raise ValueError("a histogram is impossible")
     return found
+
+
+def _column_types_from(record: Any) -> dict[str, str] | None:
+    if record is not None and not all(t in COLUMN_TYPES for t in checked(record, dict).values()):
+        raise ValueError("a column has an unknown type")
+    return record
+
+
+def _exposures_from(record: list[Any], design: Design) -> list[np.ndarray]:
+    pairs = zip(record, design.design_spec.layout.factors, strict=bool(record))
+    return [to_numbers(totals, factor.width) for totals, factor in pairs]
 
 
 def _component_record(component: Component) -> dict[str, Any]:

@@ -23,8 +23,9 @@ _PARTS = {
 
 class Columns:
     def __init__(self, model: Model, writer: Writer) -> None:
-        self.writer, self._is_recorded = writer, False
-        self._types = _evident_types(model)
+        recorded = model.design.column_types
+        self.writer, self._is_recorded = writer, recorded is not None
+        self._types = _evident_types(model) if recorded is None else recorded
 
     def type_of(self, name: str) -> str:
         if not self._is_recorded and name not in self._types:
