@@ -13,7 +13,7 @@ import pytest
         ("coding_effects", ["--splits", "3", "--output", "."], "-10.10", 3),
         ("treatment", [], "Double selection      3.", 0),
         ("scaling", ["--rows", "50"], "with std(), predictions differ by up to 0.000", 0),
-        ("insurance", ["--rows", "3000", "--plot", "tariff.png"], "Rate ratio", 1),
+        ("insurance", [], "Base rate             0.1617   23359.0", 0),
     ],
 )
 def test_each_example_runs_at_reduced_size(
