@@ -9,8 +9,7 @@ from formpen.cli.files.table import DataFile
 from formpen.cli.questions import Asked
 from formpen.results.fit import Fit
 from formpen.results.report.figures import number, p_value
-from formpen.results.report.text import pad
-from formpen.text.display import display_width, printable
+from formpen.results.report.text import in_columns
 
 # A coefficient's name already says these.
 _REPEATED = ["term", "level"]
@@ -49,12 +48,7 @@ def as_text(answer: object) -> str:
             rows.append([_label(name), *map(_cell, table.columns, values, strict=True)])
     else:
         return str(answer)
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(pad(cell, widths[i], left=not i) for i, cell in enumerate(row)).rstrip()
-        for row in rows
-    )
+    return "\n".join(map(str.rstrip, in_columns(rows)))
 
 
 def _label(name: object) -> str:

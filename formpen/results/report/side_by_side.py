@@ -51,16 +51,10 @@ class Tabulation:
 
     @property
     def text(self) -> str:
-        head, *rows = [
-            [printable(row.label), *(_aligned(printable(cell)) for cell in row.cells)]
-            for row in [self._head, *self._body, *self._foot]
-        ]
-        widths = [max(map(display_width, column)) for column in zip(head, *rows, strict=True)]
-        first, *lines = (
-            "  ".join(text.pad(cell, widths[i], left=not i) for i, cell in enumerate(row)).rstrip()
-            for row in [head, *rows]
-        )
-        rule, count = "-" * (sum(widths) + 2 * len(widths) - 2), len(self._body)
+        rows = [self._head, *self._body, *self._foot]
+        padded = text.in_columns([[row.label, *map(_aligned, row.cells)] for row in rows])
+        first, *lines = map(str.rstrip, padded)
+        rule, count = "-" * display_width(padded[0]), len(self._body)
         notes = [line for note in self._notes for line in text.wrap(note)]
         return "\n".join([first, rule, *lines[:count], rule, *lines[count:], rule, *notes])
 

@@ -54,6 +54,13 @@ def table(columns: Sequence[str], lines: Sequence[Line]) -> list[str]:
     return rows
 
 
+def in_columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines of one width, with nothing cut: the first cell to the left, the others to the right."""
+    shown = [list(map(printable, row)) for row in rows]
+    widths = [max(map(display_width, column)) for column in zip(*shown, strict=True)]
+    return ["  ".join(pad(c, widths[i], left=not i) for i, c in enumerate(row)) for row in shown]
+
+
 def pad(cell: str, width: int, left: bool = False) -> str:
     spaces = " " * (width - display_width(cell))
     return cell + spaces if left else spaces + cell
