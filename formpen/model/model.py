@@ -57,8 +57,8 @@ class Resampled:
     effect_selected: np.ndarray
     # (2, cut-points) for an ordinal model.
     threshold_range: np.ndarray
-    # For each smooth effect, by its start: (2, sets, points) of its curve on its grid.
-    bands: dict[int, np.ndarray]
+    # Each resample's `Model.raw`; NaN in a term that it lacked the rows to estimate.
+    raw: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pandas as pd
 from formpen import limits
 from formpen.data.columns import read_labels
 from formpen.errors import DataError, FormpenError
+from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.notes import INDEPENDENT_ROWS
 from formpen.fitting.selection.tuning import Tuning
 from formpen.formula.rules import Validation
@@ -29,8 +30,8 @@ _MOST_DRAWN = limits.CELLS // 10
 class Bootstrap:
     """The ranges are the spread of the penalized estimate, not confidence intervals."""
 
-    def __init__(self, model: Model, draws: np.ndarray) -> None:
-        self._model, self._draws = model, draws
+    def __init__(self, model: Model, draws: np.ndarray, training: ModelFrame) -> None:
+        self._model, self._draws, self._training = model, draws, training
 
     @property
     def table(self) -> pd.DataFrame:
@@ -52,7 +53,7 @@ class Bootstrap:
 
         if kind != "effects":
             raise FormpenError(f'a bootstrap draws "effects"; for {kind!r}, use the fit\'s plot().')
-        return plot(self._model, kind, ax=ax, term=term)
+        return plot(self._model, kind, ax=ax, term=term, training=self._training)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -97,7 +98,9 @@ def bootstrap(
             f"Resampling takes the rows as independent, whatever their {rule.time}. "
             "If neighbours in time are alike, resample whole periods with by=."
         )
-    return Bootstrap(replace(model, resampled=spread, inference=None, notes=notes), draws.beta)
+    return Bootstrap(
+        replace(model, resampled=spread, inference=None, notes=notes), draws.beta, model_frame
+    )
 
 
 def _coarsest_groups(model: Model) -> tree.Node | None:

@@ -16,11 +16,7 @@ class Draws:
         self._thresholds = np.zeros(
             (times, 0 if model.thresholds is None else len(model.thresholds))
         )
-        self._curves = {
-            e.start: np.empty((times, len(model.beta), len(e.grid)))
-            for e in self._effects
-            if e.is_curve
-        }
+        self._raw = np.zeros((times, *model.raw.shape))
         self._places = {name: at for at, name in enumerate(model.units.names)}
         self._troubled, self._undetermined = 0, dict[str, None]()
 
@@ -37,14 +33,14 @@ class Draws:
         self._selected[k] = fitted.design.design_spec.selected(fitted.theta).any(axis=0)
         self._thresholds[k] = () if fitted.thresholds is None else fitted.thresholds
         self._troubled += not fitted.converged
-        for effect in self._effects if aliased or self._curves else ():
+        self._raw[k], layout = fitted.raw, fitted.design.design_spec.layout
+        for effect in self._effects if aliased else ():
             if any(term.start <= j < term.stop for term in effect.terms for j in aliased):
                 self.beta[k][:, [0, *range(effect.start, effect.stop)]] = self._thresholds[k] = (
                     np.nan
                 )
                 self._undetermined[effect.label] = None
-            if effect.is_curve:
-                self._curves[effect.start][k] = fitted.curve_of(effect, effect.grid)
+                self._raw[k, :, layout.span(tuple(sorted(effect.indices)))] = np.nan
 
     def notes(self) -> list[str]:
         notes = []
@@ -80,9 +76,6 @@ class Draws:
                 elif effect.factor and set(own) & set(model.fused):
                     # Merged levels are selected as a whole; no one effect is ever put at 0.
                     selected[:, effect.start : effect.stop] = np.nan
-        bands = {
-            start: np.quantile(values, shares, axis=0) for start, values in self._curves.items()
-        }
         return Resampled(
-            description, level, lower, upper, selected, steps, np.array(by_effect), cuts, bands
+            description, level, lower, upper, selected, steps, np.array(by_effect), cuts, self._raw
         )

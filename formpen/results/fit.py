@@ -357,7 +357,8 @@ class Fit:
             term=term,
             x=x,
             trial=trial,
-            residuals=self._fitted_and_residuals,
+            training=self._tuning.setup.model_frame if self._tuning else None,
+            setup=lambda: self._data("residuals").setup,
         )
 
     def sql(self, dialect: str, type: str = "response", label: object = None) -> str:
@@ -372,20 +373,18 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as JSON, without the training rows; `formpen.load` reads it."""
-        write_model(with_likelihood(self._model, self._tuning), _path("save", path))
+        from formpen.results.report.subjects import with_histograms
+
+        model = with_likelihood(self._model, self._tuning)
+        if self._tuning:
+            model = with_histograms(model, self._tuning.setup.model_frame)
+        write_model(model, _path("save", path))
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-    def _fitted_and_residuals(self) -> tuple[np.ndarray, np.ndarray]:
-        residuals = self.residuals.to_numpy().ravel()
-        setup, model = self._data("residuals").setup, self._model
-        eta, index = setup.linear_predictors(model.raw), setup.model_frame.frame.index
-        fitted = prediction.from_predictors(model, eta, "response", index).to_numpy().ravel()
-        return fitted[~np.isnan(residuals)], residuals[~np.isnan(residuals)]
 
     def _trial(self, data: Any, unseen: str) -> Trial:
         _choose("unseen", unseen, UNSEEN_CHOICES)

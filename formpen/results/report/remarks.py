@@ -218,7 +218,7 @@ def footer(model: Model, full: bool) -> list[str]:
             f"so the errors are scaled by {number(dispersion**0.5, 3)}."
         )
     if model.inference and model.inference.kind == "bayes":
-        lines.append("Errors are Bayesian, given each λ; penalized terms have no tests.")
+        lines.append("Errors are Bayesian, given each λ; penalized coefficients have no tests.")
     if any(term.is_random for term in design_spec.terms) and not full:
         lines.append("Each group's effect is in fit.coef.")
     if model.inference:

@@ -1,7 +1,7 @@
 """Plots, a module for each kind. Libraries are loaded only when one is drawn."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from formpen.errors import FormpenError
 from formpen.text.phrases import nearest
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from formpen.fitting.model_frame import ModelFrame
+    from formpen.fitting.setup import Setup
     from formpen.model.model import Model
     from formpen.results.performance import Trial
 
@@ -25,10 +27,11 @@ def plot(
     ax: Axes | None = None,
     term: str | None = None,
     x: str = "lambda",
-    residuals: Callable[[], tuple[Any, Any]] | None = None,
+    training: ModelFrame | None = None,
+    setup: Callable[[], Setup] | None = None,
     trial: Callable[[], Trial] | None = None,
 ) -> Figure:
-    """`residuals` gives the training rows' fitted values and residuals, if they are needed."""
+    """Effects make use of the `training` rows; `setup` and `trial` are called if needed."""
     x = "lambda" if x == "λ" else x
     _require_choice("the kind of plot", kind, PLOT_KINDS)
     _require_choice("x", x, ("lambda", "shrinkage"))
@@ -46,7 +49,7 @@ def plot(
 
     match kind:
         case "effects":
-            return plot_effects(model, ax, term)
+            return plot_effects(model, training, ax, term)
         case "cv":
             return plot_cv(model, ax, x)
         case "path":
@@ -57,8 +60,8 @@ def plot(
             assert trial is not None
             return plot_performance(trial(), kind, ax, term)
         case _:
-            assert residuals is not None
-            return plot_residuals(model, ax, *residuals())
+            assert setup is not None
+            return plot_residuals(model, setup(), ax)
 
 
 def plot_comparison(

@@ -1,123 +1,164 @@
-"""Each term's effect in original units, a panel for each."""
+"""A panel for each data column, through all its terms, and for each interaction."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from formpen.coding.units import Effect
+from formpen.fitting.model_frame import ModelFrame
 from formpen.model.model import Model
+from formpen.model.smooth_effects import shape_of
+from formpen.results.report.figures import number
 from formpen.results.report.lines import Lines
 from formpen.results.report.plots import canvas
-from formpen.results.report.plots.effect_panels import draw_effect, draw_ranking
-from formpen.results.report.plots.terms import (
-    class_names,
-    effects_of,
-    find_effect,
-    from_mean_effects,
-    line_beside,
-    ordinary_changes,
-    scale_name,
-)
+from formpen.results.report.plots.effect_scale import EffectScale
+from formpen.results.report.plots.panels import draw_profile
+from formpen.results.report.plots.profiles import LEVEL, Profile
+from formpen.results.report.plots.terms import class_names
+from formpen.results.report.subjects import Subjects
+from formpen.results.sweeps import Sweeps
 from formpen.text.phrases import counted, listing
 
-# As many panels, and rows of the ranking, as stay legible in one figure.
-_MOST_PANELS = 12
-_MOST_RANKED = 25
+# As many panels as stay legible in one figure; and as many as are measured to choose them.
+_MOST_PANELS, _SHORTLIST = 12, 48
+# A factor has a scale of its own with more levels than this, or so many times the others' span.
+_MANY_LEVELS, _DWARFING = 12, 4
+# The ratio of a steeper slope would overflow.
+_STEEPEST = 700
 
 
-def plot_effects(model: Model, ax: Axes | None, term: str | None) -> Figure:
-    lines = Lines(model)
-    effects = _one_for_each_shape(lines) if term is None else [find_effect(model, term)]
-    kept = [effect for effect in effects if term is not None or not _is_dropped(lines, effect)]
-    shown, ranked = _share_out(lines, kept)
-    count = max(len(shown) + bool(ranked), 1)
-    ranked = ranked[: 10 if shown else _MOST_RANKED]
+class _Panel(NamedTuple):
+    profile: Profile
+    # The classes that it shows.
+    sets: list[int]
+    # Which level's heat map it is.
+    group: int
+
+
+def plot_effects(
+    model: Model, training: ModelFrame | None, ax: Axes | None, term: str | None
+) -> Figure:
+    lines, sweeps, scale = Lines(model), Sweeps(model, training), EffectScale(model)
+    subjects = Subjects(lines, sweeps)
+    kept = subjects.kept if term is None else [subjects.find(term)]
+    listed = subjects.largest(_SHORTLIST) if len(kept) > _SHORTLIST else kept
+    profiles = [Profile(sweeps, subject.names, subject.effects) for subject in listed]
+    if len(kept) > _MOST_PANELS or model.choice:
+        profiles.sort(key=lambda profile: -profile.size)
+    panels = [
+        _Panel(profile, sets, group)
+        for profile in profiles
+        for sets in ([[k] for k in scale.sets] if len(profile.sides) > 1 else [scale.sets])
+        for group in range(len(profile.group_names) if profile.is_surface else 1)
+    ][:_MOST_PANELS]
+    panels.sort(key=lambda panel: len(panel.profile.sides) > 1)
+    count = max(len(panels), 1)
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
-    size = (3.2, 2.5) if count > 2 else (6.4 / math.sqrt(count), max(3.6, 0.23 * len(ranked)))
+    size = (3.3, 2.6) if count > 2 else (6.4 / math.sqrt(count), 3.6)
     axes = canvas.panels(ax, count, columns, size)
-    for panel, effect in zip(axes, shown, strict=False):
-        draw_effect(panel, lines, effect)
-    _share_scale(axes, shown)
-    label = f"Effect on {canvas.literal(scale_name(model), 28)}"
-    for panel in axes[: len(shown) : columns]:
-        panel.set_ylabel(panel.get_ylabel() or label, fontsize=9)
-    if ranked:
-        draw_ranking(axes[-1], model, ranked, label, roomy=not shown)
-    if not kept:
+    shared = _sharing_a_scale(panels)
+    for k, (own, panel) in enumerate(zip(axes, panels, strict=False)):
+        if not panel.profile.is_surface:
+            scale.limit(own, *_limits([panels[i] for i in shared] if k in shared else [panel]))
+            own.set_ylabel(scale.label * (k % columns == 0), fontsize=9)
+        remarks = [draw_profile(own, *panel, scale), _remark(lines, panel)]
+        remarks += ["own scale"] * bool(shared and k not in shared and _is_alone(panel))
+        title = canvas.literal(panel.profile.title, 34)
+        canvas.add_title(own, title, "; ".join(filter(None, remarks)) or " ")
+    if not panels:
         axes[0].set_axis_off()
         axes[0].text(0.5, 0.5, "Every term was dropped.", ha="center", color=canvas.GREY)
-    elif len(model.beta) > 1:
-        handles, labels = axes[0].get_legend_handles_labels()
-        names = [canvas.literal(name) for name in class_names(model)]
-        canvas.add_legend(axes[columns - 1], handles[: len(names)], names[: len(labels)])
-    caption = _caption(lines, effects, shown, len(kept) - len(shown) - len(ranked))
-    if ax is None and caption:
-        canvas.add_caption(axes[0], caption)
+    elif len(panels[0].sets) > 1:
+        last = axes[min(columns, sum(map(_is_alone, panels))) - 1]
+        names = [canvas.literal(class_names(model)[k]) for k in scale.sets]
+        canvas.add_legend(last, last.get_legend_handles_labels()[0], names)
+    if ax is None:
+        shown = list(dict.fromkeys(panel.profile for panel in panels))
+        dropped = subjects.dropped if term is None else []
+        canvas.add_caption(axes[0], _caption(model, shown, len(kept) - len(shown), dropped))
     return canvas.finished(axes[0])
 
 
-def _one_for_each_shape(lines: Lines) -> list[Effect]:
-    """Of x + curve(x), the curve, whose panel has the line too; or the line, if it is all."""
-    effects, spare = effects_of(lines.model), set()
-    for effect in effects:
-        if line := line_beside(lines.model, effect):
-            spare.add(effect.start if lines.is_dropped(effect) else line.start)
-    return [effect for effect in effects if effect.start not in spare]
+def _is_alone(panel: _Panel) -> bool:
+    return len(panel.profile.sides) == 1
 
 
-def _is_dropped(lines: Lines, effect: Effect) -> bool:
-    """In a model of `auto`, also if it has only the little that a pair's centring leaves."""
-    is_implied = lines.model.choice and not set(effect.terms) & set(lines.model.selected)
-    return bool(is_implied) or lines.is_dropped(effect)
+def _sharing_a_scale(panels: list[_Panel]) -> list[int]:
+    """One scale lets the eye compare main effects, unless a factor would flatten the rest."""
+    spans = {
+        k: np.ptp(_extent(panel))
+        for k, panel in enumerate(panels)
+        if _is_alone(panel) and len(panel.profile.x.levels or ()) <= _MANY_LEVELS
+    }
+    order = sorted(spans, key=spans.__getitem__)
+    while len(order) > 1 and panels[order[-1]].profile.x.factor:
+        if spans[order[-1]] <= _DWARFING * spans[order[-2]]:
+            break
+        order.pop()
+    return order
 
 
-def _share_out(lines: Lines, kept: list[Effect]) -> tuple[list[Effect], list[Effect]]:
-    """Those with a panel of their own, and the lone coefficients that share one, largest first."""
-    if len(kept) <= _MOST_PANELS:
-        return kept, []
-    sizes = np.abs(from_mean_effects(lines.model, lines.beta)).max(axis=0)
-    sizes *= ordinary_changes(lines.model)
-    lone = sorted(
-        (e for e in kept if e.value_width == 1), key=lambda e: -sizes[e.start : e.stop].max()
-    )
-    wide = sorted((e for e in kept if e.value_width > 1), key=lines.importance, reverse=True)
-    if choice := lines.model.choice:
-        ranks = {frozenset(c.variables): rank for rank, c in enumerate(choice.contributions)}
-        wide.sort(key=lambda e: ranks.get(frozenset(str(v.node) for v in e.variables), 0))
-    return sorted(wide[: _MOST_PANELS - bool(lone)], key=lambda e: e.start), lone
+def _extent(panel: _Panel) -> np.ndarray:
+    profile = panel.profile
+    values = profile.values[panel.sets][:, profile.inside].ravel()
+    values = np.append(values, () if profile.gap is None else profile.gap[panel.sets])
+    return np.array([np.nanmin(values, initial=0), np.nanmax(values, initial=0)])
 
 
-def _share_scale(axes: list[Axes], shown: list[Effect]) -> None:
-    """Main effects are in the same units, so one scale lets the eye compare them."""
-    main = [ax for ax, effect in zip(axes, shown, strict=False) if len(effect.variables) == 1]
-    if main:
-        low = min(ax.dataLim.y0 for ax in main)
-        high = max(ax.dataLim.y1 for ax in main)
-        span = (high - low) or 1.0
-        # The bars of row counts stand in the room left below.
-        below = 0.42 if any(effect.factor for effect in shown) else 0.08
-        for ax in main:
-            ax.set_ylim(low - below * span, high + 0.08 * span)
+def _limits(panels: list[_Panel]) -> tuple[float, float]:
+    """Room for the estimates, for their bands unless those dwarf them, and for the counts."""
+    extents = np.array([*map(_extent, panels)])
+    low, high = extents.min(), extents.max()
+    bands = [p.band[:, sets][..., p.inside].ravel() for p, sets, _ in panels if p.band is not None]
+    if (ends := np.concatenate([[], *bands]))[np.isfinite(ends)].size:
+        reach = max(high - low, 2 * np.nanmedian(np.abs(ends)))
+        low = np.clip(np.nanmin(ends), low - reach, low)
+        high = np.clip(np.nanmax(ends), high, high + reach)
+    span = (high - low) or 1.0
+    return low - 0.3 * span, high + 0.06 * span
 
 
-def _caption(lines: Lines, effects: list[Effect], shown: list[Effect], hidden: int) -> str:
-    dropped = [canvas.literal(effect.title) for effect in effects if _is_dropped(lines, effect)]
+def _remark(lines: Lines, panel: _Panel) -> str:
+    model, profile = lines.model, panel.profile
+    effects = [effect for effect in profile.effects if effect.terms]
+    if not _is_alone(panel) and len(model.beta) > 1:
+        return canvas.literal(class_names(model)[panel.sets[0]])
+    if model.resampled and model.lam and len(effects) == 1:
+        share = model.resampled.effect_selected[model.units.effects.index(effects[0])]
+        return f"kept in {share:.0%} of resamples"
+    if not _is_alone(panel) or profile.x.levels or len(model.beta) > 1:
+        return lines.shape(effects[0]) if len(effects) == 1 else ""
+    values, x = profile.values[0], profile.x.points
+    if not np.isfinite(values).all() or shape_of(values) != "straight":
+        return ""
+    slope, unit = (values[-1] - values[0]) / np.ptp(x), "day" if profile.x.of_dates else "unit"
+    if EffectScale(model).is_ratio:
+        return f"{number(100 * np.expm1(min(slope, _STEEPEST)), 3)}% per {unit}"
+    return f"{number(slope, 3)} per {unit}"
+
+
+def _caption(model: Model, shown: list[Profile], hidden: int, dropped: list[str]) -> str:
     sentences = []
-    if any(effect.factor for effect in shown):
-        sentences.append("Grey bars: rows at each level.")
-    if any(effect.gap is not None for effect in shown):
-        sentences.append("Dashed: the effect where the number is missing.")
-    if lines.model.inference and shown:
-        sentences.append("Ranges: ±2 standard errors.")
-    if (resampled := lines.model.resampled) and shown:
-        what = "the estimate's spread" + ", not confidence intervals" * bool(lines.model.lam)
+    if shown:
+        has_base = any(profile.base is not None for profile in shown)
+        zero = "the reference level, or else " * has_base + "the average over the rows"
+        sentences.append(f"Relative to {zero}; other variables are at their averages.")
+    if any(p.x.counts is not None and not p.is_surface for p in shown):
+        sentences.append("Grey bars: rows.")
+    if any(profile.gap is not None for profile in shown):
+        sentences.append("Dashed: where the number is missing.")
+    if resampled := model.resampled:
+        what = "the estimate's spread" + ", not confidence intervals" * bool(model.lam)
         sentences.append(
             f"Ranges: the middle {100 * resampled.level:g}% of {resampled.description}; {what}."
         )
+    elif any(profile.band is not None for profile in shown):
+        caveat = ", too narrow after selection" * bool(model.refit_of is not None or model.choice)
+        sentences.append(f"Ranges: pointwise {LEVEL:.0%} intervals{caveat}.")
     if hidden:
-        sentences.append(f"Not shown: {counted(hidden, 'smaller term')}; name one with term=.")
+        sentences.append(f"Not shown: {counted(hidden, 'smaller effect')}; name one with term=.")
     if dropped:
-        sentences.append(f"Dropped: {listing(dropped, 5)}.")
+        sentences.append(f"Dropped: {listing(map(canvas.literal, dropped), 5)}.")
     return " ".join(sentences)

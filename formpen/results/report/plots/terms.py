@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from formpen.coding.codings import Curve
 from formpen.coding.units import Effect
 from formpen.coding.variables import Factor
 from formpen.data.levels import evident_order
@@ -26,20 +25,9 @@ def effects_of(model: Model) -> list[Effect]:
     return effects
 
 
-def line_beside(model: Model, effect: Effect) -> Effect | None:
-    """For curve(x), the effect of x itself: the two are one shape, and are drawn as one."""
-    # The bootstrap keeps a range for each term, but none for their sum.
-    if not (effect.is_curve and effect.terms) or model.resampled:
-        return None
-    (part,) = effect.terms[0].parts
-    lines = (e for e in model.units.effects if e.number and not e.is_curve)
-    same = (e for e in lines if e.variables[0].node == part.variable.node)
-    return next(same, None) if isinstance(part.coding, Curve) else None
-
-
 def find_effect(model: Model, name: str) -> Effect:
     """By its variables, as the summary names it, or as the formula codes it."""
-    effects = sorted(effects_of(model), key=lambda effect: not line_beside(model, effect))
+    effects = effects_of(model)
     for effect in effects:
         written = ":".join(str(variable.node) for variable in effect.variables)
         if name in (effect.label, effect.title, written, *(term.label for term in effect.terms)):

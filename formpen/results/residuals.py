@@ -1,0 +1,42 @@
+"""The residuals that show a family's misfit best."""
+
+import numpy as np
+from scipy import special
+
+from formpen.fitting.setup import Setup
+from formpen.model.model import Model
+
+# Not a seed that users simulate with: the same draws as made the data would make a pattern.
+_SEED = 19_960_903
+# A row further out in a tail than this is drawn here, 7 SD from 0.
+_LEAST_TAIL = 1e-12
+# Rows with counts are drawn once for each case, thinned to about this many.
+_MOST_CASES = 1_000_000
+
+
+def plotted_residuals(model: Model, setup: Setup) -> tuple[np.ndarray, np.ndarray, str]:
+    """The fitted means, their residuals, and what those are called.
+
+    For counts and classes they are Dunn and Smyth's randomized quantile residuals, which are
+    standard normal if the model is right. With several classes, each is an event of its own.
+    """
+    family, training, random = model.family, setup.model_frame, np.random.default_rng(_SEED)
+    eta, y = setup.linear_predictors(model.raw)[:, training.rows], training.y
+    weights = np.ones(len(y)) if training.weights is None else training.weights
+    sizes = weights if training.trials is None else training.trials
+    if (cases := training.cases) is not None:
+        share = min(1, max(_MOST_CASES, len(y)) / cases.sum())
+        each = np.repeat(np.arange(len(y)), random.binomial(cases.astype(int), share))
+        eta, y, weights, sizes = eta[:, each], y[each], weights[each], sizes[each]
+    mean, observed = family.mean(eta[None])[0], family.observed(y)
+    if (steps := family.cumulative(mean, observed, sizes)) is not None:
+        quantiles = np.clip(
+            random.uniform(size=mean.shape) * (steps[1] - steps[0]) + steps[0],
+            _LEAST_TAIL,
+            1 - _LEAST_TAIL,
+        )
+        return mean.ravel(), special.ndtri(quantiles).ravel(), "Quantile residual"
+    if family.quadratic:
+        return mean[0], y - mean[0], "Observed − fitted"
+    signed = np.sign(y - mean[0]) * np.sqrt(weights * family.deviance(eta[None], y)[0])
+    return mean[0], signed, "Deviance residual"
