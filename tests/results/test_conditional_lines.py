@@ -67,3 +67,11 @@ def test_levels_and_products_of_three_are_placed_too(data):
     assert "treat:age at w = 0" in shown
     assert "at the means" in shown
     assert "on average" not in shown + str(formpen.fit("y ~ age + (1 + age||arm)", data))
+
+
+def test_a_table_that_is_turned_on_its_side_keeps_the_condition(data):
+    rng = np.random.default_rng(0)
+    factors = {f"f{k}": rng.choice(list("uvwxyz"), len(data)) for k in range(8)}
+    shown = str(formpen.fit("y ~ arm * age + . - event | ridge(λ=1)", data.assign(**factors)))
+    assert "shows all, with row counts" in shown
+    assert "arm  at age = 0" in shown

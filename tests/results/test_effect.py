@@ -166,3 +166,26 @@ def test_a_confounder_that_the_penalty_drops_is_brought_back():
 def test_mistakes_are_named(data, formula, arguments, message):
     with pytest.raises(FormpenError, match=message):
         formpen.fit(formula, data).effect(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "options", "kind"),
+    [
+        ("lasso(λ=5)", {"se": "robust"}, "HC3"),
+        ("lasso(λ=5)", {"cluster": "site"}, "cluster"),
+        ("lasso(λ=cv(by=site))", {}, "cluster"),
+    ],
+)
+@pytest.mark.parametrize("controls", [0, 50])
+def test_errors_after_a_penalty_fit_the_design(data, penalty, options, kind, controls):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(len(data), controls)))
+    data = data.assign(y=data.y + data.x + data.treat * np.sin(data.site) * 2)
+    wide = data[["y", "treat", "x", "site"]].join(noise.add_prefix("n"))
+    fit = formpen.fit(f"y ~ . - site | {penalty}", wide, **options)
+    settings = {"groups": data.site} if kind == "cluster" else None
+    reference = smf.ols("y ~ treat + x", data).fit(cov_type=kind, cov_kwds=settings, use_t=True)
+    np.testing.assert_allclose(
+        fit.effect("treat").iloc[0, :4],
+        combination(reference, {"treat": 1})[:4],
+        rtol=0.1 if controls else 1e-6,
+    )

@@ -25,7 +25,7 @@ class ConditionalLines(Lines):
         self._interactions = Interactions(model)
 
     def length(self, effect: Effect) -> int:
-        where = self._where(effect)
+        where = self.where(effect)
         if not where:
             return super().length(effect)
         return super().length(effect) + self._is_long(effect, where) + len(self._averages(effect))
@@ -36,7 +36,8 @@ class ConditionalLines(Lines):
     def brief(self, effect: Effect) -> list[Line]:
         return self._placed(effect, super().brief(effect))
 
-    def _where(self, effect: Effect) -> str:
+    def where(self, effect: Effect) -> str:
+        """Empty if its lines hold everywhere."""
         if effect.is_smoothed or not self._interactions.above(effect) or self.is_dropped(effect):
             return ""
         variables = self.model.design.design_spec.layout.variables
@@ -55,7 +56,7 @@ class ConditionalLines(Lines):
         return is_one_line and display_width(f"{effect.label} {where}") > _LONGEST_LABEL
 
     def _placed(self, effect: Effect, lines: list[Line]) -> list[Line]:
-        if not (where := self._where(effect)):
+        if not (where := self.where(effect)):
             return lines
         first, *rest = lines
         if not first.cells:
@@ -68,7 +69,7 @@ class ConditionalLines(Lines):
 
     def _averages(self, effect: Effect) -> list[Line]:
         model, factor = self.model, effect.factor
-        if len(effect.indices) != 1 or effect.is_curve or not self._where(effect):
+        if len(effect.indices) != 1 or effect.is_curve or not self.where(effect):
             return []
         if factor and factor.width > _MOST_LEVELS and not self._full:
             return []

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from formpen.coding.units import Effect
+from formpen.results.report.conditional_lines import ConditionalLines
 from formpen.results.report.figures import number, shorten
-from formpen.results.report.lines import Lines
 from formpen.results.report.text import WIDTH, pad, table
 from formpen.text.display import display_width
 
@@ -17,7 +17,7 @@ _MOST_LEVELS = 30
 _FIXED_DECIMALS = range(-3, 6)
 
 
-def sideways(lines: Lines, effects: Sequence[Effect], most: float) -> list[str] | None:
+def sideways(lines: ConditionalLines, effects: Sequence[Effect], most: float) -> list[str] | None:
     """The table's rows, or None if even this way there are more than `most`."""
     if len(effects) > most or len(lines.model.beta) > 1:
         return None
@@ -27,7 +27,7 @@ def sideways(lines: Lines, effects: Sequence[Effect], most: float) -> list[str] 
         if lines.length(effect) > _MOST_LEVELS + 1:
             upright += lines.brief(effect)
         elif effect.factor and not (
-            lines.merges(effect) or implied[effect.start : effect.stop].any()
+            lines.merges(effect) or lines.where(effect) or implied[effect.start : effect.stop].any()
         ):
             by_levels.setdefault(tuple(effect.factor.levels), []).append(effect)
         else:
