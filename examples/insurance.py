@@ -26,6 +26,6 @@ print(f"\nClaims observed: {claims['Claims'].sum():,}; fitted: {fit.predict().su
 
 fit.save("frequency.json")
 formpen.cli.main(["show", "frequency.json", "-o", "tariff.xlsx"])  # As the command would.
-print(pd.read_excel("tariff.xlsx", engine="calamine").fillna("").round(4).to_string(index=False))
+print(pd.read_excel("tariff.xlsx", engine="openpyxl").fillna("").round(4).to_string(index=False))
 
 print(f"\nSELECT {fit.sql('postgres')} AS expected_claims FROM policies")

@@ -27,8 +27,9 @@ class Writer:
         self._generator = Dialect.get_or_raise(dialect).generator(
             unsupported_level=ErrorLevel.RAISE
         )
-        # A wide model casts thousands of columns, all in the same words.
+        # A wide model quotes and casts thousands of columns, all in the same words.
         self._around_double = self.cast("?", "DOUBLE").split("?")
+        self._quotes = self.column("?").split("?")
 
     def spell(self, node: exp.Expr) -> str:
         return self._generator.generate(node, copy=False)
@@ -37,6 +38,8 @@ class Writer:
         if self.dialect == "sqlite":
             # In double quotes, SQLite takes a column that is absent for text, which counts as 0.
             return "`" + name.replace("`", "``") + "`"
+        if name.isidentifier():
+            return name.join(self._quotes)
         return self.spell(exp.to_identifier(name, quoted=True))
 
     def text(self, text: str) -> str:
