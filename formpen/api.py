@@ -21,6 +21,7 @@ def fit(
     counts: Any = None,
     missing: str | None = None,
     se: str | None = None,
+    cluster: str | None = None,
     params: Mapping[str, object] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -32,7 +33,9 @@ def fit(
     weights: a column's name or an array; each row's loss is multiplied by its weight.
     counts: likewise; each row stands for that many cases.
     missing: "keep" or "drop" the rows with gaps; by default, only penalized terms keep them.
-    se: "model" for the likelihood's own standard errors, whatever the weights and dispersion.
+    se: "robust" for sandwich errors (HC3), or "HC0" to "HC3"; "model" for the likelihood's own.
+    cluster: the column whose rows are not independent. Standard errors are then clustered (CR1),
+        and cross-validation and the bootstrap keep those rows together.
     params: values for the formula's `$names`.
     n_jobs: how many threads to use; by default one for each core, up to 8.
     progress: whether to show a bar; by default on long fits, in a terminal or a notebook.
@@ -47,6 +50,7 @@ def fit(
         n_jobs=n_jobs,
         progress=progress,
         se=se,
+        cluster=cluster,
     )
     return Fit.of(formula, request)
 

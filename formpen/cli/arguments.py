@@ -38,8 +38,14 @@ def add_model_arguments(parser: argparse.ArgumentParser, family: bool = True) ->
 def add_se_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--se",
-        choices=["model"],
-        help="the likelihood's own standard errors, whatever the weights and dispersion",
+        choices=["robust", "HC0", "HC1", "HC2", "HC3", "model"],
+        help="sandwich standard errors (robust is HC3), or the likelihood's own",
+    )
+    parser.add_argument(
+        "--cluster",
+        metavar="COL",
+        type=nfc,
+        help="cluster the standard errors by this column, and keep its rows together in folds",
     )
 
 

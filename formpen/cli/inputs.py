@@ -17,7 +17,8 @@ from formpen.syntax.options import Numeral
 def training_data(
     table: DataFile, formulas: Iterable[formpen.Formula], keywords: Mapping[str, Any]
 ) -> pd.DataFrame:
-    used = [keywords[role] for role in ("weights", "counts", "by", "time") if keywords.get(role)]
+    roles = ("weights", "counts", "by", "time", "cluster")
+    used = [keywords[role] for role in roles if keywords.get(role)]
     for formula in formulas:
         used += formula.filled(keywords["params"]).columns(table.names)
     return table.read(used)

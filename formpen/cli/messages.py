@@ -14,7 +14,8 @@ _AS_FLAGS = {
     r"""\b(counts|weights)=["'](\w+)["']""": r"--\1 \2",
     # Inside a coding's brackets, missing= belongs to the formula.
     r'\bmissing="(drop|keep)"(?![^(]*\))': r"--missing \1",
-    r'\bse="model"': "--se model",
+    r'\b(se|cluster)="(\w+)"': r"--\1 \2",
+    r"\b(se|cluster)=(?=[\s,.])": r"--\1",
     r"Pass sparse=True, or fewer rows": "Pass --transforms, or fewer rows",
 }
 _REPLACE_LABEL = re.compile(r"replace '([^']+)' with a missing value")

@@ -21,7 +21,7 @@ def posterior_root(setup: Setup, posterior: Posterior) -> np.ndarray:
     of the model, but given that rest are taken as independent. A row of data has one level of
     each, so all those levels can then share one row of R.
     """
-    variances, crowded = posterior.variances(), _crowded(setup)
+    variances, crowded = posterior.variances(), crowded_factors(setup)
     exact = variances > 0
     for term in (term for terms in crowded for term in terms):
         exact[setup.stacking.positions[:, term.columns]] = False
@@ -54,7 +54,7 @@ def _products(root: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarr
     return np.einsum("ij,ij->j", root[:, left], root[:, right])
 
 
-def _crowded(setup: Setup) -> list[list[CodedTerm]]:
+def crowded_factors(setup: Setup) -> list[list[CodedTerm]]:
     """For each factor with too many levels, its terms that have a coefficient for each."""
     by_factor: dict[tuple[int, int], list[CodedTerm]] = {}
     for term in setup.design_spec.terms:

@@ -10,12 +10,12 @@ from formpen.fitting.dispersion import overdispersion, pearson_statistic
 from formpen.fitting.estimability import OpenDirections
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.own_lambdas import component_loadings
+from formpen.fitting.robust import Sandwich, choose_sandwich, robust_root, within_one_cluster
 from formpen.fitting.setup import Setup
-from formpen.model.model import Inference, in_original_units
+from formpen.model.model import Inference, in_original_units, shrunken
 from formpen.solver.information import covariance_root, independent_columns, information
 from formpen.solver.loss import Loss
 from formpen.solver.rows import Rows
-from formpen.solver.sandwich import hc3_root
 from formpen.solver.satterthwaite import satterthwaite
 from formpen.solver.workers import Workers
 
@@ -28,18 +28,13 @@ def infer(
 ) -> Inference | None:
     """None where a constraint binds, since the usual errors would be wrong."""
     setup, solved, se = solution.setup, solution.theta, solution.setup.model_frame.request.se
+    sandwich = choose_sandwich(setup)
     if estimate := setup.estimate:
-        root, residual_df = (
-            posterior_root(setup, estimate.posterior),
-            setup.cases - estimate.edf.sum(),
-        )
-        found = _from_root(
-            setup, root, float(residual_df), estimate.dispersion, "bayes", directions
-        )
-        # A shrunken coefficient's error would invite a test that it cannot bear.
-        for effect in setup.design.units.effects:
-            if effect.variables and (not effect.terms or any(t.penalized for t in effect.terms)):
-                found.std_errors[:, effect.start : effect.stop] = 0
+        root, edf = posterior_root(setup, estimate.posterior), float(estimate.edf.sum())
+        dispersion, used = estimate.dispersion, root
+        if sandwich and dispersion > 0:
+            used = robust_root(sandwich, solution, root, edf, dispersion, workers)
+        found = _from_root(setup, used, setup.cases - edf, dispersion, sandwich, directions)
         return _with_satterthwaite(found, setup, root)
     problem, family = setup.problem.first_lane(), setup.family
     columns = np.flatnonzero(~problem.penalty.fixed)
@@ -56,11 +51,11 @@ def infer(
     dispersion = _dispersion(solution, residual_df, se)
     root = np.zeros((len(columns), len(solved)))
     root[:, columns] = covariance_root(matrix)
-    kind = "quasi" if dispersion != 1 and not family.has_dispersion else "model"
-    if setup.model_frame.has_sampling_weights and se is None and dispersion > 0 and len(root):
-        kind, dispersion = "HC3", dispersion if family.has_dispersion else 1.0
-        root = hc3_root(problem, solved, root, setup.partition.cases, workers) / np.sqrt(dispersion)
-    return _from_root(setup, root, residual_df, dispersion, kind, directions)
+    if sandwich and dispersion > 0 and len(root):
+        dispersion = dispersion if family.has_dispersion else 1.0
+        root = robust_root(sandwich, solution, root, len(columns), dispersion, workers)
+        return _from_root(setup, root, residual_df, dispersion, sandwich, directions)
+    return _from_root(setup, root, residual_df, dispersion, None, directions)
 
 
 def _with_satterthwaite(found: Inference, setup: Setup, root: np.ndarray) -> Inference:
@@ -76,6 +71,7 @@ def _with_satterthwaite(found: Inference, setup: Setup, root: np.ndarray) -> Inf
     contrasts = np.hstack([reported[:, tested], centred])
     cases = setup.cases if family.has_dispersion else None
     each = satterthwaite(estimate, component_loadings(setup), cases, root, contrasts)
+    each = np.minimum(each, found.clusters - 1) if found.clusters else each
     df = np.full(tested.shape, np.nan)
     df[tested], of_centred = np.split(each, [tested.sum()])
     return replace(found, df=df, population_df=float(of_centred.min(initial=np.inf)))
@@ -86,7 +82,7 @@ def _from_root(
     root: np.ndarray,
     residual_df: float,
     dispersion: float,
-    kind: str,
+    sandwich: Sandwich | None,
     directions: OpenDirections | None,
 ) -> Inference:
     problem, family = setup.problem.first_lane(), setup.family
@@ -95,14 +91,32 @@ def _from_root(
         theta, cuts = setup.documented(steps, shifted=False)
         return [in_original_units(theta, setup.design, family), cuts]
 
-    errors = [np.sqrt((change**2).sum(axis=0) * dispersion) for change in changes(root)]
+    roots = changes(root)
+    errors = [np.sqrt((change**2).sum(axis=0) * dispersion) for change in roots]
     if directions:
         for error, is_open in zip(errors, _open(setup, directions, changes), strict=True):
             error[is_open & (error > 0)] = np.nan
-    raw_root = (
-        np.zeros((0, problem.rows.width)) if family.by_class else problem.transform.apply(root)
+    if sandwich and sandwich.groups is not None:
+        alone = within_one_cluster(setup, sandwich.groups)
+        errors[0][alone & (errors[0] > 0)] = np.nan
+        errors[1][:] = np.nan if alone[0] else errors[1]
+    if setup.estimate:
+        # A shrunken coefficient's error would invite a test that it cannot bear.
+        errors[0][:, shrunken(setup.design)] = 0
+    tested = np.hstack([own[:, error > 0] for own, error in zip(roots, errors, strict=True)])
+    is_quasi = dispersion != 1 and not family.has_dispersion
+    own_kind = "bayes" if setup.estimate else "quasi" if is_quasi else "model"
+    return Inference(
+        errors[0],
+        errors[1],
+        residual_df,
+        dispersion,
+        problem.transform.apply(setup.centred(root)),
+        sandwich.kind if sandwich else own_kind,
+        tested_root=np.linalg.qr(tested, mode="r") if len(tested) > tested.shape[1] else tested,
+        clusters=sandwich.clusters if sandwich else 0,
+        clustered_by=str(sandwich.column or "") if sandwich else "",
     )
-    return Inference(errors[0], errors[1], residual_df, dispersion, raw_root, kind)
 
 
 def _dispersion(solution: Solution, residual_df: float, se: str | None) -> float:

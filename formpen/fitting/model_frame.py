@@ -89,6 +89,11 @@ class ModelFrame:
             return folds if np.count_nonzero(np.bincount(codes)) > _MOST_PLAIN_FOLDS else None
         return self.request.clusters
 
+    @property
+    def sampled_clusters(self) -> tree.Name | None:
+        """The units of standard errors and the bootstrap: the call's, or else the folds'."""
+        return self.request.stated_clusters or self.clusters
+
     def subset(self, partition: Partition) -> ModelFrame:
         """Some of the rows, with the levels and codings that were learned from all."""
         return replace(

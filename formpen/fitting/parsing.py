@@ -40,7 +40,8 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
     if needs_response and formula.response is None:
         raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
     spec, frame = formula.specify(request.family), request.frame
-    splitting = [*splitting_columns(spec.rule), *filter(None, [request.clusters, request.time])]
+    requested = filter(None, [request.clusters, request.stated_clusters, request.time])
+    splitting = [*splitting_columns(spec.rule), *requested]
     reserved = [*filter(None, request.weight_columns), *request.reserved]
     reserved += [column.name for column in splitting]
     expansion = spec.expand(frame.names, reserved)

@@ -9,6 +9,7 @@ from formpen.fitting.exposure import exposures
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.inference import infer
 from formpen.fitting.own_lambdas import components, variance_notes
+from formpen.fitting.robust import sandwich_notes
 from formpen.fitting.selection.tuning import Tuning
 from formpen.model.model import Model, factors_needing_rows
 from formpen.penalties.kinds import Fused
@@ -36,10 +37,12 @@ def report(
             setup.design_spec, theta, bool(lam or own_lambdas), refit_of
         )
         said += notes.estimation_notes(solution, inference, need_rows, cells)
+        said += sandwich_notes(model_frame, inference, lam)
     converged = solution.converged and not solution.separated and (not tuning or tuning.converged)
     if not converged:
         said.append(notes.convergence_note(solution))
-    if tuning and inference and not own_lambdas and (clusters := model_frame.clusters):
+    is_by_row = inference and not inference.clusters and not own_lambdas
+    if is_by_row and (clusters := model_frame.sampled_clusters):
         said.append(f"{notes.INDEPENDENT_ROWS}; bootstrap() resamples whole values of {clusters}.")
     order, weights, trials = setup.partition.order, model_frame.weights, model_frame.trials
     may_repeat = order is not None and model_frame.cases is not None

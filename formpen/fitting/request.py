@@ -20,6 +20,7 @@ from formpen.syntax import tree
 _SLAB_CELLS = 1 << 22
 # More threads than any machine has cores is a slip of the pen.
 _MOST_THREADS = 1024
+_KINDS_OF_SE = ("robust", "HC0", "HC1", "HC2", "HC3", "model")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Request:
     n_jobs: int | None = None
     progress: bool | None = None
     se: str | None = None
+    # The column that the call names as the units that were sampled.
+    cluster: str | None = None
     missing: str | None = None
     # Whether the fit that is being updated kept the rows that lack each variable, if any do.
     earlier_gaps: Mapping[str, bool] = field(default_factory=dict)
@@ -64,11 +67,25 @@ class Request:
             raise FormpenError(
                 f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}."
             )
-        if not (self.se is None or (isinstance(self.se, str) and self.se == "model")):
-            raise FormpenError(f'se must be "model" or None, not {self.se!r:.40}.')
+        if not (self.se is None or (isinstance(self.se, str) and self.se in _KINDS_OF_SE)):
+            raise FormpenError(
+                f'se must be "robust", "HC0" to "HC3", "model" or None, not {self.se!r:.40}.',
+                hint='For clustered errors, name the column: cluster="state".',
+            )
+        if not isinstance(self.cluster, str | None):
+            raise FormpenError(f"cluster must be one column's name, not {self.cluster!r:.40}.")
+        if self.cluster is not None and self.se in ("HC0", "HC2", "HC3"):
+            raise FormpenError(
+                f'clustered errors are CR1, so they cannot be se="{self.se}" too.',
+                hint="Leave one of the two out.",
+            )
         missing = self.missing
         if not (missing is None or (isinstance(missing, str) and missing in ("keep", "drop"))):
             raise FormpenError(f'missing must be "keep", "drop" or None, not {missing!r:.40}.')
+
+    @property
+    def stated_clusters(self) -> tree.Name | None:
+        return None if self.cluster is None else tree.Name(self.cluster)
 
     @property
     def weight_columns(self) -> list[str]:

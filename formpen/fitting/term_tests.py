@@ -100,11 +100,11 @@ class TermTests:
         edf = float(estimate.edf[own].sum())
         if term.is_random or self._problem.penalty.bounded[own].any():
             return TermTest(None, edf)
-        root = self._root[:, own]
+        root = self._posterior_root[:, own]
         # With F the map from the unpenalized estimates to these, the df of a test are tr(2F − F²).
         precision = estimate.posterior.precision()
         own_share = np.einsum("ij,ij->j", root, root) * precision[own]
-        twice = (root.T @ self._root) ** 2 @ precision * precision[own]
+        twice = (root.T @ self._posterior_root) ** 2 @ precision * precision[own]
         rank = edf + float((own_share - twice).sum())
         # The curve is judged by its values at the rows, about their mean.
         count = self._problem.intercepts
@@ -119,7 +119,7 @@ class TermTests:
         if not (df := min(max(int(np.ceil(rank - _NEARLY_WHOLE)), 1), int(possible))):
             return TermTest(None, 0)
         contrasts = values @ directions[:df].T
-        statistic = self._wald(estimate.theta[own] @ contrasts, root @ contrasts)
+        statistic = self._wald(estimate.theta[own] @ contrasts, self._root[:, own] @ contrasts)
         return self._tested("Wald", df, statistic, self._model.dispersion_df)
 
     def _wald(self, estimates: np.ndarray, root: np.ndarray) -> float:
@@ -204,10 +204,15 @@ class TermTests:
         return solved
 
     @functools.cached_property
+    def _posterior_root(self) -> np.ndarray:
+        assert self._setup.estimate
+        return posterior_root(self._setup, self._setup.estimate.posterior)
+
+    @functools.cached_property
     def _root(self) -> np.ndarray:
         """The root of the fit's covariance, carried back from Z's coefficients to the solver's."""
-        if estimate := self._setup.estimate:
-            return posterior_root(self._setup, estimate.posterior)
+        if self._inference.kind == "bayes":
+            return self._posterior_root
         transform = self._problem.transform.as_sparse()[:, np.flatnonzero(self._free)].tocsr()
         used = np.flatnonzero(np.diff(transform.indptr))
         matrix, raw = transform[used].toarray(), self._inference.root[:, used].T

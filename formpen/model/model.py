@@ -32,14 +32,22 @@ class Inference:
     threshold_errors: np.ndarray
     residual_df: float
     dispersion: float
-    # R, with dispersion · RᵀR the covariance of `Model.raw`; no rows where there are classes.
+    # R, with dispersion · RᵀR the covariance of `Model.raw`, its predictors one after another.
+    # Files before version 3 hold no rows of it where there are classes.
     root: np.ndarray
-    # "model"; "quasi" where the errors are scaled for overdispersion; "HC3"; or "bayes".
+    # "model"; "quasi" where the errors are scaled for overdispersion; "bayes"; or a sandwich,
+    # "HC0" to "HC3" or "CR1".
     kind: str
     # Beside random effects: Satterthwaite's degrees of freedom, shaped like the errors; and the
     # fewest that a free coefficient has, which stand for those of the population's mean.
     df: np.ndarray | None = None
     population_df: float = np.inf
+    # Like `root`, for the coefficients and then the cut-points whose errors are above 0, in
+    # original units. None from files before version 3.
+    tested_root: np.ndarray | None = None
+    # For CR1, how many clusters there are, and their column.
+    clusters: int = 0
+    clustered_by: str = ""
 
 
 @dataclass(frozen=True)
@@ -232,8 +240,10 @@ class Model:
 
     @property
     def dispersion_df(self) -> float:
-        """The degrees of freedom of the dispersion; inf where it is known."""
+        """The degrees of freedom of the dispersion, or of the clusters; inf where it is known."""
         inference = self.inference
+        if inference and inference.clusters:
+            return inference.clusters - 1
         if inference and (self.family.has_dispersion or inference.kind == "quasi"):
             return inference.residual_df
         return np.inf
@@ -252,6 +262,15 @@ def in_original_units(theta: np.ndarray, design: Design, family: Family) -> np.n
     if family.has_thresholds:
         beta[..., 0] = 0  # It is, up to rounding: the cut-points stand in its place.
     return beta
+
+
+def shrunken(design: Design) -> np.ndarray:
+    """Which of the coefficients in original units REML shrinks, in a fit by REML."""
+    marked = np.zeros(len(design.units.names), bool)
+    for effect in design.units.effects:
+        if effect.variables and (not effect.terms or any(t.penalized for t in effect.terms)):
+            marked[effect.start : effect.stop] = True
+    return marked
 
 
 def factors_needing_rows(

@@ -22,6 +22,7 @@ from formpen.formula.rules import LARGEST_LAMBDA
 from formpen.formula.updating import updated
 from formpen.model import prediction, scoring
 from formpen.model.components import components_table
+from formpen.model.covariance import covariance_table, threshold_names
 from formpen.model.curve import Curve
 from formpen.model.model import Model
 from formpen.model.saving.files import read_model, write_model
@@ -29,7 +30,7 @@ from formpen.results.performance import Performance, Trial
 from formpen.results.report import remarks
 from formpen.results.report.equation import Equation, equation
 from formpen.results.report.summary import Summary
-from formpen.results.report.table import coefficient_table, threshold_names
+from formpen.results.report.table import as_ratios, coefficient_table
 from formpen.results.stats import fit_statistics, with_likelihood
 from formpen.syntax.params import TermName
 
@@ -84,6 +85,11 @@ class Fit:
         """An ordinal model's cut-points ζ: P(y ≤ class) is the logistic of ζ minus the link."""
         cuts = self._model.thresholds
         return None if cuts is None else pd.Series(cuts, threshold_names(self._model), copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of `coef` and any cut-points; NaN where one has no standard error."""
+        return covariance_table(self._model)
 
     @property
     def alpha(self) -> float | None:
@@ -297,9 +303,22 @@ class Fit:
         """The summary; `full` shows every term and level, however many."""
         return Summary(self._model, full)
 
-    def table(self) -> pd.DataFrame:
-        """The coefficients as a tidy table, with tests where there is no penalty."""
-        return coefficient_table(self._model)
+    def table(self, *, level: float = 0.95, ratio: bool = False) -> pd.DataFrame:
+        """The coefficients as a tidy table, with tests and intervals where there is no penalty.
+
+        ratio: gives the estimates and their limits as odds, rate or hazard ratios.
+        """
+        table = coefficient_table(self._model, _level(level))
+        return as_ratios(self._model, table) if ratio else table
+
+    def test(self, hypotheses: str | list[str], *, level: float = 0.95) -> pd.DataFrame:
+        """Wald tests of equations in the names of `coef`, such as "grade[C] = grade[B]".
+
+        Several, in a list or parted by commas, get a row each and a last one for their joint test.
+        """
+        from formpen.results.hypotheses import hypothesis_table
+
+        return hypothesis_table(self._model, hypotheses, _level(level))
 
     def anova(self) -> pd.DataFrame:
         """A test of each term that no interaction contains, against the model without it."""

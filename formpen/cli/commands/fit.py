@@ -67,8 +67,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     options = FileOptions.from_arguments(arguments)
     table = open_table(arguments.file, options)
+    keywords |= {"se": arguments.se, "cluster": arguments.cluster}
     data = training_data(table, [formula], keywords)
-    fit = formpen.fit(formula, data, se=arguments.se, **keywords)
+    fit = formpen.fit(formula, data, **keywords)
     # Files come first, so that a pipe that closes early (| head) does not cost them.
     if arguments.save:
         fit.save(arguments.save)

@@ -30,4 +30,5 @@ def run(arguments: argparse.Namespace) -> None:
     from formpen.cli.shell.workspace import Workspace
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    converse(Workspace(arguments.file, table, model_keywords(arguments), arguments.se))
+    keywords = model_keywords(arguments)
+    converse(Workspace(arguments.file, table, keywords, arguments.se, arguments.cluster))

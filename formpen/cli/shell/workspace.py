@@ -4,7 +4,7 @@ import functools
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -47,9 +47,15 @@ _AFTER_RESPONSE = re.compile(r"~(?!/)")
 
 class Workspace:
     def __init__(
-        self, path: Path, table: DataFile, keywords: dict[str, Any], se: str | None = None
+        self,
+        path: Path,
+        table: DataFile,
+        keywords: dict[str, Any],
+        se: str | None = None,
+        cluster: str | None = None,
     ) -> None:
         self.path, self.table, self._keywords, self._se = path, table, keywords, se
+        self._cluster = cluster
         self.fits: list[formpen.Fit] = []
         self._current = 0
         self.commands: dict[str, Callable[[str], str]] = {
@@ -91,12 +97,18 @@ class Workspace:
         formulas = list(map(formpen.parse, alternatives(text).values()))
         if len(formulas) == 1:
             return self._add(formulas[0])
-        data = training_data(self.table, formulas, self._keywords)
-        return str(formpen.compare(text, data, **self._keywords))
+        return self._ranked(text, formulas)
+
+    def _ranked(self, given: Any, formulas: Iterable[formpen.Formula]) -> str:
+        keywords: dict[str, Any] = self._keywords | {"by": self._cluster}
+        return str(
+            formpen.compare(given, training_data(self.table, formulas, keywords), **keywords)
+        )
 
     def _add(self, formula: formpen.Formula) -> str:
-        data = training_data(self.table, [formula], self._keywords)
-        self.fits.append(formpen.fit(formula, data, se=self._se, **self._keywords))
+        keywords: dict[str, Any] = self._keywords | {"se": self._se, "cluster": self._cluster}
+        data = training_data(self.table, [formula], keywords)
+        self.fits.append(formpen.fit(formula, data, **keywords))
         return self._show(str(len(self.fits)))
 
     def _update(self, text: str) -> str:
@@ -106,7 +118,7 @@ class Workspace:
         # Not `Fit.update`: that fit holds only the columns that its own formula used.
         formula = updated(formula, read(nfc(text)).filled(self._keywords["params"]))
         request = self._fit()._data("update").next_request()
-        clusters = {"by": request.clusters and request.clusters.name}
+        clusters = {"by": request.clusters and request.clusters.name, "cluster": request.cluster}
         frame = Frame(training_data(self.table, [formula], self._keywords | clusters))
         self.fits.append(formpen.Fit.of(formula, replace(request, frame=frame)))
         return self._show(str(len(self.fits)))
@@ -135,8 +147,7 @@ class Workspace:
         }
         if len(formulas) < 2:
             raise FormpenError("compare needs two fits or more.")
-        data = training_data(self.table, formulas.values(), self._keywords)
-        return str(formpen.compare(formulas, data, **self._keywords))
+        return self._ranked(formulas, formulas.values())
 
     def _ask(self, name: str, text: str) -> str:
         return as_text(answer_to(read_question(nfc(f"{name} {text}")), self._fit(), self.table))

@@ -39,7 +39,7 @@ def split_rows(model_frame: ModelFrame) -> Splits:
     if time := model_frame.request.time or rule.time:
         return _in_time(model_frame, rule, time)
     if not splitting_columns(rule):
-        rule = replace(rule, by=model_frame.clusters)
+        rule = replace(rule, by=model_frame.clusters or _stated_clusters(model_frame))
     if clusters := rule.by or fold_column(rule):
         _refuse_free_clusters(model_frame, clusters)
     splits = (
@@ -53,6 +53,12 @@ def split_rows(model_frame: ModelFrame) -> Splits:
     for partition in splits.partitions:
         _require_events(model_frame, partition, rule.metric == "auc")
     return splits
+
+
+def _stated_clusters(model_frame: ModelFrame) -> tree.Name | None:
+    """Those of cluster=, unless each has a free effect: such a model predicts within them."""
+    column = model_frame.request.stated_clusters
+    return None if column is None or _free_term_of(model_frame, column) else column
 
 
 def _in_time(model_frame: ModelFrame, rule: CrossValidation | Holdout, time: tree.Name) -> Splits:
@@ -82,7 +88,7 @@ def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -
             in_frame = earlier.labels[repeat].copy()
             known = in_frame[model_frame.rows]
             if by:
-                clusters = _groups(model_frame, by)
+                clusters = group_numbers(model_frame, by)
                 by_cluster = np.full(clusters.max() + 1, -1)
                 np.maximum.at(by_cluster, clusters, known)
                 known = by_cluster[clusters]
@@ -99,7 +105,10 @@ def splitter_for(model_frame: ModelFrame, by: tree.Node | None) -> Splitter:
     _refuse_frequency_table(model_frame)
     strata = model_frame.y if model_frame.family.classes else None
     splitter = Splitter(
-        len(model_frame.y), strata, model_frame.cases, _groups(model_frame, by) if by else None
+        len(model_frame.y),
+        strata,
+        model_frame.cases,
+        group_numbers(model_frame, by) if by else None,
     )
     if splitter.units < 2:
         unit = f"value of {by}" if by else "row"
@@ -111,7 +120,7 @@ def splitter_for(model_frame: ModelFrame, by: tree.Node | None) -> Splitter:
 
 def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
     if isinstance(rule.folds, tree.Name):
-        partition = Partition.by_part(_groups(model_frame, rule.folds), model_frame.cases)
+        partition = Partition.by_part(group_numbers(model_frame, rule.folds), model_frame.cases)
         if partition.held_out < 2:
             raise DataError(f"folds={rule.folds} has only one value.", rule.folds.span)
         return Splits([partition], f"{partition.held_out}-fold CV (folds={rule.folds})")
@@ -170,7 +179,7 @@ def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
     return Splits([replace(partition, held_out=1)], f"holdout ({how})")
 
 
-def _groups(model_frame: ModelFrame, column: tree.Node) -> np.ndarray:
+def group_numbers(model_frame: ModelFrame, column: tree.Node) -> np.ndarray:
     """The kept rows' labels, numbered from 0 in their sorted order; a row with none is alone."""
     found = read_labels(model_frame.frame, column)
     codes = found.codes[model_frame.rows]
@@ -189,11 +198,24 @@ def _refuse_free_clusters(model_frame: ModelFrame, column: tree.Name) -> None:
 
     The held-out error is then mostly those effects, and says little of the penalized terms.
     """
+    if term := _free_term_of(model_frame, column):
+        raise DataError(
+            f"{term.label} has no penalty, and its effects cannot be estimated for a value "
+            f"of {column} that is held out, so they would swamp the choice of λ.",
+            column.span,
+            "To predict within the same clusters, fit with a plain λ=cv or λ=bic, which do "
+            f"not split by {column}. To predict for new ones, remove {term.label}, or "
+            f"penalize it, as in ridge({term.label}).",
+        )
+
+
+def _free_term_of(model_frame: ModelFrame, column: tree.Name) -> CodedTerm | None:
+    """The first unpenalized term whose effects mostly belong to single clusters."""
     design_spec = model_frame.design_spec
     free = [term for term in design_spec.terms if not term.penalized and _factors(term)]
     if not free:
-        return
-    clusters = _groups(model_frame, column)
+        return None
+    clusters = group_numbers(model_frame, column)
     for term in free:
         cells = np.zeros(len(clusters), np.int64)
         for part in _factors(term):
@@ -205,14 +227,8 @@ def _refuse_free_clusters(model_frame: ModelFrame, column: tree.Name) -> None:
         owner[cells] = clusters
         is_shared = np.bincount(cells, owner[cells] != clusters) > 0
         if np.average(is_shared[cells], weights=model_frame.total_weights) < _LEAST_ESTIMABLE:
-            raise DataError(
-                f"{term.label} has no penalty, and its effects cannot be estimated for a value "
-                f"of {column} that is held out, so they would swamp the choice of λ.",
-                column.span,
-                "To predict within the same clusters, fit with a plain λ=cv or λ=bic, which do "
-                f"not split by {column}. To predict for new ones, remove {term.label}, or "
-                f"penalize it, as in ridge({term.label}).",
-            )
+            return term
+    return None
 
 
 def _factors(term: CodedTerm) -> list[Part]:

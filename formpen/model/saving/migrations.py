@@ -22,7 +22,9 @@ def _from_1(document: Document) -> Document:
 
 
 def _from_2(document: Document) -> Document:
-    inference = document["inference"]
+    # There were no clustered errors, and no covariances in original units.
+    added = {"tested_root": None, "clusters": 0, "clustered_by": ""}
+    inference = document["inference"] and document["inference"] | added
     return document | {
         "log_likelihood": "nan",
         "events": "nan",

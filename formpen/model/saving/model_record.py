@@ -222,29 +222,51 @@ def _cells_from(indices: Any, weights: Any, design: Design) -> tuple[tuple[int, 
 
 def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
     numbers = ("std_errors", "threshold_errors", "residual_df", "dispersion")
+    root, tested = (
+        inference.root.reshape(-1, design.design_spec.layout.width),
+        inference.tested_root,
+    )
     return {name: from_numbers(getattr(inference, name)) for name in numbers} | {
         "kind": inference.kind,
         "df": None if inference.df is None else from_numbers(inference.df),
         "population_df": from_numbers(inference.population_df),
         "rank": len(inference.root),
-        "covariance_root": _raw_record(inference.root, design),
+        "covariance_root": _raw_record(root, design),
+        "tested_root": None if tested is None else from_numbers(tested),
+        "clusters": inference.clusters,
+        "clustered_by": inference.clustered_by,
     }
 
 
 def _inference_from(record: Any, design: Design, family: Family) -> Inference:
     sets, cuts = len(family.loadings), family.predictors * family.has_thresholds
-    rank = fields.to_position(record["rank"], sets * design.design_spec.width + 1)
+    rank = fields.to_position(record["rank"], sets * design.design_spec.width + cuts + 1)
     shape = (sets, len(design.units.names))
+    errors = to_numbers(record["std_errors"], *shape, finite=False)
+    of_cuts = to_numbers(record["threshold_errors"], cuts, finite=False)
+    root = _raw_from(record["covariance_root"], design, rank * family.predictors)
+    if (tested := record["tested_root"]) is not None:
+        count = int((errors > 0).sum() + (of_cuts > 0).sum())
+        tested = to_numbers(tested, min(rank, count), count) if count else np.zeros((0, 0))
     return Inference(
-        to_numbers(record["std_errors"], *shape, finite=False),
-        to_numbers(record["threshold_errors"], cuts, finite=False),
+        errors,
+        of_cuts,
         to_number(record["residual_df"]),
         to_number(record["dispersion"], finite=False),
-        _raw_from(record["covariance_root"], design, rank),
+        root.reshape(rank, family.predictors * root.shape[1]),
         checked(record["kind"], str),
         None if record["df"] is None else to_numbers(record["df"], *shape, finite=False),
         to_number(record["population_df"], finite=False),
+        tested_root=tested,
+        clusters=_clusters_from(record["clusters"]),
+        clustered_by=checked(record["clustered_by"], str),
     )
+
+
+def _clusters_from(record: Any) -> int:
+    if (count := checked(record, int)) < 0 or count == 1:
+        raise ValueError("it has too few clusters")
+    return count
 
 
 def _tuning_record(model: Model) -> dict[str, Any] | None:

@@ -50,7 +50,7 @@ def effect_table(
         index = pd.MultiIndex.from_product(list(values), names=list(names))
     estimates = found[0].ravel()
     errors = np.sqrt((found[1:] ** 2).sum(axis=0).ravel() * model.inference.dispersion)
-    errors[np.isnan(estimates)] = np.nan
+    errors[np.isnan(estimates) | _is_of_single_clusters(model, terms)] = np.nan
     _warn(model, index[np.isnan(estimates)])
     df = fewest_df(model, [e for e in model.units.effects if not set(e.terms).isdisjoint(terms)])
     margins = special.stdtrit(df, (1 + level) / 2) * errors
@@ -58,6 +58,14 @@ def effect_table(
     table |= {"lower": estimates - margins, "upper": estimates + margins}
     p_values = wald(model, estimates, errors, np.array(df))["p_value"]
     return pd.DataFrame(table | {"p_value": p_values}, index)
+
+
+def _is_of_single_clusters(model: Model, terms: list[CodedTerm]) -> bool:
+    """Whether clustering left these terms without errors, as it does the clusters' own effects."""
+    assert model.inference is not None
+    effects = (e for e in model.units.effects if not set(e.terms).isdisjoint(terms))
+    errors = np.hstack([model.inference.std_errors[:, e.start : e.stop] for e in effects])
+    return bool(model.inference.clusters and np.isnan(errors).any() and not (errors > 0).any())
 
 
 def _groups(model_frame: ModelFrame, by: str | None) -> tuple[list[str], np.ndarray]:

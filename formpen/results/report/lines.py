@@ -9,13 +9,13 @@ import numpy as np
 from formpen.coding.units import Effect
 from formpen.coding.variables import MISSING, Factor, Numeric
 from formpen.data.bands import joined_labels
+from formpen.model.covariance import threshold_names
 from formpen.model.model import Model
 from formpen.model.smooth_effects import joint_effect, smooth_variables
 from formpen.results.report.cells import CoefficientCells
 from formpen.results.report.curves import Row, points_of, smooth_rows, values_along
 from formpen.results.report.figures import number, shorten
 from formpen.results.report.splines import is_spline, spline_test
-from formpen.results.report.table import threshold_names
 from formpen.text.display import display_width
 from formpen.text.phrases import counted
 

@@ -207,10 +207,18 @@ def footer(model: Model, full: bool) -> list[str]:
     listed = (e for e in model.units.effects if not e.is_smoothed)
     if model.implied.any() and any(model.implied[:, e.start : e.stop].any() for e in listed):
         lines.append("Implied: no effect of its own, only what an interaction's centring leaves.")
-    if model.inference and model.inference.kind == "HC3":
+    if model.inference and model.inference.clusters:
+        count = model.inference.clusters
+        lines.append(
+            f"Errors clustered by {model.inference.clustered_by} (CR1): {count:,} clusters, "
+            f"so t has {counted(count - 1, 'degree')} of freedom."
+        )
+    elif model.inference and model.inference.kind == "HC3" and model.is_weighted:
         lines.append(
             'Sandwich errors (HC3), as the rows are weighted; se="model" gives the others.'
         )
+    elif model.inference and model.inference.kind.startswith("HC"):
+        lines.append(f"Sandwich errors ({model.inference.kind}), robust to unequal variances.")
     if model.inference and model.inference.kind == "quasi":
         dispersion = model.inference.dispersion
         lines.append(
@@ -219,6 +227,8 @@ def footer(model: Model, full: bool) -> list[str]:
         )
     if model.inference and model.inference.kind == "bayes":
         lines.append("Errors are Bayesian, given each λ; penalized coefficients have no tests.")
+    elif model.inference and model.components:
+        lines.append("Errors are given each λ; penalized coefficients have no tests.")
     if any(term.is_random for term in design_spec.terms) and not full:
         lines.append("Each group's effect is in fit.coef.")
     if model.inference:

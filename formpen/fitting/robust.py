@@ -1,0 +1,135 @@
+"""Errors that fit the design: which sandwich a fit gets, and what it cannot test."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from formpen.errors import DataError, FormpenError
+from formpen.fitting.credibility import crowded_factors
+from formpen.fitting.final_fit import Solution
+from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.selection.splitting import group_numbers
+from formpen.fitting.setup import Setup
+from formpen.model.model import Inference
+from formpen.solver.sandwich import cluster_meat, row_meat, sandwich_root
+from formpen.solver.workers import Workers
+from formpen.syntax import tree
+
+# The power of 1 - leverage by which each residual is divided.
+_LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+# Below about this many clusters, tests by CR1 are known to reject too often.
+_FEW_CLUSTERS = 30
+
+
+class Sandwich(NamedTuple):
+    kind: str
+    column: tree.Name | None = None
+    # The cluster of each of the model frame's rows, numbered from 0.
+    groups: np.ndarray | None = None
+
+    @property
+    def clusters(self) -> int:
+        return 0 if self.groups is None else int(self.groups.max()) + 1
+
+
+def choose_sandwich(setup: Setup) -> Sandwich | None:
+    """None for the model's own errors."""
+    model_frame = setup.model_frame
+    se, column = model_frame.request.se, model_frame.sampled_clusters
+    if se == "model":
+        return None
+    if setup.estimate and _rests_on_groups(setup):
+        return None
+    if column and (model_frame.request.stated_clusters or se in (None, "robust")):
+        found = Sandwich("CR1", column, group_numbers(model_frame, column))
+        if found.clusters < 2:
+            raise DataError(f"there is only one value of {column}, and clustered errors need more.")
+        return found
+    if se:
+        return Sandwich("HC3" if se == "robust" else se)
+    return Sandwich("HC3") if model_frame.has_sampling_weights and not setup.estimate else None
+
+
+def _rests_on_groups(setup: Setup) -> bool:
+    """Whether shrunken groups rule a sandwich out; if one was asked for, that is an error."""
+    request, crowded = setup.model_frame.request, crowded_factors(setup)
+    terms = [t for t in setup.design_spec.terms if t.is_random] + [own[0] for own in crowded]
+    groups = {str(term.parts[-1].variable.node) for term in terms}
+    is_modelled = request.cluster is None or str(request.stated_clusters) in groups
+    if terms and (request.se or not is_modelled):
+        hint = "Leave se= out, or use bootstrap()."
+        if not is_modelled:
+            hint = f"Add (1|{request.stated_clusters}) in place of cluster=."
+        raise FormpenError(
+            f"there are no robust or clustered errors beside the groups of {terms[0].label}, "
+            "whose own variance gives the errors.",
+            hint=hint,
+        )
+    return bool(terms)
+
+
+def robust_root(
+    sandwich: Sandwich,
+    solution: Solution,
+    root: np.ndarray,
+    parameters: float,
+    dispersion: float,
+    workers: Workers,
+) -> np.ndarray:
+    """From a root of the inverse information, one of the sandwich, in units of the dispersion."""
+    setup = solution.setup
+    problem, cases = setup.problem.first_lane(), setup.partition.cases
+    if setup.model_frame.is_frequency_table():
+        cases = problem.weights
+    count = len(problem.y) if cases is None else cases.sum()
+    left = max(count - parameters, 1)
+    if sandwich.groups is None:
+        power = _LEVERAGE_POWERS[sandwich.kind]
+        meat = row_meat(problem, solution.theta, root, cases, power, workers)
+        meat *= count / left if sandwich.kind == "HC1" else 1
+    else:
+        groups, clusters = setup.partition.take(sandwich.groups), sandwich.clusters
+        meat = cluster_meat(problem, solution.theta, root, groups, workers)
+        meat *= clusters / (clusters - 1) * (count - 1) / left
+    meat /= dispersion
+    if estimate := setup.estimate:
+        # As in the Bayesian errors, the prior stands for the bias that smoothing brings.
+        varies = estimate.prior > 0
+        meat += (root[:, varies] / estimate.prior[varies]) @ root[:, varies].T
+    return sandwich_root(meat, root)
+
+
+def within_one_cluster(setup: Setup, groups: np.ndarray) -> np.ndarray:
+    """Which coefficients are those of single clusters, whose scores are 0 and so show no spread.
+
+    The terms below such a term count too, being the effects in its reference level.
+    """
+    model_frame, effects = setup.model_frame, setup.design.units.effects
+    marked = np.zeros(len(setup.design.units.names), bool)
+    for term in setup.design_spec.terms:
+        if term.penalized and setup.estimate:
+            continue
+        for part in (p for p in term.parts if p.contrast and p.width >= p.variable.width - 1):
+            codes = setup.design_spec.level_codes(
+                model_frame.column_values, part.index, model_frame.positions
+            )
+            owner = np.zeros(part.variable.width, groups.dtype)
+            owner[codes] = groups
+            if (owner[codes] == groups).all():
+                for effect in (e for e in effects if set(e.indices) <= set(term.own_block)):
+                    marked[effect.start : effect.stop] = True
+    return marked
+
+
+def sandwich_notes(
+    model_frame: ModelFrame, inference: Inference | None, lam: float | None
+) -> list[str]:
+    request = model_frame.request
+    if lam and (request.cluster or request.se) and request.se != "model":
+        keyword = "cluster" if request.cluster else "se"
+        return [
+            f"A penalized fit has no standard errors; {keyword}= sets refit()'s and effect()'s."
+        ]
+    if inference and 0 < inference.clusters < _FEW_CLUSTERS:
+        return [f"With only {inference.clusters} clusters, the standard errors may be too small."]
+    return []
