@@ -46,8 +46,11 @@ def spline_test(model: Model, effect: Effect, sets: Sequence[int]) -> str:
     free = np.flatnonzero(errors > _ROUNDING * errors[0])[:rank]
     if not len(free) or not inference.dispersion > 0:
         return ""
+    df = fewest_df(model, [effect])
+    if inference.kind == "CR1" and len(free) >= df:
+        return ""  # So few clusters may leave some directions without a variance.
     statistic = ((directions[free] @ own[0] / errors[free]) ** 2).sum() / inference.dispersion
-    return _written(statistic, len(free), _denominator_df(model, effect, sets[0]))
+    return _written(statistic, len(free), df)
 
 
 def _columns(model: Model, effect: Effect) -> np.ndarray:
@@ -76,11 +79,12 @@ def _rank(model: Model, effect: Effect) -> int:
     return max(1, math.ceil(sum(component.edf for component in own) - _SLACK))
 
 
-def _denominator_df(model: Model, effect: Effect, which: int) -> float:
+def fewest_df(model: Model, effects: Sequence[Effect]) -> float:
+    """The degrees of freedom of an error that rests on these effects."""
     assert model.inference is not None
     if (df := model.inference.df) is None:
         return model.dispersion_df
-    own = df[which, effect.start : effect.stop]
+    own = np.concatenate([[], *(df[:, e.start : e.stop].ravel() for e in effects)])
     return float(own[own > 0].min(initial=model.dispersion_df))
 
 

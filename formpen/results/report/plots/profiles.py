@@ -10,6 +10,7 @@ from scipy import ndimage, special
 from formpen.coding.units import Effect
 from formpen.model.model import Inference
 from formpen.results.partial_effects import Grid
+from formpen.results.report.splines import fewest_df
 from formpen.results.sweeps import Sweep, Sweeps
 
 LEVEL = 0.95
@@ -108,7 +109,7 @@ class Profile:
             return np.quantile(draws, [tail, 1 - tail], axis=0) if len(draws) else None
         if inference is None or (errors := self._errors(inference)) is None:
             return None
-        reach = errors * special.stdtrit(self._degrees_of_freedom(), (1 + LEVEL) / 2)
+        reach = errors * special.stdtrit(fewest_df(model, self.effects), (1 + LEVEL) / 2)
         if model.open_directions is not None:
             reach[:, (np.abs(self._relative(model.open_directions)) > 1).any(axis=0)] = np.nan
         return np.array([self.values - reach, self.values + reach])
@@ -124,6 +125,9 @@ class Profile:
         return at_gap - np.nanmean(self._grid.times(whole) - self.values, axis=1)
 
     def _errors(self, inference: Inference) -> np.ndarray | None:
+        own = (inference.std_errors[:, effect.start : effect.stop] for effect in self.effects)
+        if inference.kind == "CR1" and any(np.isnan(errors).any() for errors in own):
+            return None  # What lies within one cluster has no error that clusters can measure.
         if len(inference.root):
             root = inference.root.reshape(len(inference.root), *self.model.raw.shape)
             changes = self._relative(root if root.shape[1] == 1 else self._to_sets @ root)
@@ -159,13 +163,6 @@ class Profile:
         own = (term.parts[0] for e in self.effects if e.factor is factor for term in e.terms)
         base = next((part.contrast.base for part in own if part.contrast), None)
         return base if base is None or factor.rows[base] else int((factor.rows > 0).argmax())
-
-    def _degrees_of_freedom(self) -> float:
-        model = self.model
-        if model.inference is None or (df := model.inference.df) is None:
-            return model.dispersion_df
-        own = np.concatenate([[], *(df[:, e.start : e.stop].ravel() for e in self.effects)])
-        return float(own[own > 0].min(initial=model.dispersion_df))
 
     def _claim_to_x(self, sweep: Sweep) -> tuple[bool, bool, bool, int]:
         """Numbers come first, then levels too many for lines, and then levels in order."""
