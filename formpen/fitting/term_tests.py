@@ -13,6 +13,7 @@ from formpen.coding.coded_terms import CodedTerm
 from formpen.fitting.credibility import posterior_root
 from formpen.fitting.final_fit import solve
 from formpen.fitting.own_lambdas import component_loadings
+from formpen.fitting.robust import choose_sandwich, within_one_cluster
 from formpen.fitting.setup import Setup
 from formpen.model.model import Model
 from formpen.solver.information import independent_columns, information
@@ -71,8 +72,12 @@ class TermTests:
         if is_likelihood and not is_exact and not self._takes_up_shifts(term):
             return self._likelihood_ratio(own, df)
         estimates, root = self._theta[free] @ contrasts, self._true_root[:, free] @ contrasts
+        if self._is_within_clusters(term):
+            return TermTest(None, df)
         name = "F" if is_likelihood and is_exact else "Wald"
-        return self._tested(name, df, self._wald(estimates, root), self._denominator_df(root))
+        return self._tested(
+            name, df, self._wald(estimates, root), self._denominator_df(free, contrasts)
+        )
 
     def _likelihood_ratio(self, own: np.ndarray, df: int) -> TermTest:
         setup, held = self._setup, ~self._free
@@ -136,15 +141,18 @@ class TermTests:
         f = chi_square / df
         return TermTest(name, df, f, denominator_df, special.fdtrc(df, denominator_df, f))
 
-    def _denominator_df(self, root: np.ndarray) -> float:
+    def _denominator_df(self, own: np.ndarray, contrasts: np.ndarray) -> float:
         setup = self._setup
         if self._inference.df is None or setup.estimate is None:
             return self._model.dispersion_df
         # As in lmerTest: Satterthwaite's for each of the independent contrasts, matched in mean.
+        root = self._true(self._posterior_root)[:, own] @ contrasts
         independent = np.linalg.svd(root, full_matrices=False)[0]
         cases = setup.cases if setup.family.has_dispersion else None
         loadings = component_loadings(setup)
-        each = satterthwaite(setup.estimate, loadings, cases, self._root, independent)
+        each = satterthwaite(setup.estimate, loadings, cases, self._posterior_root, independent)
+        if clusters := self._inference.clusters:
+            each = np.minimum(each, clusters - 1)
         if each.min() <= 2 or np.isinf(each.min()):
             return float(each.min())
         return float(2 + 1 / np.mean(1 / (each - 2)))
@@ -163,6 +171,18 @@ class TermTests:
         rows = np.searchsorted(columns[kept], own)
         axes, sizes, _ = np.linalg.svd(shares[rows])
         return axes[:, np.count_nonzero(sizes > _ROUNDING) :] * scale[kept][rows, None]
+
+    def _is_within_clusters(self, term: CodedTerm) -> bool:
+        """Whether it has a coefficient for each cluster, whose spread the errors cannot show."""
+        own = (effect for effect in self._model.units.effects if term in effect.terms)
+        return bool(self._inference.clusters) and any(self._within_clusters[e.start] for e in own)
+
+    @functools.cached_property
+    def _within_clusters(self) -> np.ndarray:
+        sandwich = choose_sandwich(self._setup)
+        assert sandwich
+        assert sandwich.groups is not None
+        return within_one_cluster(self._setup, sandwich.groups)
 
     def _takes_up_shifts(self, term: CodedTerm) -> bool:
         """Whether it stands in for an intercept, so that the solver's 0 is not the formula's."""

@@ -27,16 +27,18 @@ _STATISTICS = {
 _MARKS = [(limit, mark) for limit, mark in STARS if mark.startswith("*")]
 
 
-def tabulate(fits: Iterable[Fit] | Mapping[str, Fit], *, digits: int = 3) -> Tabulation:
+def tabulate(
+    fits: Iterable[Fit] | Mapping[str, Fit], *, ratio: bool = False, digits: int = 3
+) -> Tabulation:
     """A column for each fit, with standard errors beneath; a dict's keys are the titles.
 
-    digits: significant digits.
+    ratio: odds, rate or mean ratios, with 95% intervals. digits: significant digits.
     The result prints as text, and has `text`, `html`, `markdown` and `latex`.
     """
     named = _named(fits)
     if not (isinstance(digits, numbers.Integral) and 1 <= digits <= _MOST_DIGITS):
         raise FormpenError(f"digits must be from 1 to {_MOST_DIGITS}, not {digits!r}.")
-    columns = [_cells(fit, digits) for _, fit in named]
+    columns = [_cells(fit, ratio, digits) for _, fit in named]
     # The coefficients of one term stay together, whichever fit they first come in.
     by_term: dict[tuple[str, str], dict[str, None]] = {}
     for column in columns:
@@ -58,7 +60,7 @@ def tabulate(fits: Iterable[Fit] | Mapping[str, Fit], *, digits: int = 3) -> Tab
         foot.append(Row(title, tuple("" if math.isnan(v) else format(v, form) for v in values)))
     head = Row("", tuple(title for title, _ in named))
     foot = [row for row in foot if any(row.cells)]
-    return Tabulation(head, body, foot, _notes([fit for _, fit in named]))
+    return Tabulation(head, body, foot, _notes([fit for _, fit in named], ratio))
 
 
 def _named(fits: object) -> list[tuple[str, Fit]]:
@@ -75,9 +77,11 @@ def _named(fits: object) -> list[tuple[str, Fit]]:
     return named
 
 
-def _cells(fit: Fit, digits: int) -> dict[tuple[tuple[str, str], str], tuple[str, str]]:
+def _cells(
+    fit: Fit, ratio: bool, digits: int
+) -> dict[tuple[tuple[str, str], str], tuple[str, str]]:
     """By class and term, and by label: the estimate, and what stands beneath it."""
-    model, table = fit._model, fit.table()
+    model, table = fit._model, fit.table(ratio=ratio)
     # The coefficients of a basis, or of a random effect's groups, mean nothing one by one.
     whole = {}
     for effect in model.units.effects:
@@ -86,7 +90,7 @@ def _cells(fit: Fit, digits: int) -> dict[tuple[tuple[str, str], str], tuple[str
         elif effect.is_hidden or any(variable.is_smooth for variable in effect.variables):
             whole[effect.label] = "" if effect.is_hidden else effect.title
     spreads = {part.name: part.sd for part in model.components if not math.isnan(part.sd)}
-    is_kept = (table["estimate"] != 0).to_numpy()
+    is_kept = (table["estimate"] != float(ratio)).to_numpy()
     is_kept = is_kept | (table["std_error"] > 0).to_numpy() if "std_error" in table else is_kept
     table, cells = table[is_kept], {}
     for name, row in zip(table.index, table.to_dict("records"), strict=True):
@@ -98,6 +102,8 @@ def _cells(fit: Fit, digits: int) -> dict[tuple[tuple[str, str], str], tuple[str
         p, error = row.get("p_value", np.nan), row.get("std_error", np.nan)
         estimate = number(row["estimate"], digits) + stars(p).strip(".")
         below = f"({number(error, digits)})" if error > 0 else ""
+        if ratio and below:
+            below = f"[{number(row['lower'], digits)}, {number(row['upper'], digits)}]"
         cells[(which, term), which + name] = (estimate, below)
     for name, sd in spreads.items():
         cells[("", name), f"SD of {name}"] = (number(sd, digits), "")
@@ -106,16 +112,16 @@ def _cells(fit: Fit, digits: int) -> dict[tuple[tuple[str, str], str], tuple[str
 
 def _errors(fit: Fit) -> str:
     inference = fit._model.inference
+    if inference and inference.clusters:
+        return f"by {inference.clustered_by}"
     return inference.kind if inference and inference.kind not in ("model", "bayes") else ""
 
 
-def _notes(fits: list[Fit]) -> list[str]:
+def _notes(fits: list[Fit], ratio: bool) -> list[str]:
     models, notes = [fit._model for fit in fits], []
     if any(model.inference for model in models):
-        notes.append(
-            "Standard errors in parentheses. "
-            + ", ".join(f"{mark} p < {limit}" for limit, mark in _MARKS)
-        )
+        what = "Ratios, with 95% intervals" if ratio else "Standard errors in parentheses"
+        notes.append(f"{what}. " + ", ".join(f"{mark} p < {limit}" for limit, mark in _MARKS))
     if any(model.lam for model in models):
         notes.append("A fit with a λ is shrunk and has no tests; what it drops is left blank.")
     effects = (effect for model in models for effect in model.units.effects)

@@ -82,3 +82,13 @@ def test_fits_of_any_kind_and_loaded_ones_stand_together(data, tmp_path):
 def test_it_takes_only_fits(fits):
     with pytest.raises(formpen.FormpenError, match="tabulate"):
         formpen.tabulate(fits)
+
+
+def test_ratios_have_intervals(data):
+    fit = formpen.fit("b ~ x + g", data, cluster="site")
+    rows, line = cells(formpen.tabulate([fit], ratio=True)), fit.table().loc["x"]
+    estimate, lower, upper = np.exp(line[["estimate", "lower", "upper"]].astype(float))
+    assert float(rows[3][1].rstrip("*")) == pytest.approx(estimate, rel=0.005)
+    assert rows[4] == ["", f"[{lower:#.3g}, {upper:#.3g}]"]
+    assert ["Errors", "by site"] in rows
+    assert "g[0]" not in (row[0] for row in rows)

@@ -35,7 +35,8 @@ show [N] [full]               make fit N the current one, and print its summary
 compare [N ...]               rank these fits, or all, by held-out error
 equation                      print the current fit's equation
 {_ASKING}
-tabulate [N ...] [FILE]       set fits side by side; FILE ends in .tex, .md, .html or .txt
+tabulate [N ...] [ratio] [FILE]
+                              set fits side by side; FILE ends in .tex, .md, .html or .txt
 plot [KIND] [TERM] FILE       draw effects, cv, residuals, calibration and others
 save FILE                     write the current fit, for formpen predict
 quit                          leave, as does Ctrl-D; Ctrl-C stops a fit
@@ -156,9 +157,11 @@ class Workspace:
         self._fit()
         words = _words(text)
         path = _path(words.pop()) if words and "." in words[-1] else None
-        chosen = list(map(self._number, " ".join(words).replace(",", " ").split()))
+        words = " ".join(words).replace(",", " ").split()
+        chosen = [self._number(word) for word in words if word != "ratio"]
         table = formpen.tabulate(
-            {f"({n})": self.fits[n - 1] for n in chosen or range(1, len(self.fits) + 1)}
+            {f"({n})": self.fits[n - 1] for n in chosen or range(1, len(self.fits) + 1)},
+            ratio="ratio" in words,
         )
         if path is None:
             return str(table)
