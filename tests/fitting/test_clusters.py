@@ -79,7 +79,9 @@ def test_an_updated_fit_resamples_the_clusters(visits, rule, penalty):
     expected = formpen.fit(f"y ~ x | {penalty}", data).bootstrap(4, by="patient")
     pd.testing.assert_frame_equal(fit.bootstrap(4).draws, expected.draws)
     assert list(formpen.fit(fit.formula, data).coef.index) == ["Intercept", "x"]
-    assert ("rows as independent" in " ".join(fit.notes)) == (penalty == "free")
+    assert ("Errors clustered by patient" in str(fit)) == (penalty == "free")
+    own = formpen.fit(f"y ~ . | lasso(λ={rule})", data, se="model").update(f"| {penalty}")
+    assert ("rows as independent" in " ".join(own.notes)) == (penalty == "free")
 
 
 def test_a_few_folds_are_not_resampled_as_clusters(visits):
