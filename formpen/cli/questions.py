@@ -11,7 +11,7 @@ class Question(NamedTuple):
     """The method or attribute of `Fit` that has its name."""
 
     help: str
-    # What the method's first argument is called in the help; in brackets if it may be left out.
+    # What the method's first argument is called in the help, if it takes one.
     argument: str = ""
     # The words that may follow, and the keyword that each stands for; None where a value follows.
     options: tuple[tuple[str, str, object], ...] = ()
@@ -33,7 +33,7 @@ QUESTIONS = {
     "stats": Question("R², log-likelihood, AIC and BIC"),
     "vcov": Question("the covariance of the coefficients"),
     "performance": Question("how well it predicts held-out rows"),
-    "sql": Question("the prediction as an SQL expression", "[DIALECT]"),
+    "sql": Question("the prediction in SQL, for duckdb, postgres or another", "DIALECT"),
 }
 
 
@@ -52,15 +52,15 @@ def read_question(line: str) -> Asked:
             hint=nearest(name, list(QUESTIONS)) or f"Ask for {listing(QUESTIONS, len(QUESTIONS))}.",
         )
     question, keywords = QUESTIONS[name], {}
-    # A first word that must be there is the argument, even if it is spelled like an option.
-    before = r"(?<=\S)\s+" if question.argument.isupper() else r"(?:^|\s+)"
+    # The first word is the argument, even if it is spelled like an option.
+    before = r"(?<=\S)\s+" if question.argument else r"(?:^|\s+)"
     for word, keyword, value in question.options:
         rest = r"\s*(`[^`]*`|\S+)" if value is None else r"(?=\s|$)"
         if found := re.search(before + word.replace("=", r"\s*=") + rest, text):
             keywords[keyword] = _name(found[1]) if value is None else value
             text = text[: found.start()] + text[found.end() :]
-    text, is_optional = text.strip(), question.argument.startswith("[")
-    if bool(text) != bool(question.argument) and not is_optional:
+    text = text.strip()
+    if bool(text) != bool(question.argument):
         raise FormpenError(f"write it as: {usage(name)}")
     arguments = [_name(text) if question.argument == "NAME" else text] * bool(text)
     return Asked(name, arguments, keywords)

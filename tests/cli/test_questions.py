@@ -84,7 +84,12 @@ def test_a_column_may_be_named_like_an_option():
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("anvoa", "'anova'"), ("effect", "effect NAME"), ("table odds", "table [ratio]")],
+    [
+        ("anvoa", "'anova'"),
+        ("effect", "effect NAME"),
+        ("sql", "sql DIALECT"),
+        ("table odds", "table [ratio]"),
+    ],
 )
 def test_a_mistake_is_reported_before_the_file_is_read(line, message, capsys):
     assert main(["fit", FORMULA, "absent.csv", "--ask", line]) == 1

@@ -64,7 +64,7 @@ class FormulaCompleter(Completer):
             "~" not in line and (question := QUESTIONS.get(line.partition(" ")[0])) and " " in line
         ):
             choices = _choices((option[0] for option in question.options), "option")
-            choices = self._columns * question.argument.isupper() + choices * (
+            choices = self._columns * (question.argument in ("NAME", "HYPOTHESIS")) + choices * (
                 not _OPTION.search(line.removesuffix(word))
             )
         else:
