@@ -79,6 +79,11 @@ def covariance_table(model: Model) -> pd.DataFrame:
     first = 0 if model.thresholds is None else 1  # The cut-points stand in the intercept's place.
     if first:
         labels = [*labels[1:], *threshold_names(model)]
-    roots = covariance.roots(np.arange(first, len(covariance.errors)))
+    # After selection most are 0, so only the others are multiplied.
+    errors = covariance.errors[first:]
+    matrix, tested = np.zeros((len(errors), len(errors))), np.flatnonzero(errors > 0)
+    roots = covariance.roots(tested + first)
+    matrix[np.ix_(tested, tested)] = roots.T @ roots
+    matrix[np.isnan(errors)] = matrix[:, np.isnan(errors)] = np.nan
     index = prediction.by_class(model, labels)
-    return pd.DataFrame(roots.T @ roots, index, index, copy=False)
+    return pd.DataFrame(matrix, index, index, copy=False)
