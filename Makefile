@@ -25,6 +25,7 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.calls
+	$(BIN)/python -m benchmarks.methods
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.mixed
 	$(BIN)/python -m benchmarks.accuracy
