@@ -10,6 +10,7 @@ _CARETS = re.compile(r" *(\^+)")
 _IN_ASCII = {
     "λ": "lambda",
     "α": "alpha",
+    "γ": "gamma",
     "θ": "theta",
     "β": "beta",
     "Σ": "sum",

@@ -70,13 +70,15 @@ def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Wo
     is_free = ~(problem.penalty.penalized | problem.penalty.fixed)
     has_free_terms = is_free[problem.intercepts :].any()
     alone = path.runaway() if lam and has_free_terms and not family.quadratic else 0 * problem.start
-    if start is None or not lam:
+    if start is None or not lam or problem.penalty.is_concave:
         path.approach(solver_lam)
     else:
         path.theta = start[None].copy()
     solved, moved = path.finish(solver_lam)
     solved = _without_rounding(solved, problem, solver_lam, 2 * null_loss)
-    moved = alone if lam else moved
+    if lam:
+        # A concave penalty lets go of large terms, so they too can run away.
+        moved = np.maximum(alone, moved) if problem.penalty.is_concave else alone
     raw = path.newton.rows.to_raw(setup.centred(solved[None]))[0]
     raw[:, 0] += setup.response_shift
     deviance, null_deviance = 2 * max(float(path.newton.loss[0]), 0.0), 2 * max(null_loss, 0.0)

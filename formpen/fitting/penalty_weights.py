@@ -12,7 +12,7 @@ from formpen.coding.components import selected_apart
 from formpen.coding.design import DesignSpec
 from formpen.errors import FormulaError
 from formpen.fitting.stacking import Stacking
-from formpen.penalties.kinds import Penalty
+from formpen.penalties.kinds import MinimaxConcave, Penalty
 from formpen.penalties.weights import ABSOLUTE, LOWER, SQUARE, UPPER, PenaltyWeights
 
 # Large enough to outweigh rounding, and small enough to leave the objective's digits alone.
@@ -35,6 +35,8 @@ class Groups:
     anchors: list[int] = field(default_factory=list)
     # The positions of the groups that are a smooth's curve, which is kept or dropped whole.
     curves: list[int] = field(default_factory=list)
+    # For concave penalties, the loss's curvature along each coefficient in the model with no terms.
+    curvatures: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -89,6 +91,10 @@ class Groups:
     def is_adaptive(self) -> bool:
         return any(owner and owner.settings.get("adaptive") for owner in set(self.owners))
 
+    @property
+    def is_concave(self) -> bool:
+        return any(isinstance(owner, MinimaxConcave) for owner in set(self.owners))
+
     def penalty_weights(
         self,
         alpha: float,
@@ -99,17 +105,19 @@ class Groups:
     ) -> PenaltyWeights:
         """`alpha` is for α=cv; `first` is each lane's first fit, for adaptive=true."""
         widths, levels = np.array(self.widths), np.array(self.levels)
-        shapes, adapts, done = np.zeros((4, len(widths))), np.zeros(len(widths), bool), 0
+        shapes, adapts, done = np.zeros((7, len(widths))), np.zeros(len(widths), bool), 0
         for penalty, run in itertools.groupby(self.owners):
             mine = slice(done, done := done + len(list(run)))
             if penalty is not None:
                 sizes = self.columns if penalty.settings.get("size") == "columns" else self.sizes
                 found = penalty.with_alpha(alpha).shapes(np.array(sizes[mine]), response_scale)
-                for row, value in zip(shapes, found, strict=False):
+                for row, value in zip(shapes, found, strict=True):
                     row[mine] = value
                 shapes[:3, mine] *= penalty.weight
                 adapts[mine] = penalty.settings.get("adaptive", False)
-        absolute, square, norm, signed = shapes
+        absolute, square, norm, signed, _, taper, plateau = shapes
+        curvatures = np.zeros(widths.sum()) if self.curvatures is None else self.curvatures
+        taper *= (norm > 0) * np.add.reduceat(curvatures, np.cumsum(widths) - widths) / widths
         # The signs of a curve's coefficients mean nothing, nor does one of them being 0.
         norm[self.curves] += absolute[self.curves]
         absolute[self.curves] = signed[self.curves] = 0
@@ -130,7 +138,7 @@ class Groups:
         pieces = np.where(norm + pairs > 0, 1, widths)
         edges = np.append(0, np.cumsum(np.repeat(widths // pieces, pieces)))
         groups = np.stack(
-            [norm / by_group, np.broadcast_to(signed, by_group.shape), pairs / by_group], 1
+            np.broadcast_arrays(norm / by_group, signed, pairs / by_group, taper, plateau), 1
         )
         return PenaltyWeights(
             edges, columns, np.repeat(groups, pieces, axis=2), _TIE_BREAKER * units

@@ -12,6 +12,7 @@ from formpen.families import Family, Gaussian
 from formpen.fitting.bounding import bounded
 from formpen.fitting.identification import Identification, identify
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.null_curvature import null_curvatures
 from formpen.fitting.penalty_weights import Groups
 from formpen.fitting.selection.folds import Partition, Splits
 from formpen.fitting.stacking import Stacking
@@ -256,6 +257,9 @@ def build_problem(
     if like:
         return setup
     setup = setup.identified(workers)
+    if groups.is_concave:
+        curvatures = null_curvatures(problem, transform, statistics, stacking, workers)
+        setup = replace(setup, groups=replace(groups, curvatures=curvatures)).with_alpha(1.0)
     if groups.is_adaptive:
         first_fits = ridge_by_gcv(setup.problem, statistics.cases, workers)
         setup = replace(setup, first_fits=first_fits).with_alpha(1.0)

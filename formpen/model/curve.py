@@ -49,6 +49,12 @@ class Curve:
         rising = len(badness) - best > steps and (np.diff(badness[-steps - 1 :]) >= 0).all()
         return bool(rising and badness[-1] > badness[best] + self.se[best])
 
+    def stays_up(self, steps: int) -> bool:
+        """Whether the last `steps` errors are all clearly above the minimum, and end no lower."""
+        recent = self.badness[-steps:]
+        is_above = recent.min() > self.badness[self.best] + self.se[self.best]
+        return bool(is_above and recent[-1] >= recent[0])
+
     def is_improving(self) -> bool:
         """Whether the error falls, at a pace that would soon take it to a new minimum."""
         last, before = self.badness[-1], self.badness[-2]

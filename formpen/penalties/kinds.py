@@ -27,6 +27,10 @@ class Shapes(NamedTuple):
     signed: bool = False
     # On a `dummy` term, puts the weight of Σ|θ| on the differences between its levels instead.
     fuses: bool = False
+    # For a concave norm: its slope falls by this share of the loss's curvature along the term,
+    # from so many times the slope at 0, which it never exceeds.
+    taper: float = 0.0
+    plateau: float = 1.0
 
 
 @dataclass(eq=False)
@@ -127,6 +131,36 @@ class Cooperative(Group):
         return "Σ √s (‖θ⁺‖ + ‖θ⁻‖)"
 
 
+class MinimaxConcave(Group):
+    readers: ClassVar = {
+        "γ": options.number("a number above 1", lambda value: value > 1),
+        "size": _SIZE,
+    }
+    usual_gamma: ClassVar = 3.0
+
+    @property
+    def gamma(self) -> float:
+        return float(self.settings.get("γ", self.usual_gamma))
+
+    def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
+        return Shapes(norm=np.sqrt(sizes), taper=1 / self.gamma)
+
+    def formula(self, squares: str, response_scale: float) -> str:
+        return f"Σ √s {self.call.name.upper()}(‖θ‖; γ = {self.gamma:g})"
+
+
+class SmoothlyClipped(MinimaxConcave):
+    readers: ClassVar = {
+        "γ": options.number("a number above 2", lambda value: value > 2),
+        "size": _SIZE,
+    }
+    usual_gamma: ClassVar = 3.7
+
+    def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
+        taper = 1 / (self.gamma - 1)
+        return Shapes(norm=np.sqrt(sizes), taper=taper, plateau=self.gamma * taper)
+
+
 class SparseGroup(Penalty):
     readers: ClassVar = {"α": _alpha, "size": _SIZE}
 
@@ -153,6 +187,8 @@ PENALTIES: dict[str, type[Penalty]] = {
     "coop": Cooperative,
     "sgl": SparseGroup,
     "fused": Fused,
+    "mcp": MinimaxConcave,
+    "scad": SmoothlyClipped,
     "auto": Auto,
     "free": Free,
 }

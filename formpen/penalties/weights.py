@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 ABSOLUTE, SQUARE, LOWER, UPPER = range(4)
-NORM, SIGNED, PAIRS = range(3)
+NORM, SIGNED, PAIRS, TAPER, PLATEAU = GROUP_ROWS = range(5)
 
 
 @dataclass
 class PenaltyWeights:
     edges: np.ndarray
-    # (lanes, 4, coefficients) and (lanes, 3, groups); a single lane stands for all.
+    # (lanes, 4, coefficients) and (lanes, 5, groups); a single lane stands for all.
     columns: np.ndarray
     groups: np.ndarray
     # A tiny square for each |θ|, which picks the smallest Σθ² among equally good solutions.
@@ -21,6 +21,7 @@ class PenaltyWeights:
 
     def __post_init__(self) -> None:
         self._bounded = bool(np.isfinite(self.columns[:, LOWER:]).any())
+        self.is_concave = bool(self.groups[0, TAPER].any())
 
     @property
     def absolute(self) -> np.ndarray:
@@ -73,9 +74,27 @@ class PenaltyWeights:
         )
         if not lam:
             columns[:, :LOWER] *= self.steady
-            groups[:, [NORM, PAIRS]] = 0
+            groups[:, [NORM, PAIRS, TAPER]] = 0
         columns[:, SQUARE, self.steady] /= (lam or 1.0) * shares[:, None]
         return replace(self, columns=columns, groups=groups, steady=None)
+
+    def tangent(self, theta: np.ndarray, lam: float) -> PenaltyWeights:
+        """The convex penalty that has this one's slopes at each lane's θ, and lies above it."""
+        if not (self.is_concave and lam):
+            return self
+        columns, groups = (
+            np.broadcast_to(array[: len(theta)], (len(theta), *array.shape[1:])).copy()
+            for array in (self.columns, self.groups)
+        )
+        firsts, is_tapered = self.edges[:-1], groups[:, TAPER] > 0
+        sizes = np.sqrt(np.add.reduceat(theta**2, firsts, axis=1))
+        weights = np.where(is_tapered, groups[:, NORM] + columns[:, ABSOLUTE, firsts], 1)
+        left = groups[:, PLATEAU] - groups[:, TAPER] * sizes / (lam * weights)
+        shares = np.where(is_tapered, left.clip(0, 1), 1)
+        columns[:, ABSOLUTE] *= shares[:, self.group]
+        groups[:, NORM] *= shares
+        groups[:, TAPER] = 0
+        return replace(self, columns=columns, groups=groups)
 
     @property
     def fixed(self) -> np.ndarray:
@@ -116,7 +135,7 @@ class PenaltyWeights:
             steady=None,
             edges=singles,
             columns=columns,
-            groups=np.zeros((1, 3, len(singles) - 1)),
+            groups=np.zeros((1, len(GROUP_ROWS), len(singles) - 1)),
         )
 
     def first_lane(self) -> PenaltyWeights:

@@ -28,6 +28,7 @@ class ActiveCoefficients(NamedTuple):
 
     @classmethod
     def of(cls, penalty: PenaltyWeights, theta: np.ndarray, lam: float) -> ActiveCoefficients:
+        penalty = penalty.tangent(theta[None], lam)
         columns, group, (part, radius) = penalty.columns[0], penalty.group, penalty.parts(theta)
         norm, (signed, pairs) = penalty.norm[0, group], penalty.groups[0, [SIGNED, PAIRS]][:, group]
         radius = np.where(norm > 0, radius, 1)

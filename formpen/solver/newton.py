@@ -174,7 +174,7 @@ class Newton:
                 return self._accept(point, step)
             folds_done = done[1:].all() and step.moved[1:].max(initial=0) <= TRUSTED_MOVE
             point, length = self._search_line(
-                point, step, scale, goal.rough and not slow_steps, bool(folds_done)
+                point, step, scale, screened, goal.rough and not slow_steps, bool(folds_done)
             )
             if done.all():
                 break
@@ -209,20 +209,27 @@ class Newton:
         return step.theta
 
     def _search_line(
-        self, start: Point, step: Step, scale: np.ndarray, rough: bool, folds_done: bool
+        self, start: Point, step: Step, scale: np.ndarray, goal: Goal, rough: bool, folds_done: bool
     ) -> tuple[Point, np.ndarray]:
         """Shortens each lane's step until its objective falls; also returns the lengths."""
         rounding = _ROUNDING * (scale + step.penalty_before + np.abs(self.hessian.loss.saturated))
-        promised = np.minimum(step.gain, scale + step.penalty_before)
         length, trial = np.ones(len(scale)), step.theta
         for attempt in range(_ATTEMPTS):
             point = self._model.read(trial, rough, start if folds_done else None)
-            # The penalty is convex, so it lies below its chord.
+            promised = np.minimum(step.gain, scale + step.penalty_before)
+            # A step is cut only under a convex penalty, which lies below its chord.
             change = point.loss - start.loss + length * (step.penalty_after - step.penalty_before)
             failed = ~(change <= rounding - _ARMIJO * length * promised)
             failed[1:] &= not folds_done
             if not failed.any():
                 break
+            if goal.penalty.is_concave:
+                # Part of a concave step may lead uphill, so the tangent's step takes its place.
+                goal = goal._replace(penalty=goal.penalty.tangent(start.theta, goal.lam))
+                convex = self._stepper.step(np.flatnonzero(failed), start, scale, goal)
+                step = step.replaced(failed, convex)
+                trial = step.theta
+                continue
             cautious = np.fmin(length / _CUTS[0], _WILD_MOVE / np.maximum(step.moved, TINY))
             shorter = np.maximum(cautious, length / _CUTS[min(attempt, len(_CUTS) - 1)])
             length = np.where(failed, shorter if attempt < _ATTEMPTS - 2 else 0.0, length)

@@ -14,10 +14,11 @@ def is_optimal(hessian: Hessian, theta: np.ndarray, lam: float, floor: float) ->
     """Whether lane 0's θ meets the Karush-Kuhn-Tucker conditions; `floor` is added to the loss.
 
     They hold exactly where a proximal gradient step stays put, whatever its length. The Hessian
-    only sets that length, so that the move can be read as a gain in the objective.
+    only sets that length, so that the move can be read as a gain in the objective. A concave
+    penalty has the conditions of its tangent.
     """
     problem = hessian.rows.problem
-    penalty = problem.penalty.at(lam, problem.lane_shares)
+    penalty = problem.penalty.at(lam, problem.lane_shares).tangent(theta[None], lam)
     (loss,), (gradient,) = hessian.loss.evaluate(theta[None])
     # Not every form of the Hessian has its diagonal. Large counts have a large saturated loss.
     typical = (problem.typical_loss() + abs(hessian.loss.saturated[0]) or 1.0) * problem.units**2

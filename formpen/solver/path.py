@@ -8,6 +8,7 @@ import numpy as np
 from formpen.solver.kernels.arguments import Weights
 from formpen.solver.kernels.proximal import ROUNDING
 from formpen.solver.kernels.subproblem import zeroing_lambda
+from formpen.solver.ladder import Ladder
 from formpen.solver.moments import Moments
 from formpen.solver.newton import Newton
 from formpen.solver.problem import Problem
@@ -54,6 +55,7 @@ class Path:
         self.theta = self.penalty.clip(np.tile(problem.start, (problem.lanes, 1)))
         self._exact = False
         self._visited: list[tuple[float, np.ndarray]] = []
+        self._ladder: Ladder | None = None
 
     def null_loss(self) -> float:
         """Lane 0's loss with an intercept at most."""
@@ -78,6 +80,9 @@ class Path:
         scratch, order = np.ones((6, len(pull))), np.empty(len(pull), np.int64)
         weights = Weights(penalty.edges, penalty.around_zero()[None], penalty.groups)
         top = zeroing_lambda(weights, pull, scratch, order)
+        if penalty.is_concave:
+            is_wide = self.problem.transform.width - self.problem.intercepts > len(self.problem.y)
+            self._ladder = Ladder(top * ROUNDING, self.theta, is_wide)
         square = np.where(penalty.selects | ~penalty.follows_lambda, 0.0, penalty.square[0])
         if not square.any():
             return top * ROUNDING, 0.0
@@ -101,7 +106,12 @@ class Path:
 
     def advance(self, lam: float) -> np.ndarray:
         """Each lane's θ at the next λ."""
-        start = self._extrapolate(lam)
+        if self._ladder:
+            self.theta = self._ladder.descend(lam, self._solve_from)
+            return self.theta
+        return self._solve_from(self._extrapolate(lam), lam)
+
+    def _solve_from(self, start: np.ndarray, lam: float) -> np.ndarray:
         # At the first λ, a gradient's last digits decide that every term is exactly 0.
         goal = Goal(lam, self.penalty, self._tolerance, self._exact, rough=bool(self._visited))
         self.theta = self.newton.solve(start, goal, None if start is self.theta else self.theta)
@@ -135,7 +145,9 @@ class Path:
     def approach(self, lam: float) -> np.ndarray:
         """The solution at one λ, reached in stages where a jump would go astray."""
         problem = self.problem
-        if lam > 0:
+        if lam > 0 and self.penalty.is_concave:
+            self.ends()
+        elif lam > 0:
             is_broad = problem.transform.width > min(_BROAD, len(problem.y))
             reached = self._admit_gradually(lam) if is_broad else np.inf
             fading = _FADING * problem.telling_lambda()

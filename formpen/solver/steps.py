@@ -50,6 +50,12 @@ class Step(NamedTuple):
     moved: np.ndarray
     reached: np.ndarray
 
+    def replaced(self, lanes: np.ndarray, other: Step) -> Step:
+        """With the other's in the lanes that are marked."""
+        return Step(
+            *(np.where(lanes, new.T, old.T).T.copy() for new, old in zip(other, self, strict=True))
+        )
+
 
 class Stepper:
     def __init__(self, hessian: Hessian) -> None:

@@ -52,7 +52,7 @@ def sample(family="gaussian", levels=(60, 7), curves=6, count=240):
         family.start(y, weights, offset),
     )
     same = LinearMap.from_entries(every, every, np.ones((1, size)), (size, size), np.full(size, -1))
-    penalty = PenaltyWeights(np.arange(size + 1), columns, np.zeros((1, 3, size)), np.zeros(size))
+    penalty = PenaltyWeights(np.arange(size + 1), columns, np.zeros((1, 5, size)), np.zeros(size))
     units = np.ones(size)
     return Problem(
         rows, y, weights, offset, [0, count], family, same, penalty, units, start, 1

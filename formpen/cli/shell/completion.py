@@ -38,7 +38,7 @@ _VALUES = {
     "objective": ("sum", "mean"),
     "missing": ("level", "drop"),
 }
-_IN_LATIN = {"λ": "lambda", "α": "alpha"}
+_IN_LATIN = {"λ": "lambda", "α": "alpha", "γ": "gamma"}
 _IN_GREEK = {latin: greek for greek, latin in _IN_LATIN.items()}
 
 # The text to insert, and what it is.

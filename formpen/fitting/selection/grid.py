@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# The values asked for reach this share of the first λ; wide data is fitted exactly sooner.
-USUAL_RATIO, _WIDE_RATIO = 1e-3, 1e-2
+from formpen.solver.ladder import USUAL_RATIO, WIDE_RATIO
+
 # A wider range would leave the values asked for too far apart.
 _WIDEST_RATIO = 1e-12
 # A lasso's floor is as far again below the usual grid's end.
@@ -30,7 +30,7 @@ def make_grid(
     top = max(zeroing, halving * _RIDGE_TOP) or 1.0
     if min_ratio is not None:
         return Grid(np.geomspace(top, top * min_ratio, size), top * min_ratio)
-    bottoms = [zeroing * (_WIDE_RATIO if is_wide else USUAL_RATIO), halving * _RIDGE_BOTTOM]
+    bottoms = [zeroing * (WIDE_RATIO if is_wide else USUAL_RATIO), halving * _RIDGE_BOTTOM]
     ratio = max(min(filter(None, bottoms), default=USUAL_RATIO * top) / top, _WIDEST_RATIO)
     steps = np.arange(int((size - 1) * np.log(_DEEPEST_RATIO) / np.log(ratio)) + 1)
     floor = top * (ratio * USUAL_RATIO if halving else _LOWEST_RATIO)

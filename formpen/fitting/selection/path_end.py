@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formpen.fitting.selection.grid import USUAL_RATIO
 from formpen.fitting.setup import Setup
 from formpen.model.curve import Curve
 from formpen.solver.held_back import holds_back_signal
+from formpen.solver.ladder import USUAL_RATIO
 from formpen.solver.path import Path
 
 # A λ within this factor of the floor is on it, but for rounding.
@@ -48,6 +48,9 @@ class Ending:
         """Whether the curve itself gives a reason to go on."""
         size = self.setup.model_frame.spec.grid
         if curve.has_turned_up(max(size // _RISING_PART, 2)):
+            return False
+        # Terms enter a concave fit by jumps, so its error rises unevenly.
+        if self.path.penalty.is_concave and curve.stays_up(max(size // _RECENT_PART, 2)):
             return False
         if len(losses) < size:
             return True

@@ -127,14 +127,19 @@ def _walk(
         lams = grid[done:stop].tolist()
         by_repeat = []
         for repeat, path in enumerate(paths):
-            fits = []
+            fits, failed = [], []
             for lam in lams:
                 fits.append(path.advance(lam))
+                # A concave fit that stops short may be far from any solution, so it gets no score.
+                failed.append(
+                    path.penalty.is_concave and len(grid) > 1 and not path.newton.converged
+                )
+                path.newton.converged |= failed[-1]
                 if path is paths[0]:
                     losses.append(path.newton.loss[0])
                 step()
             thetas += [theta[0].copy() for theta in fits if path is paths[0]]
-            by_repeat.append(scorer.score(repeat, path, lams, fits))
+            by_repeat.append(np.where(failed, np.nan, scorer.score(repeat, path, lams, fits)))
         scores = np.hstack([scores, np.mean(by_repeat, axis=0)])
         curve = scorer.curve(grid[: len(thetas)] / setup.lam_scale, scores)
         if len(thetas) == len(grid):

@@ -8,7 +8,7 @@ import numpy as np
 from formpen.solver.kernels.compiling import inlined, inner
 from formpen.solver.kernels.ordering import sort_positions
 from formpen.solver.kernels.pointers import Pointer, at
-from formpen.solver.kernels.proximal import LanePenalty, part_norms
+from formpen.solver.kernels.proximal import LanePenalty, part_norms, tapered
 from formpen.solver.kernels.quadratic import (
     TINY,
     Quadratic,
@@ -23,6 +23,9 @@ from formpen.solver.kernels.quadratic import (
 _SHARE_LEFT = 1e-3
 # A step along a flat direction is very long, so it must promise this many times the rounding.
 _CLEAR_OF_ROUNDING = 1e6
+# Where a concave penalty outweighs the loss, a pivot is turned positive, and to at least this share
+# of its diagonal. The step then leads away from the saddle, and about doubles the distance from it.
+_LEAST_TURNED = 0.02
 
 
 class ActiveSet(NamedTuple):
@@ -54,6 +57,8 @@ class ActiveSet(NamedTuple):
     singular: float
     # A share of the diagonal added to the Hessian, so that noise cannot drive long steps.
     damping: float
+    # Whether the penalty has concave groups, so that the Hessian may be indefinite.
+    concave: bool
 
 
 @inner
@@ -68,7 +73,10 @@ def find_active_set(
     """Fills in the members, and the objective's gradient and curvature along each."""
     size = 0
     for group in groups:
-        weight = penalty.lam * penalty.norm[group]
+        share, dent = 1.0, 0.0
+        if penalty.taper[group] > 0.0:
+            share, _, dent = tapered(penalty, group, theta)
+        weight = share * penalty.lam * penalty.norm[group]
         signed = weight > 0.0 and penalty.signed[group] != 0.0
         first = second = 1.0
         if weight > 0.0:
@@ -79,20 +87,21 @@ def find_active_set(
             sort_positions(penalty.order, start, stop, theta)
         for rank in range(start, stop):
             j = penalty.order[rank] if pairs > 0.0 else rank
-            value, absolute = theta[j], penalty.lam * penalty.absolute[j]
+            value, absolute = theta[j], share * penalty.lam * penalty.absolute[j]
             negative = signed and value < 0.0
             radius = second if negative else first
             at_kink = value == 0.0 and (signed or absolute > 0.0 or model.diagonal[j] == 0.0)
             if at_kink or radius == 0.0 or not penalty.lower[j] < value < penalty.upper[j]:
                 continue
-            bend = value / radius * math.sqrt(weight / radius)
+            along = value / radius if weight > 0.0 else math.copysign(1.0, value)
+            bend = along * math.sqrt(weight / radius)
             if pairs > 0.0 and previous >= 0 and theta[previous] == value:
                 active.fused[previous] = j
             else:
                 active.member[size], active.part[size], active.bend[size] = (
                     j,
                     2 * group + negative,
-                    bend,
+                    along * math.sqrt(weight / radius + penalty.lam * dent),
                 )
                 active.stiffness[size] = active.gradient[size] = active.descent[size] = 0.0
                 active.scale[size] = TINY
@@ -167,7 +176,8 @@ def conjugate_gradients(
     for k in range(size):
         sums[part[k]] += active.bend[k] ** 2.0 * give[k]
     for k in range(size):
-        lean[k] = active.bend[k] * give[k] / math.sqrt(max(1.0 - sums[part[k]], active.singular))
+        spare = abs(1.0 - sums[part[k]]) if active.concave else 1.0 - sums[part[k]]
+        lean[k] = active.bend[k] * give[k] / math.sqrt(max(spare, active.singular))
     softest = 1.0
     for k in range(size if wary else 0):
         if active.stiffness[k] > 2.0 * active.damping * active.scale[k]:
@@ -211,6 +221,8 @@ def cholesky(model: Quadratic, active: ActiveSet, size: int) -> None:
         for k in range(i):
             row[k] = (row[k] - dot(row, at(active.matrix, k * size), k)) * inverse[k]
         pivot, floor = row[i] - dot(row, row, i), active.singular * active.scale[i]
+        if active.concave and pivot < -floor:
+            pivot = max(-pivot, _LEAST_TURNED * active.scale[i])
         left = active.descent[i] - dot(row, step, i)
         row[i] = math.sqrt(max(pivot, floor))
         inverse[i] = 1.0 / row[i] if pivot > floor else 0.0

@@ -21,9 +21,14 @@ class LanePenalty(NamedTuple):
 
     θ stays between `lower` and `upper`. A `signed` group has a norm for its positive part and
     one for its negative part. A group with `pairs` has no norm, and all its weights are equal.
+
+    A group with a `taper` is concave: it has a norm, or one coefficient, with weight w. At size t,
+    the slope is not w but plateau·w - taper·t / `level`, kept between 0 and w.
     """
 
     lam: float
+    # λ for all rows; `lam` is the lane's share of it.
+    level: float
     edges: Pointer
     absolute: Pointer
     square: Pointer
@@ -32,6 +37,8 @@ class LanePenalty(NamedTuple):
     norm: Pointer
     signed: Pointer
     pairs: Pointer
+    taper: Pointer
+    plateau: Pointer
     # Scratch for sorting and pooling.
     order: Pointer
     runs: tuple[Pointer, ...]
@@ -39,12 +46,13 @@ class LanePenalty(NamedTuple):
 
 @inner
 def lane_penalty(
-    lam: float, weights: Weights, lane: int, order: Pointer, runs: np.ndarray
+    lam: float, level: float, weights: Weights, lane: int, order: Pointer, runs: np.ndarray
 ) -> LanePenalty:
     own = min(lane, len(weights.columns) - 1)
     columns, groups = weights.columns[own], weights.groups[own]
     return LanePenalty(
         lam,
+        level,
         at(weights.edges, 0),
         at(columns, 0),
         at(columns, 1),
@@ -53,6 +61,8 @@ def lane_penalty(
         at(groups, 0),
         at(groups, 1),
         at(groups, 2),
+        at(groups, 3),
+        at(groups, 4),
         order,
         (at(runs, 0), at(runs, 1), at(runs, 2)),
     )
@@ -72,16 +82,38 @@ def part_norms(penalty: LanePenalty, group: int, theta: Pointer) -> tuple[float,
 
 
 @inner
+def tapered(penalty: LanePenalty, group: int, theta: Pointer) -> tuple[float, float, float]:
+    """For a concave group: the share of its slope that is left, its value, and minus its second
+    derivative. The last two are for a unit of λ.
+    """
+    size = part_norms(penalty, group, theta)[0]
+    weight = penalty.norm[group] + penalty.absolute[penalty.edges[group]]
+    if size == 0.0 or weight * penalty.level == 0.0:
+        return 1.0, 0.0, 0.0
+    rate = penalty.taper[group] / penalty.level
+    onset = (penalty.plateau[group] - 1.0) * weight / rate
+    fall = rate * max(size - onset, 0.0)
+    if fall >= weight:
+        return 0.0, weight * (onset + weight / rate / 2.0), 0.0
+    return 1.0 - fall / weight, weight * size - fall * fall / rate / 2.0, rate * (fall > 0.0)
+
+
+@inner
 def evaluate(penalty: LanePenalty, groups: np.ndarray, theta: Pointer, out: Pointer) -> float:
     """The penalty on some groups; `out` gets each one's own."""
     whole = 0.0
     for group in groups:
         start, stop, total = penalty.edges[group], penalty.edges[group + 1], 0.0
+        if penalty.taper[group] > 0.0:
+            total = tapered(penalty, group, theta)[1]
+        else:
+            for j in range(start, stop):
+                total += penalty.absolute[j] * abs(theta[j])
+            if penalty.norm[group] > 0.0:
+                first, second = part_norms(penalty, group, theta)
+                total += penalty.norm[group] * (first + second)
         for j in range(start, stop):
-            total += penalty.absolute[j] * abs(theta[j]) + penalty.square[j] * theta[j] * theta[j]
-        if penalty.norm[group] > 0.0:
-            first, second = part_norms(penalty, group, theta)
-            total += penalty.norm[group] * (first + second)
+            total += penalty.square[j] * theta[j] * theta[j]
         if penalty.pairs[group] > 0.0:
             order = penalty.order
             sort_positions(order, start, stop, theta)
@@ -94,9 +126,12 @@ def evaluate(penalty: LanePenalty, groups: np.ndarray, theta: Pointer, out: Poin
 
 
 @inner
-def prox(penalty: LanePenalty, group: int, pull: Pointer, metric: Pointer, out: Pointer) -> None:
+def prox(
+    penalty: LanePenalty, group: int, share: float, pull: Pointer, metric: Pointer, out: Pointer
+) -> None:
     """out = argmin Σ (metric·θ²/2 - pull·θ) + penalty, over the group's coefficients.
 
+    A concave group counts as its tangent, with this `share` of its weight.
     A group with `pairs` needs one metric for all. `pull` may be changed.
     """
     start, stop = penalty.edges[group], penalty.edges[group + 1]
@@ -110,12 +145,12 @@ def prox(penalty: LanePenalty, group: int, pull: Pointer, metric: Pointer, out: 
         for k in range(start, stop):
             pull[order[k]] = out[k]
     for j in range(start, stop):
-        threshold = penalty.lam * penalty.absolute[j]
+        threshold = share * penalty.lam * penalty.absolute[j]
         size = abs(pull[j])
         barred = penalty.upper[j] == 0.0 if pull[j] > 0.0 else penalty.lower[j] == 0.0
         stays = barred or size <= threshold * ROUNDING
         out[j] = 0.0 if stays else math.copysign(size - threshold, pull[j])
-    threshold = penalty.lam * penalty.norm[group]
+    threshold = share * penalty.lam * penalty.norm[group]
     if threshold == 0.0:
         for j in range(start, stop):
             stiffness = metric[j] + 2.0 * penalty.lam * penalty.square[j]

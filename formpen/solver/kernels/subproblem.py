@@ -87,7 +87,9 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         edges, direct = weights.edges, task.direct
         chosen = integers[0, : len(edges) - 1]
         for lane in lanes:
-            penalty = lane_penalty(task.lam[lane], weights, lane, at(integers, 3), floats[14:17])
+            penalty = lane_penalty(
+                task.lam[lane], task.lam[0], weights, lane, at(integers, 3), floats[14:17]
+            )
             model = Quadratic(
                 len(factor.z) > 0,
                 states.shape[1],
@@ -106,8 +108,10 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 build_factor(model, penalty, groups, factor, lane, state)
             clear(state, model.state_size)
             before = evaluate(penalty, groups, theta, at(floats, 0))
+            concave = False
             for group in groups:
                 caution[group] = 1.0
+                concave |= penalty.taper[group] > 0.0
             objective, damping = task.loss[lane] + before, task.damping[lane]
             enough = task.tolerance[lane] * objective
             active = ActiveSet(
@@ -129,6 +133,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 SUM_ROUNDING * objective,
                 task.singular,
                 damping + model.factored * (_DIRECT_DAMPING if direct else _ITERATED_DAMPING),
+                concave,
             )
             negligible = 0.0 if direct else enough / (_SPARE_SHARES + result.shape[1])
             total, reached, inside, factors = 0.0, False, False, direct
@@ -194,8 +199,8 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             while sources >= 0 and high > low * (1.0 + SUM_ROUNDING) and low < _LARGEST_LAMBDA:
                 for j in range(start, stop):
                     scratch[2, j] = pull[j]
-                penalty = lane_penalty(lam, weights, 0, at(order, 0), scratch[3:])
-                prox(penalty, group, at(scratch, 2), metric, out)
+                penalty = lane_penalty(lam, lam, weights, 0, at(order, 0), scratch[3:])
+                prox(penalty, group, 1.0, at(scratch, 2), metric, out)
                 if dot(at(out, start), at(out, start), stop - start) > 0.0:
                     low = max(lam, _LEAST_LAMBDA)
                 else:

@@ -4,7 +4,7 @@ import numpy as np
 
 from formpen.solver.kernels.compiling import inner
 from formpen.solver.kernels.pointers import Pointer
-from formpen.solver.kernels.proximal import LanePenalty, prox
+from formpen.solver.kernels.proximal import LanePenalty, prox, tapered
 from formpen.solver.kernels.quadratic import TINY, Quadratic, add_column, gradient_change
 
 # A level without rows has no curvature, and counts as this many times rarer than the commonest.
@@ -40,11 +40,13 @@ def sweep(
             shift[j] = gradient_change(model, j, state)
             if penalty.pairs[group] > 0.0:
                 least = max(least, model.diagonal[j], TINY)
+        # A concave penalty lies below its tangent, so it gains at least what that does.
+        share = tapered(penalty, group, theta)[0] if penalty.taper[group] > 0.0 else 1.0
         while True:
             for j in range(start, stop):
                 metric[j] = caution[group] * max(model.diagonal[j], least)
                 pull[j] = metric[j] * theta[j] - model.gradient[j] - shift[j]
-            prox(penalty, group, pull, metric, out)
+            prox(penalty, group, share, pull, metric, out)
             bound, unused, same_zeros, leaves = 0.0, 0.0, least == 0.0, False
             for j in range(start, stop):
                 bound += metric[j] * (out[j] - theta[j]) ** 2.0
