@@ -107,6 +107,8 @@ class Model:
     fused: list[int] = field(default_factory=list)
     # For an unpenalized refit, the λ that selected its terms.
     refit_of: float | None = None
+    # With relax=, the share of θ that is the refit's; the rest is the penalized fit's.
+    relax: float | None = None
     # If `auto` chose the formula.
     choice: Choice | None = None
     components: list[Component] = field(default_factory=list)

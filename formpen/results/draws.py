@@ -18,6 +18,7 @@ class Draws:
         )
         self._raw = np.zeros((times, *model.raw.shape))
         self._places = {name: at for at, name in enumerate(model.units.names)}
+        self._unrelaxed = 0
         self._troubled, self._undetermined = 0, dict[str, None]()
 
     def add(self, fitted: Model, aliased: list[int]) -> None:
@@ -33,6 +34,7 @@ class Draws:
         self._selected[k] = fitted.design.design_spec.selected(fitted.theta).any(axis=0)
         self._thresholds[k] = () if fitted.thresholds is None else fitted.thresholds
         self._troubled += not fitted.converged
+        self._unrelaxed += bool(self._model.relax and not fitted.relax)
         self._raw[k], layout = fitted.raw, fitted.design.design_spec.layout
         for effect in self._effects if aliased else ():
             if any(term.start <= j < term.stop for term in effect.terms for j in aliased):
@@ -47,6 +49,11 @@ class Draws:
         if self._troubled:
             notes.append(
                 f"{counted(self._troubled, 'resample')} had separation or did not converge."
+            )
+        if self._unrelaxed:
+            notes.append(
+                f"{counted(self._unrelaxed, 'resample')} kept the penalized fit, as the refit was "
+                "separated or too large."
             )
         if self._undetermined:
             times = counted(int(np.isnan(self.beta).any(axis=(1, 2)).sum()), "resample")

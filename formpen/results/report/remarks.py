@@ -99,8 +99,9 @@ def _choice(model: Model) -> list[str]:
     if model.lam is None:
         return ["Each λ by REML"] * bool(model.components)
     line = f"λ = {number(model.lam, 3)}" + ("" if model.alpha is None else f", α = {model.alpha:g}")
+    line += "" if model.relax is None else f", relax = {model.relax:g}"
     if curve and len(curve.lam) == 1:
-        line = line.replace(", α", " as given · α")
+        line = line.replace(", ", " as given · ", 1)
     if curve is None:
         return [line]
     best, simple = curve.best, curve.within_one_se
@@ -179,6 +180,8 @@ def footer(model: Model, full: bool) -> list[str]:
         line += f"Minimized {model.objective}" + (
             f"; {listing(free, 5)} not penalized." if free else "."
         )
+        if model.relax:
+            line += f" Then moved {model.relax * 100:g}% of the way to its unpenalized refit."
         if model.components:
             line += " Random effects keep their REML variances, whatever λ is."
     elif model.components:
@@ -195,7 +198,7 @@ def footer(model: Model, full: bool) -> list[str]:
         lines.append(f"logit P({model.response} ≤ class) is its cut-point minus the effects.")
     if resampled := model.resampled:
         penalized = (
-            "penalized estimate at this λ, not a confidence interval. "
+            f"{'relaxed' if model.relax else 'penalized'} estimate at this λ, not a confidence interval. "
             "Kept: how often an effect, or a step from the level before, was not 0"
         )
         what = penalized if model.is_shrunk else "estimate"
