@@ -85,7 +85,7 @@ class Refitter:
     def refit(self, penalized: np.ndarray, exact: bool = False) -> Refit:
         problem, last = self._problem, self._last
         selection = Selection.of(penalized, problem.penalty, self._bundles)
-        if last and all(map(np.array_equal, selection, last[0])):
+        if last and all(map(np.array_equal, selection, last[0], strict=True)):
             return last[1]
         relaxed = problem.penalty.follows_lambda
         is_counted = (selection.lower < selection.upper) & (relaxed | ~problem.penalty.penalized)

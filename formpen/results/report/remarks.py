@@ -198,7 +198,8 @@ def footer(model: Model, full: bool) -> list[str]:
         lines.append(f"logit P({model.response} ≤ class) is its cut-point minus the effects.")
     if resampled := model.resampled:
         penalized = (
-            f"{'relaxed' if model.relax else 'penalized'} estimate at this λ, not a confidence interval. "
+            f"{'relaxed' if model.relax else 'penalized'} estimate at this λ, "
+            "not a confidence interval. "
             "Kept: how often an effect, or a step from the level before, was not 0"
         )
         what = penalized if model.is_shrunk else "estimate"
