@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -62,13 +62,15 @@ class Poisson(LogLink):
     def cumulative(
         self, mean: np.ndarray, observed: np.ndarray, sizes: np.ndarray
     ) -> np.ndarray | None:
-        if not are_whole(observed):
-            mean, observed = mean * sizes, observed * sizes
-        if not are_whole(observed):
+        units = 1.0 if are_whole(observed) else sizes
+        if not are_whole(counts := observed * units):
             return None
+        return np.array([self._at_most(counts.round() - k, mean * units, units) for k in (1, 0)])
+
+    def _at_most(self, counts: np.ndarray, mean: np.ndarray, sizes: Any) -> np.ndarray:
         from scipy.special import gammaincc
 
-        return np.array([gammaincc(observed.round() + k, mean) for k in (0, 1)])
+        return np.asarray(gammaincc(counts + 1, mean))
 
     def evaluate(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, loss = np.exp(eta), eta * y

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from formpen import limits
+from formpen.families import Family
 from formpen.penalties.weights import SQUARE
 from formpen.solver.forms import TooLarge, choose_hessian
 from formpen.solver.information import independent_columns
@@ -65,6 +66,8 @@ class RemlFit:
     deviance: float
     converged: bool
     posterior: Posterior
+    # The family with its shape, where that was estimated too.
+    family: Family | None = None
 
 
 def reml(
@@ -138,7 +141,7 @@ class _Estimation:
 
     def run(self, theta: np.ndarray, variances: np.ndarray, held: np.ndarray) -> RemlFit:
         problem, family, tolerance = self._problem, self._problem.family, self._tolerance
-        point, whole = self._read(theta), self._refresh(theta)
+        point, whole = self._read(theta), whole_matrix(self._hessian, theta)
         free = np.flatnonzero(~held & ~self._penalized)
         free = free[independent_columns(self._hessian.matrix(0, free))]
         levels = self._levels[~held[self._levels].any(axis=1)]
@@ -181,7 +184,7 @@ class _Estimation:
                     near = _NEAR * bearable / problem.units
                     point = towards_mode(point, self._read, posterior, near, readings)
                 refreshed_at, posterior = point.theta, None
-                blocks = Blocks.of(self._refresh(point.theta), levels, others)
+                blocks = Blocks.of(whole_matrix(self._hessian, point.theta), levels, others)
         else:
             converged = False
         kept = search.without_faint(trial)
@@ -192,14 +195,6 @@ class _Estimation:
     def _read(self, theta: np.ndarray) -> Point:
         loss, gradient = self._loss.evaluate(theta[None])
         return Point(theta, loss[0], gradient[0])
-
-    def _refresh(self, theta: np.ndarray) -> Any:
-        hessian, size = self._hessian, len(theta)
-        hessian.refresh(theta[None])
-        if not isinstance(hessian, SparseHessian):
-            return hessian.value.reshape(size, size).copy()
-        entries = (hessian.value, hessian.position, np.append(0, hessian.length[0].cumsum()))
-        return sparse.csr_array(entries, (size, size), copy=True)
 
     def _advance(self, point: Point, step: np.ndarray, bend: float) -> Point:
         """Along the step, as far as the working model is a fair guide to the loss."""
@@ -225,6 +220,16 @@ class _Estimation:
             sums[0] += squares @ problem.weights[chunk]
 
         return float(rows.reduce(add, lambda: [0.0], rows.all_chunks[1], rows.large)[0])
+
+
+def whole_matrix(hessian: StoredHessian, theta: np.ndarray) -> Any:
+    """H at θ, dense or sparse as it is stored."""
+    size = len(theta)
+    hessian.refresh(theta[None])
+    if not isinstance(hessian, SparseHessian):
+        return hessian.value.reshape(size, size).copy()
+    entries = (hessian.value, hessian.position, np.append(0, hessian.length[0].cumsum()))
+    return sparse.csr_array(entries, (size, size), copy=True)
 
 
 def _reported(trial: Trial, deviance: float, converged: bool) -> RemlFit:
