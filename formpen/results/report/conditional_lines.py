@@ -56,7 +56,7 @@ class ConditionalLines(Lines):
         return is_one_line and display_width(f"{effect.label} {where}") > _LONGEST_LABEL
 
     def _placed(self, effect: Effect, lines: list[Line]) -> list[Line]:
-        if not (where := self.where(effect)):
+        if not lines or not (where := self.where(effect)):
             return lines
         first, *rest = lines
         if not first.cells:
