@@ -3,12 +3,15 @@
 import contextlib
 import sqlite3
 import warnings
+from dataclasses import replace
 
 import duckdb
 import numpy as np
 import pandas as pd
 
 import formpen
+from formpen.data.frame import Frame
+from formpen.model.prediction import read_rows
 
 DIALECTS = ("duckdb", "sqlite")
 TOLERANCE = 1e-9
@@ -34,6 +37,7 @@ def check_sql(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", formpen.FormpenWarning)
         expected = fit.predict(data, type, unseen="nan")
+        rounding = _rounding(fit, data)
     labels = [None] if expected.ndim == 1 else list(expected.columns)
     expected = pd.DataFrame(expected)
     is_known = expected.notna().to_numpy()
@@ -49,8 +53,19 @@ def check_sql(
         is_probability = type == "response" and bool(fit._model.family.classes)
         size = np.maximum(np.abs(theirs), 1.0 if is_probability else np.median(np.abs(theirs)))
         differs = ours != theirs
-        gap = (np.abs(ours[differs] - theirs[differs]) / size[differs]).max(initial=0)
+        lost = np.broadcast_to(rounding[:, None], is_known.shape)[is_known]
+        if type == "response" and fit._model.family.link_name != "identity":
+            lost = lost * size
+        gaps = np.abs(ours[differs] - theirs[differs]) - lost[differs]
+        gap = (gaps / size[differs]).max(initial=0)
         assert gap <= TOLERANCE, f"the SQL is off by {gap:.1e} in {dialect}"
+
+
+def _rounding(fit: formpen.Fit, data: pd.DataFrame) -> np.ndarray:
+    """By row, the last digit of the link's sum. Where terms of 1e7 cancel, that is above 1e-9."""
+    new = read_rows(fit._model, Frame(data), "nan")[0]
+    sizes = replace(new, rows=replace(new.rows, dense=np.abs(new.rows.dense)))
+    return np.finfo(float).eps * np.abs(sizes.times(np.abs(fit._model.raw))).sum(axis=0)
 
 
 def disturbed(data: pd.DataFrame, seed: int, rows: int = 200) -> pd.DataFrame:
