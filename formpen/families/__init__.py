@@ -2,6 +2,7 @@
 
 from formpen.families.base import Family
 from formpen.families.binomial import Binomial
+from formpen.families.cox import Cox
 from formpen.families.gaussian import Gaussian
 from formpen.families.multiclass import Multinomial, Ordinal
 from formpen.families.positive import Gamma, Poisson, Tweedie
@@ -9,5 +10,6 @@ from formpen.families.positive import Gamma, Poisson, Tweedie
 __all__ = ["FAMILIES", "Family", "Gaussian"]
 
 FAMILIES: dict[str, type[Family]] = {
-    kind.name: kind for kind in (Gaussian, Binomial, Poisson, Gamma, Tweedie, Multinomial, Ordinal)
+    kind.name: kind
+    for kind in (Gaussian, Binomial, Poisson, Gamma, Tweedie, Multinomial, Ordinal, Cox)
 }

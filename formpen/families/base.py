@@ -37,6 +37,8 @@ class Family:
     by_class: ClassVar[bool] = False
     # Whether the intercepts are ordered cut-points, from which the terms are subtracted.
     has_thresholds: ClassVar[bool] = False
+    # Whether the rows are compared within risk sets, so that the intercept has no effect.
+    is_survival: ClassVar[bool] = False
     # How an offset enters the predictors; 0 where it would have no meaning.
     offset_sign: ClassVar[int] = 1
     # Whether the loss is squared error, so that one Newton step is exact.

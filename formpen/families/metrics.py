@@ -75,6 +75,8 @@ METRICS = {
     "mae": Metric("mean absolute error", lambda *fit: np.abs(residuals(*fit)).sum(axis=1)),
     "error": Metric("error rate", lambda family, eta, y: likeliest(family, eta) != y, True),
     "auc": Metric("AUC", None, needs_classes=True, maximized=True),
+    # It needs the times, so `measure` does not give it.
+    "concordance": Metric("concordance", None, maximized=True),
 }
 
 
@@ -83,6 +85,12 @@ def metric_for(name: str, family: Family) -> Metric:
         raise FormulaError(
             f"there is no metric {name!r}.", hint=f"The metrics are {', '.join(METRICS)}."
         )
+    if family.is_survival and name not in ("deviance", "concordance"):
+        hint = "Use deviance or concordance."
+        raise FormulaError(f"metric={name} does not allow for censored times.", hint=hint)
+    if name == "concordance" and not family.is_survival:
+        hint = "For two classes, use auc."
+        raise FormulaError("metric=concordance needs a response Surv(time, status).", hint=hint)
     if METRICS[name].needs_classes and not family.classes:
         hint = "Use deviance, mse or mae."
         raise FormulaError(

@@ -10,6 +10,7 @@ from formpen.coding.builder import DesignBuilder
 from formpen.coding.classes import GapsAdvice
 from formpen.coding.offsets import Offsets
 from formpen.coding.response import Response
+from formpen.coding.survival import SurvivalResponse
 from formpen.data.amounts import read_amounts
 from formpen.data.columns import label_of_variable, read_labels, read_numbers
 from formpen.data.frame import Frame
@@ -46,7 +47,12 @@ class ChosenRows(NamedTuple):
 def choose_rows(parsed: Parsed) -> ChosenRows:
     parsed = with_classes_stated(parsed)
     spec, request, frame = parsed.spec, parsed.request, parsed.request.frame
-    response = Response(frame, spec.response, spec.stated_family()) if spec.response else None
+    response: Response | None = None
+    stated = spec.stated_family()
+    if spec.response and stated and stated.is_survival:
+        response = SurvivalResponse(frame, spec.response, stated, parsed.expansion.strata)
+    elif spec.response:
+        response = Response(frame, spec.response, stated)
     builder = DesignBuilder(frame, parsed.expansion.terms, _gap_rule(parsed))
     offsets = [(node, read_numbers(frame, node)) for node in parsed.expansion.offsets]
     weights = read_amounts(frame, request.weights, "weights")

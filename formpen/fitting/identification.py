@@ -10,6 +10,7 @@ from formpen.coding.codings import Dummy, FactorCoding
 from formpen.coding.design import DesignSpec
 from formpen.coding.variables import Factor
 from formpen.errors import DataError
+from formpen.families import Gaussian
 from formpen.fitting.stacking import Stacking
 from formpen.matrices.linear_map import LinearMap
 from formpen.solver.information import independent_columns, information
@@ -86,7 +87,7 @@ def identify(
     like: np.ndarray | None,
     workers: Workers,
 ) -> Identification:
-    """`problem` has the whole penalty, but one Gaussian predictor. `like` is for a refit."""
+    """`problem` has the whole penalty, but one Gaussian or Cox predictor. `like` is a refit's."""
     found, anchored = Identification(), np.zeros(design_spec.width, bool)
     anchored[stacking.columns[anchors]] = True
     penalized = stacking.by_column(problem.penalty.penalized)
@@ -110,6 +111,8 @@ def identify(
     if len(columns) > design_spec.intercept:
         problem = replace(problem, transform=found.merging(problem.transform))
         matrix = information(problem, np.zeros(len(free)), columns, workers)
+        if problem.family.is_survival:
+            matrix = _within_risk_sets(matrix, problem, columns, workers)
         held[columns] = ~independent_columns(matrix)
     for term in design_spec.terms if design_spec.intercept and (held.any() or anchors) else ():
         part = term.parts[0]
@@ -126,6 +129,22 @@ def identify(
                 held[found.zero[-1]] = False
     found.aliased = np.flatnonzero(held).tolist()
     return found
+
+
+def _within_risk_sets(
+    matrix: np.ndarray, problem: Problem, columns: np.ndarray, workers: Workers
+) -> np.ndarray:
+    """The information, were each column shifted by its size.
+
+    Of one that is constant in each risk set, only rounding is left. Unshifted, that would be
+    measured against itself.
+    """
+    plain = replace(problem, family=Gaussian())
+    squares = information(plain, np.zeros(problem.transform.width), columns, workers).diagonal()
+    sizes = np.sqrt(squares * matrix[0, 0] / squares[0])
+    return np.asarray(
+        matrix - np.outer(matrix[0], matrix[0]) / matrix[0, 0] + np.outer(sizes, sizes)
+    )
 
 
 def _keep_selection(found: Identification, design_spec: DesignSpec, theta: np.ndarray) -> None:

@@ -8,11 +8,13 @@ import numpy as np
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import DesignSpec
 from formpen.coding.offsets import require_link_scale, total_offset
+from formpen.coding.survival import SurvivalResponse
 from formpen.data.columns import read_labels
 from formpen.data.frame import Frame
 from formpen.data.values import Values
 from formpen.errors import DataError, FormulaError
 from formpen.families import Family, Gaussian
+from formpen.families.follow_up import FollowUp
 from formpen.fitting.choosing_rows import ChosenRows, choose_rows
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
@@ -57,6 +59,7 @@ class ModelFrame:
     # Whether the call gave weights, and they are not the counts of a frequency table.
     has_sampling_weights: bool = False
     as_written: Sequence[Term] = ()
+    follow_up: FollowUp | None = None
 
     @property
     def frame(self) -> Frame:
@@ -104,6 +107,7 @@ class ModelFrame:
             weights=partition.take(self.weights),
             cases=partition.cases,
             trials=partition.take(self.trials),
+            follow_up=self.follow_up and self.follow_up.take(partition.order),
         )
 
     def is_frequency_table(self) -> bool:
@@ -221,6 +225,7 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
         rows.dropped,
         len(frame) - count,
         parsed.left_out,
+        follow_up=response.follow_up(keep) if isinstance(response, SurvivalResponse) else None,
     )
     is_sampled = rows.weights is not None and not model_frame.is_frequency_table()
     return replace(model_frame, has_sampling_weights=is_sampled, as_written=expansion.as_written)

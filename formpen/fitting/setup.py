@@ -1,6 +1,8 @@
 """Build the problem: a model frame's rows as the solver takes them, and the way back from its θ."""
 
+import functools
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.transform import View
 from formpen.errors import DataError, FormpenError
 from formpen.families import Family, Gaussian
+from formpen.families.cox import Cox
 from formpen.fitting.bounding import bounded
 from formpen.fitting.identification import Identification, identify
 from formpen.fitting.model_frame import ModelFrame
@@ -24,6 +27,9 @@ from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.reml import RemlFit
 from formpen.solver.workers import Workers
+
+if TYPE_CHECKING:
+    from formpen.solver.risk_sets import RiskSets
 
 # The response is centred on the median of about this many rows: any typical value will do.
 _MEDIAN_ROWS = 15
@@ -74,7 +80,16 @@ class Setup:
         return float(self.design.statistics.cases[0])
 
     def centred(self, theta: np.ndarray) -> np.ndarray:
+        if self.family.is_survival:
+            # The intercept has no effect. By convention, it makes the mean predictor 0.
+            means = self.raw_means @ self.problem.transform.as_sparse()
+            return np.column_stack([-theta[:, 1:] @ means[1:], theta[:, 1:]])
         return self.identification.centre_classes(theta, self.stacking, self.design_spec)
+
+    @functools.cached_property
+    def raw_means(self) -> np.ndarray:
+        """Of Z's columns, over all rows."""
+        return self.problem.rows.totals(self.problem.weights / self.problem.lane_weights[0])
 
     def documented(self, solved: np.ndarray, shifted: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """(k, size) of the solver's θ as (k, sets, coded) documented θ, and (k, any cut-points).
@@ -152,7 +167,8 @@ class Setup:
 
     def identified(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """With the coefficients that the model leaves undetermined held at 0."""
-        single = replace(self.problem, family=Gaussian(), transform=self.transform)
+        family = self.family if self.family.is_survival else Gaussian()
+        single = replace(self.problem, family=family, transform=self.transform)
         found = identify(
             self.design_spec, single, self.stacking, self.groups.anchors, like, workers
         )
@@ -238,6 +254,7 @@ def build_problem(
         start,
         stacking.intercepts,
         partition.forward,
+        risk_sets=risk_sets_of(model_frame, partition, weights),
     )
     lam_scale = float(
         weights.sum() if model_frame.spec.objective == "mean" else 1 / family.loss_scale
@@ -264,6 +281,20 @@ def build_problem(
         first_fits = ridge_by_gcv(setup.problem, statistics.cases, workers)
         setup = replace(setup, first_fits=first_fits).with_alpha(1.0)
     return setup
+
+
+def risk_sets_of(
+    model_frame: ModelFrame, partition: Partition, weights: np.ndarray
+) -> RiskSets | None:
+    """None but for a survival response. The weights are in the partition's order."""
+    family, follow_up = model_frame.family, model_frame.follow_up
+    if not (isinstance(family, Cox) and follow_up):
+        return None
+    # Imported only now, so that other fits do not wait for its kernels to be compiled.
+    from formpen.solver.risk_sets import RiskSets
+
+    y = partition.take(model_frame.y)
+    return RiskSets(follow_up.take(partition.order), y, weights, partition.cases, family.efron)
 
 
 def _deviation(y: np.ndarray, weights: np.ndarray) -> float:

@@ -71,7 +71,7 @@ def _recoded(
         negates = isinstance(node, tree.Unary) and node.operator == "-"
         return node.map(lambda child: _recoded(child, coding, spared, removing != negates))
     # A bare variable after a minus removes its term however that is coded.
-    if name == "offset" or numeral(node) or (removing and name not in CODINGS):
+    if name in ("offset", "strata") or numeral(node) or (removing and name not in CODINGS):
         return node
     is_coded = isinstance(node, tree.Call) and name in CODINGS
     variables = node.arguments if isinstance(node, tree.Call) and is_coded else (node,)

@@ -9,7 +9,9 @@ from formpen.coding.codings import CODINGS, read_coding
 from formpen.coding.statistics import TINY
 from formpen.errors import FormulaError, Span
 from formpen.families import FAMILIES, Family
+from formpen.families.cox import Cox
 from formpen.formula.rules import CrossValidation, Reml, Rule, read_rule, splitting_columns
+from formpen.formula.survival import SURV, USAGE, read_surv
 from formpen.penalties.constraints import CONSTRAINTS, read_constraint
 from formpen.penalties.kinds import PENALTIES, Auto, Penalty, Ridge
 from formpen.syntax import options, terms, tree
@@ -47,6 +49,10 @@ class Specification:
             raise FormulaError(f"there is no family {family!r:.60}.", hint=hint.strip())
         if isinstance(response, tree.Call) and response.name not in FUNCTIONS:
             self._read_family(response)
+        if self.family == Cox.name and "time" not in self.family_settings:
+            raise FormulaError(
+                "a cox model needs times.", response.span if response else None, USAGE
+            )
         if self.response is not None and not isinstance(self.response, tree.Param):
             self.response = as_variable(self.response)
         shared: dict[str, Any] = {}
@@ -62,11 +68,16 @@ class Specification:
         self.min_ratio: float | None = shared.get("min_ratio")
 
     def _read_family(self, call: tree.Call) -> None:
-        if call.name not in FAMILIES:
-            raise unknown_function(call, FAMILIES)
-        if self.family not in (None, call.name):
+        if call.name not in (known := [*FAMILIES, SURV]):
+            raise unknown_function(call, known)
+        if self.family not in (None, Cox.name if call.name == SURV else call.name):
             problem = f"the formula says {call.name}, but family={self.family!r}."
             raise FormulaError(problem, call.name_span)
+        if call.name == SURV:
+            self.family, (self.response, self.family_settings) = Cox.name, read_surv(call)
+            return
+        if call.name == Cox.name:
+            raise FormulaError("a cox model is written with Surv().", call.span, USAGE)
         if len(call.arguments) != 1:
             raise FormulaError(f"{call.name}() takes one response.", call.span)
         self.family, self.response = call.name, call.arguments[0]
@@ -84,6 +95,10 @@ class Specification:
         options.check_ranges(self._calls)
         taken = {*reserved, *(name.name for name in self.other_columns)}
         expansion = terms.expand(self.right_side, CODINGS, [n for n in available if n not in taken])
+        if self.family == Cox.name:
+            expansion.intercept = True  # As in R: the baseline holds one, whatever is written.
+        elif expansion.strata and self.response and not isinstance(self.response, tree.Param):
+            raise FormulaError("strata() is for survival models.", expansion.strata[0].span, USAGE)
         levels: dict[Span | None, int] = {}
         for call in self._calls:
             if call.name in CODINGS and not any(isinstance(a, tree.Param) for a in call.arguments):
@@ -109,14 +124,19 @@ class Specification:
         return [column.name for column in splitting_columns(self.rule)]
 
     @functools.cached_property
+    def strata(self) -> list[tree.Node]:
+        return self.expand([]).strata if self.family == Cox.name else []
+
+    @functools.cached_property
     def _calls(self) -> list[tree.Call]:
         return [node for node in self.right_side.walk() if isinstance(node, tree.Call)]
 
     @functools.cached_property
     def other_columns(self) -> list[tree.Name]:
-        """Those of the response, the offsets and the folds."""
+        """Those of the response, the offsets, the strata and the folds."""
         settings = [*self.family_settings.values(), *vars(self.rule).values()]
-        nodes = [self.response, *settings, *(c for c in self._calls if c.name == "offset")]
+        added = (call for call in self._calls if call.name in ("offset", "strata"))
+        nodes = [self.response, *settings, *added]
         return [name for node in nodes if isinstance(node, tree.Node) for name in columns_in(node)]
 
 

@@ -68,6 +68,15 @@ class RawRows:
             result += effects * self.dense[value] if value else effects
         return result
 
+    def totals(self, weights: np.ndarray) -> np.ndarray:
+        """Each column's weighted sum."""
+        z = self.compact
+        sums = np.append(z.dense @ weights, np.zeros(z.width - z.numeric))
+        for code, value, start in z.strips.tolist():
+            by_level = np.bincount(z.codes[code], weights * z.dense[value])
+            sums[start : start + len(by_level)] += by_level
+        return self.from_compact(sums[None])[0]
+
     def as_sparse(self) -> sparse.csr_array:
         from scipy import sparse
 

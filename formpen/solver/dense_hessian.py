@@ -30,7 +30,8 @@ class DenseHessian(StoredHessian):
     def sharpen(self) -> bool:
         problem = self.rows.problem
         cost = len(problem.y) * problem.lanes * self.rows.predictors * self.state_size**2
-        if self._is_sharp or problem.family.quadratic or cost > _MOST_SHARP_COST:
+        is_by_row = not (problem.family.quadratic or self.loss.partial)
+        if self._is_sharp or not is_by_row or cost > _MOST_SHARP_COST:
             return False
         self._is_sharp, self.rounding = True, _SHARP_ROUNDING
         return True
@@ -78,6 +79,11 @@ class DenseHessian(StoredHessian):
         grams = np.empty((lanes, count, width, count, width))
         grams[:, a, :, b] = grams[:, b, :, a] = tables.swapaxes(0, 1)
         return grams.reshape(lanes, count * width, -1)
+
+    def less_excess(self, gram: Any, theta: np.ndarray, lane: int) -> np.ndarray:
+        assert self.loss.partial
+        excess = self.loss.partial.excess(theta, lane, np.arange(len(gram)))
+        return np.asarray(gram - (excess + excess.T) / 2)
 
     def store(self, grams: Any, lanes: np.ndarray) -> None:
         def code(some: slice) -> None:

@@ -13,6 +13,8 @@ from formpen.solver.sparse_hessian import SparseHessian
 _LEAST_SPARSE, _LEAST_FACTORED = 400, 150
 # F is quicker once H has this share of its numbers, and safer for memory once H has this many.
 _WIDE, _MOST_STORED = 0.7, 2e8
+# Up to this side, a dense Hessian is factored in a moment.
+MOST_EXACT = 1000
 
 
 class TooLarge(DataError):
@@ -33,6 +35,9 @@ def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     met -= (np.minimum(levels**2, count) - levels).sum()
     entries = min(size**2, 2 * full * size + int(met) * rows.predictors**2)
     is_sparse = size > _LEAST_SPARSE and entries < size**2 / 4
+    # In a partial likelihood all levels meet. One fit can afford that, and so be exact.
+    if loss.partial and problem.lanes == 1 and transform.width <= MOST_EXACT:
+        is_sparse = False
     gram_cells = 3 * problem.lanes * (entries if is_sparse else size**2)
     factor_cells = count * rows.predictors * max(transform.width, z.width)
     wide = entries > _WIDE * factor_cells and size > _LEAST_FACTORED

@@ -6,6 +6,7 @@ import numpy as np
 
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
+from formpen.solver.dense_hessian import DenseHessian
 from formpen.solver.forms import choose_hessian
 from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
@@ -36,7 +37,9 @@ def information(
     if others.sum() > LARGE_MATRIX and not theta[others].any():
         problem, theta = _restricted(problem, columns), theta[columns]
         columns = np.arange(len(columns))
-    hessian = choose_hessian(Loss(Rows(problem, workers), expected), stored=True)
+    loss = Loss(Rows(problem, workers), expected)
+    # Only the dense form holds all of a partial likelihood's Hessian.
+    hessian = DenseHessian(loss) if loss.partial else choose_hessian(loss, stored=True)
     assert isinstance(hessian, StoredHessian)
     hessian.refresh(theta[None])
     return hessian.matrix(0, columns)

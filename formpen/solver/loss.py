@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from formpen.solver.partial_likelihood import PartialLikelihood, Predictor
 from formpen.solver.rows import Rows, Sums
 
 # Beyond this linear predictor, a probability is 0 or 1 but for its last digits.
@@ -23,6 +24,7 @@ class Loss:
         """With `expected`, the curvature is Fisher's information rather than the observed one."""
         self.rows, self.problem, family = rows, rows.problem, rows.problem.family
         self._curvature = family.expected_curvature if expected else family.curvature
+        self.partial = PartialLikelihood(rows) if family.is_survival else None
 
     def evaluate(self, theta: np.ndarray, rough: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's loss, and its gradient in θ; `rough` allows six digits."""
@@ -45,6 +47,12 @@ class Loss:
             start = rows.predictor_at(self.problem.start[None])(some)
             extra = damping * np.abs(self._curvature(start, y[some])).mean()
 
+        if self.partial:
+            events = self.partial.expected(predict, chosen)[:, None, None]
+            if damping is not None:
+                events += damping[:, None, None, None] * self.partial.typical(chosen)
+            return lambda chunk: events[..., chunk].copy()
+
         def of_chunk(chunk: slice) -> np.ndarray:
             second = self._curvature(eta := predict(chunk), y[chunk])
             second = second.reshape(len(chosen), rows.predictors, rows.predictors, -1)
@@ -60,6 +68,8 @@ class Loss:
     def saturated(self) -> np.ndarray:
         """Each lane's loss, were every row fitted exactly."""
         problem = self.problem
+        if self.partial:
+            return self.partial.saturated
 
         def add(chunk: slice, sums: Sums) -> None:
             sums[0] += problem.family.saturated(problem.y[chunk]) @ problem.weights[chunk]
@@ -73,10 +83,10 @@ class Loss:
     def _sums(self, theta: np.ndarray, rough: bool, ordered: bool = False) -> Sums:
         """The loss, and its gradient in the coefficients of Z."""
         rows, predict, lanes = self.rows, self._predictor(theta), len(theta)
-        z = self.problem.rows
+        z, of_chunk = self.problem.rows, self._by_chunk(predict, lanes)
 
         def add(chunk: slice, sums: Sums) -> None:
-            loss, derivative = self._of_chunk(chunk, predict(chunk))
+            loss, derivative = of_chunk(chunk)
             sums[0] += loss
             rows.add_products(chunk, derivative, sums[1])
 
@@ -85,6 +95,15 @@ class Loss:
 
         loss, products = rows.reduce(add, zeros, rows.all_chunks[lanes], rows.large, ordered)
         return [loss, z.from_compact(products)]
+
+    def _by_chunk(
+        self, predict: Predictor, lanes: int
+    ) -> Callable[[slice], tuple[np.ndarray, np.ndarray]]:
+        """As `_of_chunk`. A loss that is no sum over rows all goes to the first chunk."""
+        if not self.partial:
+            return lambda chunk: self._of_chunk(chunk, predict(chunk))
+        loss, derivative = self.partial.first(predict, lanes)
+        return lambda chunk: (loss * (not chunk.start), np.ascontiguousarray(derivative[:, chunk]))
 
     def _of_chunk(self, chunk: slice, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's loss, and the (lanes · predictors, rows) weighted derivatives in η."""

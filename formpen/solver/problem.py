@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from formpen.matrices.lanes import training_sums
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
 from formpen.penalties.weights import PenaltyWeights
+
+if TYPE_CHECKING:
+    from formpen.solver.risk_sets import RiskSets
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Problem:
     intercepts: int
     # Whether a lane also leaves out the parts before its own, which are later in time.
     forward: bool = False
+    # For a survival response, whose loss is no sum over rows.
+    risk_sets: RiskSets | None = None
 
     @property
     def lanes(self) -> int:
@@ -63,6 +68,8 @@ class Problem:
 
     def typical_loss(self) -> float:
         """The order of size of the loss with no terms, and of its curvature along one unit."""
+        if self.family.is_survival:
+            return float(self.y @ self.weights)
         return float(self.y**2 @ self.weights if self.family.quadratic else self.lane_weights[0])
 
     def telling_lambda(self) -> float:

@@ -13,6 +13,8 @@ from formpen.solver.stored_hessian import StoredHessian
 _CHUNK_CELLS = 1 << 18
 # With more numeric columns than this, they are multiplied apart, so many numbers at a time.
 _WORTH_BLAS, _BLOCK_CELLS = 8, 1 << 20
+# A factor with so many levels may meet every other column in the Hessian of a partial likelihood.
+_FEW_LEVELS = 50
 
 
 class SparseHessian(StoredHessian):
@@ -90,6 +92,21 @@ class SparseHessian(StoredHessian):
                 self.rows.reduce(add, zeros, chunks), 3, strict=True
             )
         ]
+
+    def less_excess(self, gram: Any, theta: np.ndarray, lane: int) -> Any:
+        """Among the levels of large factors it would fill the matrix, and is left in."""
+        from scipy import sparse
+
+        assert self.loss.partial
+        z = self.rows.problem.rows
+        sizes = np.diff([*z.strips[:, 2], z.width])
+        few = np.append(np.ones(z.numeric, bool), np.repeat(sizes <= _FEW_LEVELS, sizes))
+        if not self.covered.all():
+            return gram
+        columns = np.flatnonzero(few)
+        halves = self.loss.partial.excess(theta, lane, columns) * np.where(few, 0.5, 1)
+        placed = sparse.eye_array(z.width, format="csc")[:, columns] @ sparse.csr_array(halves)
+        return (gram - placed - placed.T).tocsr()
 
     def store(self, grams: Any, lanes: np.ndarray) -> None:
         def code(k: int) -> None:

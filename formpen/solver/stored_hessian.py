@@ -27,6 +27,8 @@ class StoredHessian(Hessian):
         self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
         is_tall = len(problem.y) > _TALL * z.width
         self.is_shared = is_tall and cost * problem.lanes > _SMALL_COST and problem.lanes > 1
+        # Within strata, the means of risk sets differ too much to be overlooked.
+        self.is_shared &= not (loss.partial and loss.partial.is_stratified)
         self.is_piecemeal = self.large or self.state_size > LARGE_MATRIX
         self.cost = 3 * cost * (1 if self.is_shared else problem.lanes) / rows.cost
 
@@ -52,7 +54,15 @@ class StoredHessian(Hessian):
             grams = (
                 sums[0] if len(sums) == 1 else [sum(g[1:], g[0]) for g in zip(*sums, strict=True)]
             )
+        if self.loss.partial:
+            grams = [
+                self.less_excess(g, theta, k) for g, k in zip(grams, chosen.tolist(), strict=True)
+            ]
         self.store(grams, chosen)
+
+    def less_excess(self, gram: Any, theta: np.ndarray, lane: int) -> Any:
+        """From ZᵀWZ to the Hessian of a partial likelihood."""
+        raise NotImplementedError
 
     def pieces(self) -> list[slice]:
         """All the rows, in a piece for each worker if they are worth sharing."""

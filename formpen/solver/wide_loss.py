@@ -42,9 +42,10 @@ class WideLoss(Loss):
             return super()._sums(theta, rough, ordered)
         rows, predict, lanes = self.rows, self._predictor(theta), len(theta)
         derivatives = np.empty((lanes * rows.predictors, len(self.problem.y)))
+        of_chunk = self._by_chunk(predict, lanes)
 
         def add(chunk: slice, sums: Sums) -> None:
-            loss, derivatives[:, chunk] = self._of_chunk(chunk, predict(chunk))
+            loss, derivatives[:, chunk] = of_chunk(chunk)
             sums[0] += loss
 
         loss = rows.reduce(add, lambda: [np.zeros(lanes)], rows.all_chunks[lanes])[0]

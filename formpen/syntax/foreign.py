@@ -40,7 +40,9 @@ HINTS = {
     "quasipoisson": "Write poisson(y); the standard errors allow for overdispersion.",
     "quasibinomial": "Write binomial(k, trials=n); the standard errors allow for overdispersion.",
     "Gamma": "Write gamma(y), which has the log link.",
-    "Surv": "formpen has no survival models; for rates, write poisson(event) ~ offset(log(time)).",
+    "frailty": "Write (1|g) for a Gaussian frailty.",
+    "pspline": "Write s(x) for a smooth term.",
+    "tt": "Split each row in time, and write Surv(start, stop, status).",
 }
 
 

@@ -61,6 +61,7 @@ class Expansion:
     terms: list[Term] = field(default_factory=list)
     intercept: bool = True
     offsets: list[tree.Node] = field(default_factory=list)
+    strata: list[tree.Node] = field(default_factory=list)
     removed: list[Term] = field(default_factory=list)
     # The terms in the order of the text, before products are put last.
     as_written: list[Term] = field(default_factory=list)
@@ -138,6 +139,13 @@ class _Algebra:
             if not self.removing:
                 self.offsets[offset] = None
             return {}
+        if isinstance(node, tree.Call) and node.name == "strata":
+            if not node.arguments or node.options or any(map(is_wildcard, node.walk())):
+                raise FormulaError("strata() takes one or more variables.", node.span)
+            named = dict.fromkeys(map(as_variable, node.arguments))
+            others = [variable for variable in self.result.strata if variable not in named]
+            self.result.strata = others if self.removing else [*others, *named]
+            return {}
         return self.terms(node)
 
     def terms(self, node: tree.Node) -> _Terms:
@@ -188,7 +196,9 @@ class _Algebra:
             _Algebra(self.codings, self.columns, {}, math.inf).run(side) for side in node.operands
         )
         slopes = [term.atoms for term in varying.terms]
-        if any(side.offsets or any(t.is_random for t in side.terms) for side in (varying, groups)):
+        if any(
+            s.offsets or s.strata or any(t.is_random for t in s.terms) for s in (varying, groups)
+        ):
             raise FormulaError("a random effect holds only variables.", node.span)
         if node.operators == ("|",) and len(slopes) + varying.intercept > 1:
             left, right = node.operands
@@ -262,8 +272,11 @@ class _Algebra:
     def call(self, node: tree.Call) -> _Terms:
         if node.name == "offset":
             raise FormulaError("an offset can only be added: ... + offset(x).", node.span)
+        if node.name == "strata":
+            hint = "For a slope in each stratum, write x:g + strata(g)."
+            raise FormulaError("strata can only be added: ... + strata(g).", node.span, hint)
         if node.name != "block" and node.name not in self.codings:
-            raise unknown_function(node, [*self.codings, "block", "cols", "offset"])
+            raise unknown_function(node, [*self.codings, "block", "cols", "offset", "strata"])
         if all(map(numeral, node.arguments)):
             raise FormulaError(f"{node.name}() needs a variable.", node.span)
         if node.name == "block":

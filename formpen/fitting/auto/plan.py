@@ -91,6 +91,7 @@ class Plan:
             terms.append(replace(self.curves[0].curve(self.knots), arguments=curved))
         terms += [tree.joined(":", [a.side, b.side]) for a, b in self.pairs]
         terms += [tree.Call("offset", (node,)) for node in expansion.offsets]
+        terms += [tree.Call("strata", tuple(expansion.strata))] * bool(expansion.strata)
         right = tree.joined("+", terms or [tree.Number("1")])
         return Formula(self.parsed.formula.response, right, in_place_of_auto(self.parsed, _RIDGE))
 

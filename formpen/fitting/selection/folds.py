@@ -53,6 +53,18 @@ class Partition:
             order, None if self.cases is None else self.cases[rows], [0, len(order)], 0
         )
 
+    def followed_by(self, other: Partition) -> Partition:
+        """The two parts that `only` gave, with this one held out."""
+        assert self.order is not None
+        assert other.order is not None
+        order = np.append(self.order, other.order)
+        cases = (
+            None
+            if self.cases is None or other.cases is None
+            else np.append(self.cases, other.cases)
+        )
+        return Partition(order, cases, [0, len(self.order), len(order)], 1)
+
     def without(self, part: int) -> Partition:
         """The parts that are learned from while this one is held out, in the rows' own order."""
         assert self.order is not None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from formpen.families.metrics import METRICS, Metric
+from formpen.fitting.selection.held_out_survival import HeldOutSurvival
 from formpen.fitting.setup import Setup
 from formpen.fitting.unseen_levels import UnseenLevels
 from formpen.solver.path import Path
@@ -20,6 +21,7 @@ class HeldOut:
         self._tests = list(enumerate(setup.problem.parts[: setup.partition.held_out], 1))
         if setup.validation:
             self._tests = [(0, setup.validation.problem.parts[0])]
+        self._survival = HeldOutSurvival.of(setup) if setup.family.is_survival else []
 
     def solved(self, lam: float, workers: Workers, exact: bool = True) -> Path:
         """Every lane at this λ; unless `exact`, to the precision with which λ is chosen."""
@@ -33,6 +35,9 @@ class HeldOut:
         """(predictors, held-out rows), in the order of the folds."""
         scored = self._setup.validation or self._setup
         raw, rows = self._raw(path, path.theta), self._rows(path)
+        if self._survival:
+            # Each lane's intercept is arbitrary, so all are centred as the fit is.
+            raw[:, 0, 0] -= raw[:, 0] @ self._setup.raw_means
         eta = np.hstack([rows.predictor(raw[[lane]])(part)[0] for lane, part in self._tests])
         if scored.family.quadratic:
             offset = scored.partition.take(scored.model_frame.offset)
@@ -65,6 +70,12 @@ class HeldOut:
                 sums[0] = moments.squared_error(number, coefficients[:, 0])
                 return sums / totals[number]
             predict = rows.predictor(coefficients)
+            if self._survival:
+                eta = predict(slice(0, len(problem.y)))[:, 0]
+                if self._setup.validation:
+                    trained = path.newton.rows.predictor(coefficients)
+                    eta = np.hstack([eta, trained(self._setup.problem.parts[0])[:, 0]])
+                return self._survival[number].measure(eta, metric, alone=len(tests) == 1)
             if metric.by_row is None:
                 sums[0] = metric.measure(
                     problem.family, predict(part), problem.y[part], problem.weights[part]
@@ -84,7 +95,7 @@ class HeldOut:
             weights = problem.weights[tests[0][1]]
             count = max(totals[0] ** 2 / (weights @ weights) - 1, 1)
             return errors[0], np.sqrt((squares[0] - errors[0] ** 2).clip(0) / count)
-        # A fold with one class has no AUC.
+        # A fold with one class has no AUC, and one with no event no concordance.
         usable = ~np.isnan(errors).all(axis=1)
         errors, shares = errors[usable], totals[usable] / totals[usable].sum()
         mean = shares @ errors

@@ -103,7 +103,8 @@ def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -
 
 def splitter_for(model_frame: ModelFrame, by: tree.Node | None) -> Splitter:
     _refuse_frequency_table(model_frame)
-    strata = model_frame.y if model_frame.family.classes else None
+    family = model_frame.family
+    strata = model_frame.y if family.classes or family.is_survival else None
     splitter = Splitter(
         len(model_frame.y),
         strata,
