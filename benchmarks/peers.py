@@ -30,7 +30,7 @@ def _glmnet_can_fit(workload: Workload, row: Row) -> bool:
 def _adelie_can_fit(workload: Workload, row: Row) -> bool:
     if workload.family == "multinomial":
         return row.penalty == "group"  # it always joins the classes, so it has no plain lasso
-    return _is_common(workload, row)
+    return _is_common(workload, row) and row.penalty != "mcp"
 
 
 def _sklearn_can_fit(workload: Workload, row: Row) -> bool:
@@ -42,6 +42,8 @@ def _glum_can_fit(workload: Workload, row: Row) -> bool:
 
 
 def _skglm_can_fit(workload: Workload, row: Row) -> bool:
+    if row.penalty == "mcp" and row.terms:
+        return False  # its MCP has no groups
     return _is_common(workload, row) and workload.exposure is None
 
 

@@ -11,6 +11,7 @@ from benchmarks.workloads import Row, Workload
 
 FOLDS = 10
 ENET_MIX = 0.5
+MCP_GAMMA = 3.0
 
 
 def with_folds(frame: pd.DataFrame) -> pd.DataFrame:
@@ -23,6 +24,7 @@ class Problem:
     """Minimize mean loss + λ · (l1 · Σ √size ‖θ_g‖ + l2/2 · Σθ²) over groups g of columns.
 
     A multinomial's group spans the classes. The fused penalty takes the place of the first sum.
+    MCP, on groups of standardized columns, takes the place of both.
     """
 
     family: str
@@ -53,10 +55,18 @@ class Problem:
             offset=np.log(np.asarray(exposure, float)),
             fold=frame["fold"].to_numpy(),
             term_sizes=sizes,
-            group_sizes=sizes if row.penalty == "group" else np.ones(sizes.sum(), int),
+            group_sizes=sizes if row.penalty in ("group", "mcp") else np.ones(sizes.sum(), int),
             l1=l1,
             l2=l2,
         )
+
+    @property
+    def mcp_gamma(self) -> float:
+        """γ in the units of θ, where formpen's is relative to the curvature; 0 unless MCP."""
+        if self.penalty != "mcp":
+            return 0.0
+        curvature = self.response.var() if self.family == "binomial" else 1.0
+        return float(MCP_GAMMA / (curvature * (1 - 1 / len(self.response))))
 
     def every(self, step: int) -> Problem:
         """The problem on one row in every `step`."""
@@ -72,6 +82,10 @@ class Problem:
         path = by_class if self.family == "multinomial" else by_class[:, 0]
         loss = mean_losses(self.family, self.matrix, self.response, self.offset, path)
         theta = by_class[..., 1:]
+        if gamma := self.mcp_gamma:
+            slopes = np.outer(lams, np.sqrt(self.group_sizes))
+            norms = np.minimum(self._group_norms(theta), gamma * slopes)
+            return loss + (slopes * norms - norms**2 / (2 * gamma)).sum(axis=1)
         return loss + lams * (self.l1 * self._norms(theta) + self.l2 / 2 * (theta**2).sum((1, 2)))
 
     def _norms(self, theta: np.ndarray) -> np.ndarray:
@@ -79,10 +93,12 @@ class Problem:
             terms = np.split(theta[:, 0], np.cumsum(self.term_sizes)[:-1], axis=1)
             return np.sum([_fused_norm(term) for term in terms], axis=0)
         if self.penalty == "group":
-            starts = np.cumsum(self.group_sizes) - self.group_sizes
-            squares = np.add.reduceat((theta**2).sum(axis=1), starts, axis=1)
-            return np.sqrt(squares * self.group_sizes).sum(axis=1)
+            return self._group_norms(theta) @ np.sqrt(self.group_sizes)
         return np.abs(theta).sum(axis=(1, 2))
+
+    def _group_norms(self, theta: np.ndarray) -> np.ndarray:
+        starts = np.cumsum(self.group_sizes) - self.group_sizes
+        return np.sqrt(np.add.reduceat((theta**2).sum(axis=1), starts, axis=1))
 
 
 def _fused_norm(effects: np.ndarray) -> np.ndarray:

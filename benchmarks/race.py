@@ -39,6 +39,7 @@ def write_problem(problem: Problem, lams: np.ndarray, folder: Path) -> None:
         "group_sizes": problem.group_sizes,
         "lams": lams,
         "mix": [problem.l1, problem.l2],
+        "mcp_gamma": [problem.mcp_gamma],
         "repeats": [MOST_RUNS, REPEAT_SECONDS],
     }
     for name, array in arrays.items():

@@ -1,6 +1,6 @@
 """The table of what is timed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -52,6 +52,7 @@ def _real(family: str, rows: tuple[Row, ...], *source: Any, **rest: Any) -> Work
 
 
 _LASSO, _GROUP = Row("lasso", 1, "glmnet"), Row("group", 1, "adelie")
+_MCP = Row("mcp", 3, "grpreg")
 _SERIAL = {"glmnet": "dense serial"}
 _FLIGHTS = Workload(
     datasets.flight_delays,
@@ -73,10 +74,25 @@ _WIDE = Workload(
         Row("lasso", 2, "glmnet"),
         Row("enet", 2, "glmnet"),
         Row("group", 2, "adelie", terms=numerics(*_WIDE_NAMES, block_size=5)),
+        _MCP,
     ),
     min_ratio=1e-2,
     dot=True,
 )
+_TALL_NAMES = datasets.predictor_names(100)
+_TALL = Workload(
+    partial(datasets.simulated, 10_000, 100, binary=False),
+    "gaussian",
+    numerics(*_TALL_NAMES),
+    (_MCP,),
+    dot=True,
+)
+
+
+def _in_fives(workload: Workload, names: Sequence[str]) -> Workload:
+    return replace(workload, rows=(replace(_MCP, terms=numerics(*names, block_size=5)),))
+
+
 _PATIENT = numerics("xage", "female", "child", "linc", "educdec", "disea", "physlm", "mhi")
 _COSTS = Workload(
     datasets.medical_costs,
@@ -126,6 +142,12 @@ WORKLOADS = {
         (Row("lasso", 5, "glmnet"),),
         dot=True,
     ),
+    "tall": _TALL,
+    "tall-logistic": replace(
+        _TALL, load=partial(datasets.simulated, 10_000, 100, binary=True), family="binomial"
+    ),
+    "tall-grouped": _in_fives(_TALL, _TALL_NAMES),
+    "wide-grouped": _in_fives(_WIDE, _WIDE_NAMES),
     "wide": _WIDE,
     "wide-logistic": replace(
         _WIDE, load=partial(datasets.simulated, 300, 10_000, binary=True), family="binomial"

@@ -11,6 +11,7 @@ report("grpreg", function() {
   cv.grpreg(
     x, y,
     group = rep(seq_along(sizes), sizes), family = family, fold = fold, alpha = l1 / (l1 + l2),
+    penalty = if (read("mcp_gamma") > 0) "grMCP" else "grLasso",
     nlambda = length(lams), lambda.min = min(lams) / max(lams),
     # The limit is on the whole path, and the default would cut the grid short.
     max.iter = 1e7

@@ -19,6 +19,8 @@ def fit_path(task: Task) -> np.ndarray:
     else:
         datafit = datafits.Quadratic() if gaussian else datafits.Logistic()
         penalty = penalties.L1_plus_L2(1.0, task.l1_ratio)
+        if task.mcp_gamma:
+            penalty = penalties.MCPenalty(1.0, task.mcp_gamma)
         solver = (solvers.AndersonCD if gaussian else solvers.ProxNewton)(fit_intercept=True)
     y = task.y if gaussian else 2 * task.y - 1
     coefficients, link = np.zeros(width + 1), np.zeros(len(y))

@@ -27,6 +27,7 @@ class Task:
     group_sizes: np.ndarray
     strengths: np.ndarray  # the grid, for a penalty whose two parts have weights that sum to 1
     l1_ratio: float
+    mcp_gamma: float  # 0 under other penalties
 
     def rows(self, chosen: np.ndarray) -> Task:
         # Taking columns of the transpose keeps the column-major order that the solvers want.
@@ -82,6 +83,7 @@ def read_task() -> Task:
         group_sizes=read("group_sizes", int),
         strengths=read("lams") * (l1 + l2),
         l1_ratio=l1 / (l1 + l2),
+        mcp_gamma=read("mcp_gamma")[0],
     )
 
 
