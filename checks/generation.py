@@ -53,6 +53,7 @@ class Case:
     objective: str
     alpha: float
     arguments: dict[str, str] = field(default_factory=dict)
+    gamma: float = 3.0
 
     def formula(self, lam: float | str, label: str = "L") -> str:
         written = {id(t): ":".join(side.written(label) for side in t.sides) for t in self.terms}
@@ -68,6 +69,7 @@ class Case:
                 t.label for t in self.terms if (t.penalty, t.weight) == (name, weight)
             )
             mix = f", α={self.alpha}" * (name in ("enet", "sgl"))
+            mix += f", γ={self.gamma}" * (name in ("mcp", "scad"))
             calls.append(f"{name}({labels}, weight={weight}{mix}{shared})")
             shared = ""
         calls += filter(None, map(_constraint, self.terms))
@@ -132,6 +134,19 @@ def add_gaps(case: Case, seed: int) -> None:
             gaps = random.random(len(case.data)) < random.choice([0.01, 0.1, 0.5])
             # A factor's first two rows are those that make sure of two levels.
             case.data[side.name] = case.data[side.name].mask(gaps & (case.data.index > 1))
+
+
+def make_concave(case: Case, seed: int) -> None:
+    """Puts `mcp` or `scad` in the place of the first penalty, and perhaps of others."""
+    random = np.random.default_rng([seed, 3])
+    names = list(dict.fromkeys(term.penalty for term in case.terms))
+    new = {
+        name: str(random.choice(["mcp", "scad", name][: 2 + bool(k)]))
+        for k, name in enumerate(names)
+    }
+    for term in case.terms:
+        term.penalty = new[term.penalty]
+    case.gamma = float(random.choice([2.1, 3, 3.7, 10]))
 
 
 def _standard_values(random: np.random.Generator, previous: np.ndarray) -> np.ndarray:

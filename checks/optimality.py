@@ -53,6 +53,23 @@ def _null_error(case: Case, weights: np.ndarray) -> float:
     return math.sqrt(np.average(left**2, weights=weights))
 
 
+def _null_curvature(case: Case, weights: np.ndarray) -> float:
+    """A row's expected second derivative of the loss in its link, with an intercept at most."""
+    y = case.data["y"].to_numpy()
+    if case.family in ("multinomial", "ordinal"):
+        shares = np.bincount(y, weights) / weights.sum() if case.intercept else np.full(4, 1 / 4)
+        return (
+            (1 - shares @ shares) / 4 if case.family == "multinomial" else (1 - sum(shares**3)) / 3
+        )
+    mean = np.average(y, weights=weights)
+    if case.family == "binomial":
+        law = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}[case.link]
+        link = law.ppf(mean) * case.intercept
+        return law.pdf(link) ** 2 / (law.cdf(link) * law.sf(link))
+    power = {"poisson": 1, "tweedie": 0.5}.get(case.family, 0) * case.intercept
+    return mean**power * (1 + (case.family == "gaussian"))
+
+
 def worst_violation(case: Case, fit: formpen.Fit) -> float:
     """The largest unbalanced pull on a coefficient, as a share of the most that could act on it."""
     matrix, transforms = fit.design.matrix(case.data), fit.design.transforms
@@ -75,6 +92,8 @@ def worst_violation(case: Case, fit: formpen.Fit) -> float:
     pull, owners = -x.T @ slopes, transforms["term"].reindex(matrix.columns)
     left = [np.abs(at_cuts).max(initial=0) / reach[0, 0]]
     left += [np.abs(pull[0] / reach[0]).max()] * case.intercept
+    centred = x - np.average(x, axis=0, weights=weights)
+    curvatures = _null_curvature(case, weights) * weights @ centred**2
     blocked = [term for term in case.terms if term.block]
     for terms in [[term] for term in case.terms if not term.block] + [blocked] * bool(blocked):
         at = np.flatnonzero(owners.isin([term.label for term in terms]))
@@ -85,7 +104,16 @@ def worst_violation(case: Case, fit: formpen.Fit) -> float:
         # A bounded number has its indicator of gaps in a group of its own.
         apart = math.isfinite(terms[0].range[1] - terms[0].range[0]) and not terms[0].block
         for k in np.array_split(np.arange(len(at)), len(at) if apart else 1):
-            excess = _excess(case, terms, theta[at[k]], pull[at[k]], ranges[k], lam, null_error)
+            excess = _excess(
+                case,
+                terms,
+                theta[at[k]],
+                pull[at[k]],
+                ranges[k],
+                lam,
+                null_error,
+                curvatures[at].mean(),
+            )
             left.append(np.abs(excess / (reach[at[k]] + 1e-3 * lam)).max())
     return float(np.max(left))
 
@@ -108,6 +136,7 @@ def _excess(
     ranges: np.ndarray,
     lam: float,
     null_error: float,
+    curvature: float,
 ) -> np.ndarray:
     """The part of the pull that no subgradient of the penalty, and no bound, can balance."""
     first, mix = terms[0], case.alpha
@@ -126,9 +155,16 @@ def _excess(
             "enet": (mix, (1 - mix) / null_error, 0),
             "group": (0, 0, root),
             "coop": (0, 0, root),
+            "mcp": (0, 0, root),
+            "scad": (0, 0, root),
             "sgl": (mix, 0, (1 - mix) * root),
         }[first.penalty]
     )
+    fall = curvature * np.linalg.norm(theta)
+    if first.penalty == "mcp":
+        norm = max(norm - fall / case.gamma, 0)
+    elif first.penalty == "scad":
+        norm = np.clip((case.gamma * norm - fall) / (case.gamma - 1), 0, norm)
     low, high = ranges[:, :1], ranges[:, 1:]
     if (theta < low - 1e-12 * np.abs(low)).any() or (theta > high + 1e-12 * np.abs(high)).any():
         return np.full(theta.shape, np.inf)

@@ -14,7 +14,7 @@ import pandas as pd
 import threadpoolctl
 
 import formpen
-from checks.generation import Case, add_gaps, random_case
+from checks.generation import Case, add_gaps, make_concave, random_case
 from checks.optimality import row_weights, worst_violation
 from checks.sql import check_sql, disturbed
 
@@ -22,11 +22,13 @@ VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
 _PATIENCE = 30
 
 
-def check(seed: int, gaps: bool = False) -> tuple[str, float]:
+def check(seed: int, gaps: bool = False, concave: bool = False) -> tuple[str, float]:
     """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
     case = random_case(seed)
     if gaps:
         add_gaps(case, seed)
+    if concave:
+        make_concave(case, seed)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", formpen.FormpenWarning)
@@ -35,7 +37,8 @@ def check(seed: int, gaps: bool = False) -> tuple[str, float]:
         _check_saving(case, fit)
         check_sql(fit, disturbed(case.data, seed))
         if any(note.startswith("Separation") for note in fit.notes):
-            assert any(term.penalty == "free" for term in case.terms), "separated under a penalty"
+            unshrunk = {"free", "mcp", "scad"}
+            assert any(term.penalty in unshrunk for term in case.terms), "separated under a penalty"
             return "separated, with a warning", 0.0
         assert fit.converged, "not converged"
         violation = worst_violation(case, fit)
@@ -112,13 +115,13 @@ def _check_invariance(case: Case, fit: formpen.Fit, seed: int) -> None:
     assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
 
 
-def _outcome(gaps: bool, seed: int) -> tuple[str, float]:
+def _outcome(gaps: bool, concave: bool, seed: int) -> tuple[str, float]:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_PATIENCE)
     try:
         # Each core has a process, and more threads would only compete.
         with threadpoolctl.threadpool_limits(1):
-            return check(seed, gaps)
+            return check(seed, gaps, concave)
     except Exception as error:
         print(f"seed {seed}: {type(error).__name__}: {str(error)[:150]}", flush=True)
         return "FAILED", 0.0
@@ -135,10 +138,13 @@ def main() -> None:
     parser.add_argument("count", type=int, nargs="?", default=5000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--gaps", action="store_true", help="make some values missing")
+    parser.add_argument("--concave", action="store_true", help="use mcp and scad")
     given = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         seeds = range(given.first, given.first + given.count)
-        outcomes = list(pool.map(functools.partial(_outcome, given.gaps), seeds, chunksize=10))
+        outcomes = list(
+            pool.map(functools.partial(_outcome, given.gaps, given.concave), seeds, chunksize=10)
+        )
     print(dict(Counter(kind for kind, _ in outcomes)))
     print(f"largest violation {max(violation for _, violation in outcomes):.1e}")
     raise SystemExit(any(kind == "FAILED" for kind, _ in outcomes))
