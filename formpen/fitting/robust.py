@@ -1,8 +1,11 @@
 """Errors that fit the design: which sandwich a fit gets, and what it cannot test."""
 
 from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
+
+from formpen.coding.units import Effect
 
 from formpen.errors import DataError, FormpenError
 from formpen.fitting.credibility import crowded_factors
@@ -97,6 +100,15 @@ def robust_root(
         varies = estimate.prior > 0
         meat += (root[:, varies] / estimate.prior[varies]) @ root[:, varies].T
     return sandwich_root(meat, root)
+
+
+def of_single_clusters(setup: Setup, effects: Sequence[Effect]) -> list[bool]:
+    """For each effect, whether the fit's errors are clustered and it has a value in each."""
+    sandwich = choose_sandwich(setup)
+    if sandwich is None or sandwich.groups is None:
+        return [False] * len(effects)
+    marked = within_one_cluster(setup, sandwich.groups)
+    return [bool(marked[effect.start]) for effect in effects]
 
 
 def within_one_cluster(setup: Setup, groups: np.ndarray) -> np.ndarray:

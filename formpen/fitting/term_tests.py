@@ -7,14 +7,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.units import Effect
 from formpen.fitting.credibility import posterior_root
 from formpen.fitting.final_fit import solve
 from formpen.fitting.own_lambdas import component_loadings
-from formpen.fitting.robust import choose_sandwich, within_one_cluster
+from formpen.fitting.robust import of_single_clusters
 from formpen.fitting.setup import Setup
+from formpen.model.joint_tests import JointTest, Wald
 from formpen.model.model import Model
 from formpen.solver.information import independent_columns, information
 from formpen.solver.satterthwaite import satterthwaite
@@ -22,8 +24,6 @@ from formpen.solver.workers import Workers
 
 # A column that is aliased with others draws on each by a share of about 1, or by rounding.
 _ROUNDING = 1e-6
-# As in mgcv, a smooth's rank is its degrees of freedom rounded up, unless they are this near below.
-_NEARLY_WHOLE = 0.05
 
 
 class TermTest(NamedTuple):
@@ -75,9 +75,7 @@ class TermTests:
         if self._is_within_clusters(term):
             return TermTest(None, df)
         name = "F" if is_likelihood and is_exact else "Wald"
-        return self._tested(
-            name, df, self._wald(estimates, root), self._denominator_df(free, contrasts)
-        )
+        return self._wald(name, Wald.of(estimates, root), df, self._denominator_df(free, contrasts))
 
     def _likelihood_ratio(self, own: np.ndarray, df: int) -> TermTest:
         setup, held = self._setup, ~self._free
@@ -95,8 +93,8 @@ class TermTests:
             gain = np.nan
         denominator_df = self._model.dispersion_df
         if np.isinf(denominator_df):
-            return self._tested("LR", df, gain, denominator_df)
-        return self._tested("F", df, gain / self._inference.dispersion, denominator_df)
+            return TermTest("LR", *JointTest.of(gain, df, denominator_df))
+        return TermTest("F", *JointTest.of(gain / self._inference.dispersion, df, denominator_df))
 
     def _shrunk(self, term: CodedTerm, own: np.ndarray) -> TermTest:
         """For a smooth, Wood's (2013) test at a whole rank. Groups and bounded curves have none."""
@@ -119,27 +117,16 @@ class TermTests:
         gram = gram[count:, count:] - across @ np.linalg.pinv(gram[:count, :count]) @ across.T
         sizes, axes = np.linalg.eigh(gram)
         values = axes * np.sqrt(sizes.clip(0))
-        _, spreads, directions = np.linalg.svd(root @ values, full_matrices=False)
-        possible = np.count_nonzero(spreads > _ROUNDING * spreads.max(initial=0))
-        if not (df := min(max(int(np.ceil(rank - _NEARLY_WHOLE)), 1), int(possible))):
+        found = Wald.of_smooth(estimate.theta[own] @ values, self._root[:, own] @ values, rank)
+        if not found.df:
             return TermTest(None, 0)
-        contrasts = values @ directions[:df].T
-        statistic = self._wald(estimate.theta[own] @ contrasts, self._root[:, own] @ contrasts)
-        return self._tested("Wald", df, statistic, self._model.dispersion_df)
+        return self._wald("Wald", found, found.df, self._model.dispersion_df)
 
-    def _wald(self, estimates: np.ndarray, root: np.ndarray) -> float:
+    def _wald(self, name: str, found: Wald, df: int, denominator_df: float) -> TermTest:
         """NaN where the covariance is singular, as it is with fewer clusters than contrasts."""
-        sizes = np.linalg.norm(root, axis=0)
-        if not (self._inference.dispersion > 0 and sizes.all()):
-            return np.nan
-        steps, _, rank, _ = np.linalg.lstsq((root / sizes).T, estimates / sizes, _ROUNDING)
-        return float(steps @ steps) / self._inference.dispersion if rank == len(sizes) else np.nan
-
-    def _tested(self, name: str, df: int, chi_square: float, denominator_df: float) -> TermTest:
-        if np.isinf(denominator_df):
-            return TermTest(name, df, chi_square, denominator_df, special.chdtrc(df, chi_square))
-        f = chi_square / df
-        return TermTest(name, df, f, denominator_df, special.fdtrc(df, denominator_df, f))
+        dispersion = self._inference.dispersion
+        chi_square = found.chi_square / dispersion if dispersion > 0 and found.df == df else np.nan
+        return TermTest(name, *JointTest.of(chi_square, df, denominator_df))
 
     def _denominator_df(self, own: np.ndarray, contrasts: np.ndarray) -> float:
         setup = self._setup
@@ -174,15 +161,12 @@ class TermTests:
 
     def _is_within_clusters(self, term: CodedTerm) -> bool:
         """Whether it has a coefficient for each cluster, whose spread the errors cannot show."""
-        own = (effect for effect in self._model.units.effects if term in effect.terms)
-        return bool(self._inference.clusters) and any(self._within_clusters[e.start] for e in own)
+        return any(term in effect.terms for effect in self._within_clusters)
 
     @functools.cached_property
-    def _within_clusters(self) -> np.ndarray:
-        sandwich = choose_sandwich(self._setup)
-        assert sandwich
-        assert sandwich.groups is not None
-        return within_one_cluster(self._setup, sandwich.groups)
+    def _within_clusters(self) -> list[Effect]:
+        effects = self._model.units.effects
+        return list(itertools.compress(effects, of_single_clusters(self._setup, effects)))
 
     def _takes_up_shifts(self, term: CodedTerm) -> bool:
         """Whether it stands in for an intercept, so that the solver's 0 is not the formula's."""

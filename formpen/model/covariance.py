@@ -1,11 +1,13 @@
 """The covariance of the coefficients and cut-points, in original units."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from formpen.coding.units import Effect
 from formpen.errors import FormpenError
 from formpen.model import prediction
 from formpen.model.model import Model, shrunken
@@ -58,9 +60,16 @@ class Covariance(NamedTuple):
         return columns
 
 
-def fewest_df(model: Model) -> float:
-    """The degrees of freedom of a test that has none of its own; inf for a z test."""
+def fewest_df(model: Model, effects: Sequence[Effect] = ()) -> float:
+    """The degrees of freedom of an error that rests on these effects; inf for a z test.
+
+    Beside random effects, the fewest among their coefficients, or else among all.
+    """
     assert model.inference is not None
+    if (each := model.inference.df) is not None:
+        own = np.concatenate([[], *(each[:, e.start : e.stop].ravel() for e in effects)])
+        if (own > 0).any():
+            return float(own[own > 0].min(initial=model.dispersion_df))
     return min(model.dispersion_df, model.inference.population_df)
 
 

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from formpen.errors import FormpenError
 from formpen.model.covariance import Covariance, spread, threshold_names
+from formpen.model.joint_tests import JointTest, Wald
 from formpen.model.model import Model
 from formpen.results.report.table import confidence_limits, wald
 from formpen.syntax.linear_equations import read_equations
 from formpen.text.phrases import listing
 
 _JOINT = "All together"
-# A sandwich's root keeps about half of a float's digits, so a smaller direction is rounding.
-_DEPENDENT = 1e-6
 
 
 def hypothesis_table(model: Model, hypotheses: str | Sequence[str], level: float) -> pd.DataFrame:
@@ -48,7 +46,7 @@ def hypothesis_table(model: Model, hypotheses: str | Sequence[str], level: float
     table = pd.DataFrame({"estimate": estimates, **columns, **limits}, labels)
     if len(labels) == 1:
         return table
-    joint = _joint(model, roots / errors, estimates / errors, float(df.min()))
+    joint = _joint(model, Wald.of(estimates, roots), float(df.min()))
     return pd.concat([table, pd.DataFrame(joint, [_JOINT])])
 
 
@@ -62,21 +60,15 @@ def _names(model: Model) -> list[str]:
     return [f"{label}:{name}" for label in model.family.classes for name in names]
 
 
-def _joint(model: Model, roots: np.ndarray, statistics: np.ndarray, df: float) -> dict[str, float]:
+def _joint(model: Model, found: Wald, df: float) -> dict[str, float]:
     """F, or χ² where tests are by z; an equation that follows from the others adds nothing."""
     assert model.inference is not None
-    _, sizes, axes = np.linalg.svd(roots, full_matrices=False)
-    sizes, axes = sizes[sizes > _DEPENDENT], axes[sizes > _DEPENDENT]
-    along, clusters = axes @ statistics, model.inference.clusters
-    is_beyond = np.abs(statistics - along @ axes).max() > _DEPENDENT * (1 + np.abs(along).max())
-    if clusters and len(sizes) + is_beyond >= clusters:
+    clusters = model.inference.clusters
+    if clusters and found.df + found.has_remainder >= clusters:
         raise FormpenError(
             f"{clusters} clusters can test at most {clusters - 1} equations at once."
         )
-    if is_beyond:
+    if found.has_remainder:
         raise FormpenError("these equations contradict each other, or what the model fixes.")
-    count, squares = len(sizes), float(((along / sizes) ** 2).sum())
-    if np.isinf(df):
-        return {"statistic": squares, "df": count, "p_value": special.chdtrc(count, squares)}
-    ratio = squares / count
-    return {"statistic": ratio, "df": count, "p_value": special.fdtrc(count, df, ratio)}
+    test = JointTest.of(found.chi_square, found.df, df)
+    return {"statistic": test.statistic, "df": test.df, "p_value": test.p_value}

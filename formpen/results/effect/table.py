@@ -17,7 +17,8 @@ from formpen.model.model import Model
 from formpen.results.effect.averaging import is_linear, outcomes, weighted_totals
 from formpen.results.effect.changes import Levels, Slope, change_of, columns_of, terms_with
 from formpen.results.effect.double_selection import is_regularized, without_regularization
-from formpen.results.report.fewest_df import fewest_df
+from formpen.model.covariance import fewest_df
+from formpen.fitting.robust import of_single_clusters
 from formpen.results.report.table import wald
 from formpen.syntax import tree
 from formpen.text.display import printable
@@ -50,22 +51,15 @@ def effect_table(
         index = pd.MultiIndex.from_product(list(values), names=list(names))
     estimates = found[0].ravel()
     errors = np.sqrt((found[1:] ** 2).sum(axis=0).ravel() * model.inference.dispersion)
-    errors[np.isnan(estimates) | _is_of_single_clusters(model, terms)] = np.nan
+    effects = [e for e in model.units.effects if not set(e.terms).isdisjoint(terms)]
+    errors[np.isnan(estimates) | all(of_single_clusters(tuning.setup, effects))] = np.nan
     _warn(model, index[np.isnan(estimates)])
-    df = fewest_df(model, [e for e in model.units.effects if not set(e.terms).isdisjoint(terms)])
+    df = fewest_df(model, effects)
     margins = special.stdtrit(df, (1 + level) / 2) * errors
     table = {"estimate": estimates, "std_error": errors}
     table |= {"lower": estimates - margins, "upper": estimates + margins}
     p_values = wald(model, estimates, errors, np.array(df))["p_value"]
     return pd.DataFrame(table | {"p_value": p_values}, index)
-
-
-def _is_of_single_clusters(model: Model, terms: list[CodedTerm]) -> bool:
-    """Whether clustering left these terms without errors, as it does the clusters' own effects."""
-    assert model.inference is not None
-    effects = (e for e in model.units.effects if not set(e.terms).isdisjoint(terms))
-    errors = np.hstack([model.inference.std_errors[:, e.start : e.stop] for e in effects])
-    return bool(model.inference.clusters and np.isnan(errors).any() and not (errors > 0).any())
 
 
 def _groups(model_frame: ModelFrame, by: str | None) -> tuple[list[str], np.ndarray]:

@@ -15,7 +15,7 @@ from formpen.model.smooth_effects import joint_effect, smooth_variables
 from formpen.results.report.cells import CoefficientCells
 from formpen.results.report.curves import Row, points_of, smooth_rows, values_along
 from formpen.results.report.figures import number, shorten
-from formpen.results.report.splines import is_spline, spline_test
+from formpen.results.report.splines import is_spline, written_test
 from formpen.text.display import display_width
 from formpen.text.phrases import counted
 
@@ -235,7 +235,7 @@ class Lines:
         if not effect.terms:
             return []
         remark, rows = smooth_rows(self.model, effect, self._sets)
-        title = self._title(effect, remark, spline_test(self.model, effect, self._sets))
+        title = self._title(effect, remark, written_test(self.model, effect, self._sets))
         return [title, *_as_lines(rows), *self._gap(effect)]
 
     def _deviation(self, effect: Effect, side: int) -> float:

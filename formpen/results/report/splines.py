@@ -1,6 +1,5 @@
 """A spline's coefficients mean nothing one by one, so the summary tests them together."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +7,10 @@ import numpy as np
 from formpen.coding.bases import Polynomials
 from formpen.coding.units import Effect
 from formpen.coding.variables import Numeric, Smooth
+from formpen.model.covariance import fewest_df
+from formpen.model.joint_tests import JointTest, Wald
 from formpen.model.model import Model
 from formpen.results.report.figures import number, p_value
-
-# A direction with less than this share of the largest error is one that the coding fixes.
-_ROUNDING = 1e-8
-# So much above a whole number, effective degrees of freedom still count as it, as in mgcv.
-_SLACK = 0.05
 
 
 def is_spline(effect: Effect) -> bool:
@@ -23,34 +19,38 @@ def is_spline(effect: Effect) -> bool:
     return effect.is_smoothed or any(not isinstance(v.basis, Polynomials) for v in smooths)
 
 
-def spline_test(model: Model, effect: Effect, sets: Sequence[int]) -> str:
-    """Wald's test that the term is 0; nothing where none is valid.
-
-    A curve that REML smooths is tested in the directions that it leaves free (Wood, 2013).
-    """
+def spline_test(model: Model, effect: Effect, sets: Sequence[int]) -> JointTest | None:
+    """Wald's test that the term is 0; None where none is valid."""
     inference, is_smoothed = model.inference, any(map(model.is_penalized, effect.terms))
     if inference is None or not len(inference.root) or model.choice or len(sets) > 1:
-        return ""
+        return None
     if np.isnan(inference.std_errors[sets[0], effect.start : effect.stop]).any():
-        return ""
+        return None
+    if is_smoothed and not (effect.is_curve and effect.is_smoothed):
+        return None
     both = np.vstack([model.raw[None], inference.root.reshape(-1, *model.raw.shape)])
     own = np.linalg.pinv(model.family.loadings.T)[sets[0]] @ both[..., _columns(model, effect)]
-    rank = None
     if is_smoothed:
-        if not (effect.is_curve and effect.is_smoothed):
-            return ""
-        own, rank = _as_curve(model, effect, own), _rank(model, effect)
+        own = _as_curve(model, effect, own)
+        found = Wald.of_smooth(own[0], own[1:], _test_df(model, effect))
     else:
-        own = own / np.where((sizes := np.linalg.norm(own[1:], axis=0)) > 0, sizes, 1)
-    _, errors, directions = np.linalg.svd(own[1:], full_matrices=False)
-    free = np.flatnonzero(errors > _ROUNDING * errors[0])[:rank]
-    if not len(free) or not inference.dispersion > 0:
-        return ""
+        found = Wald.of(own[0], own[1:])
+    if not (found.df and inference.dispersion > 0):
+        return None
     df = fewest_df(model, [effect])
-    if inference.kind == "CR1" and len(free) >= df:
-        return ""  # So few clusters may leave some directions without a variance.
-    statistic = ((directions[free] @ own[0] / errors[free]) ** 2).sum() / inference.dispersion
-    return _written(statistic, len(free), df)
+    if inference.kind == "CR1" and found.df >= df:
+        return None  # So few clusters may leave some directions without a variance.
+    return JointTest.of(found.chi_square / inference.dispersion, found.df, df)
+
+
+def written_test(model: Model, effect: Effect, sets: Sequence[int]) -> str:
+    if (test := spline_test(model, effect, sets)) is None:
+        return ""
+    name = f"F({test.df}, {test.denominator_df:.0f})"
+    if test.denominator_df == np.inf:
+        name = f"χ²({test.df})"
+    p = p_value(test.p_value)
+    return f"{name} = {number(test.statistic, 3)}, p {p if p.startswith('<') else '= ' + p}"
 
 
 def _columns(model: Model, effect: Effect) -> np.ndarray:
@@ -73,28 +73,7 @@ def _as_curve(model: Model, effect: Effect, coefficients: np.ndarray) -> np.ndar
     return coefficients @ directions * np.sqrt(np.maximum(variances, 0))
 
 
-def _rank(model: Model, effect: Effect) -> int:
+def _test_df(model: Model, effect: Effect) -> float:
     terms = model.design.design_spec.terms
     own = (c for c in model.components if any(terms[i] in effect.terms for i in c.terms))
-    return max(1, math.ceil(sum(component.edf for component in own) - _SLACK))
-
-
-def fewest_df(model: Model, effects: Sequence[Effect]) -> float:
-    """The degrees of freedom of an error that rests on these effects."""
-    assert model.inference is not None
-    if (df := model.inference.df) is None:
-        return model.dispersion_df
-    own = np.concatenate([[], *(df[:, e.start : e.stop].ravel() for e in effects)])
-    return float(own[own > 0].min(initial=model.dispersion_df))
-
-
-def _written(statistic: float, df: int, denominator: float) -> str:
-    from scipy import special
-
-    if denominator == np.inf:
-        test, p = f"χ²({df}) = {number(statistic, 3)}", special.chdtrc(df, statistic)
-    else:
-        test = f"F({df}, {denominator:.0f}) = {number(statistic / df, 3)}"
-        p = special.fdtrc(df, denominator, statistic / df)
-    written = p_value(p)
-    return f"{test}, p {written if written.startswith('<') else '= ' + written}"
+    return sum(component.edf for component in own)

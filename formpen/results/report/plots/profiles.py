@@ -10,7 +10,7 @@ from scipy import ndimage, special
 from formpen.coding.units import Effect
 from formpen.model.model import Inference
 from formpen.results.partial_effects import Grid
-from formpen.results.report.splines import fewest_df
+from formpen.model.covariance import fewest_df
 from formpen.results.sweeps import Sweep, Sweeps
 
 LEVEL = 0.95
