@@ -8,15 +8,12 @@ import pandas as pd
 from formpen.cli.files.table import DataFile
 from formpen.cli.questions import Asked
 from formpen.results.fit import Fit
-from formpen.results.report.figures import number, p_value
+from formpen.results.report.figures import count_or_number, p_value
 from formpen.results.report.text import in_columns
+from formpen.results.stats import STATISTIC_DIGITS
 
 # A coefficient's name already says these.
 _REPEATED = ["term", "level"]
-# Larger whole numbers are not counts, and may not be exact.
-_LARGEST_COUNT = 1e15
-# Beside the size of a log-likelihood, its differences are small.
-_DIGITS = 6
 
 
 def answer_to(asked: Asked, fit: Fit, table: DataFile) -> object:
@@ -39,7 +36,10 @@ def with_column(fit: Fit, table: DataFile, name: object) -> Fit:
 
 def as_text(answer: object) -> str:
     if isinstance(answer, pd.Series):
-        rows = [[str(name), _cell(name, value, _DIGITS)] for name, value in answer.dropna().items()]
+        rows = [
+            [str(name), _cell(name, value, STATISTIC_DIGITS)]
+            for name, value in answer.dropna().items()
+        ]
     elif isinstance(answer, pd.DataFrame):
         table = answer.drop(columns=_REPEATED) if "rows" in answer and "term" in answer else answer
         table = table.dropna(axis=1, how="all")
@@ -61,5 +61,4 @@ def _cell(column: object, value: object, digits: int = 4) -> str:
     figure = float(value)
     if column == "p_value":
         return p_value(figure)
-    is_count = figure.is_integer() and abs(figure) < _LARGEST_COUNT
-    return f"{figure:,.0f}" if is_count else number(figure, digits)
+    return count_or_number(figure, digits)

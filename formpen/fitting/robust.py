@@ -1,12 +1,11 @@
 """Errors that fit the design: which sandwich a fit gets, and what it cannot test."""
 
-from typing import NamedTuple
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from formpen.coding.units import Effect
-
 from formpen.errors import DataError, FormpenError
 from formpen.fitting.credibility import crowded_factors
 from formpen.fitting.final_fit import Solution

@@ -69,7 +69,7 @@ def fewest_df(model: Model, effects: Sequence[Effect] = ()) -> float:
     if (each := model.inference.df) is not None:
         own = np.concatenate([[], *(each[:, e.start : e.stop].ravel() for e in effects)])
         if (own > 0).any():
-            return float(own[own > 0].min(initial=model.dispersion_df))
+            return float(own[own > 0].min())
     return min(model.dispersion_df, model.inference.population_df)
 
 

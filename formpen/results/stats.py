@@ -8,9 +8,23 @@ import pandas as pd
 
 from formpen.families.base import Sample
 from formpen.model.model import Model
+from formpen.results.report.figures import count_or_number
 
 if TYPE_CHECKING:
     from formpen.fitting.selection.tuning import Tuning
+
+# Beside the size of a log-likelihood, its differences are small.
+STATISTIC_DIGITS = 6
+
+
+class Statistics(pd.Series):
+    """A Series that prints each figure at its own size.
+
+    pandas gives all one format, which is scientific as soon as a deviance is in the millions.
+    """
+
+    def __repr__(self) -> str:
+        return self.to_string(float_format=lambda value: count_or_number(value, STATISTIC_DIGITS))
 
 
 def with_likelihood(model: Model, tuning: Tuning | None) -> Model:
@@ -52,4 +66,4 @@ def fit_statistics(model: Model) -> pd.Series:
         "aic": 2 * parameters - 2 * model.log_likelihood,
         "bic": np.log(cases) * parameters - 2 * model.log_likelihood,
     }
-    return pd.Series(found, dtype=float)
+    return Statistics(found, dtype=float)

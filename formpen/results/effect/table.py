@@ -12,13 +12,13 @@ from formpen.data import levels
 from formpen.data.columns import read_labels
 from formpen.errors import FormpenError, FormpenWarning
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.robust import of_single_clusters
 from formpen.fitting.selection.tuning import Tuning
+from formpen.model.covariance import fewest_df
 from formpen.model.model import Model
 from formpen.results.effect.averaging import is_linear, outcomes, weighted_totals
 from formpen.results.effect.changes import Levels, Slope, change_of, columns_of, terms_with
 from formpen.results.effect.double_selection import is_regularized, without_regularization
-from formpen.model.covariance import fewest_df
-from formpen.fitting.robust import of_single_clusters
 from formpen.results.report.table import wald
 from formpen.syntax import tree
 from formpen.text.display import printable

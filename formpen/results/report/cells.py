@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from formpen.coding.units import Effect
-from formpen.model.model import Model
 from formpen.model.covariance import fewest_df
+from formpen.model.model import Model
 from formpen.results.report.figures import MOST_DIGITS, number, p_value, shorten, stars
 from formpen.results.report.table import tests, wald
 

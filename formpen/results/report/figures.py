@@ -8,6 +8,8 @@ from formpen.text.display import display_width, printable
 SMALLEST_POWER, MOST_DIGITS = -4, 7
 # R's marks, by the p-value that they lie below.
 STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+# Larger whole numbers may not be exact.
+_LARGEST_WHOLE = 1e15
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -39,3 +41,9 @@ def shorten(text: str, width: int) -> str:
     while display_width(head + tail) >= width and head:
         head, tail = (head[:-1], tail) if len(head) > len(tail) else (head, tail[1:])
     return f"{head}…{tail}"
+
+
+def count_or_number(value: float, digits: int) -> str:
+    """Whole where it is a count, or has its digits before the point."""
+    is_whole = value.is_integer() or abs(value) >= 10**digits
+    return f"{value:,.0f}" if is_whole and abs(value) < _LARGEST_WHOLE else number(value, digits)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage, special
 
 from formpen.coding.units import Effect
+from formpen.model.covariance import fewest_df
 from formpen.model.model import Inference
 from formpen.results.partial_effects import Grid
-from formpen.model.covariance import fewest_df
 from formpen.results.sweeps import Sweep, Sweeps
 
 LEVEL = 0.95
