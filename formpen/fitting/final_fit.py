@@ -8,6 +8,7 @@ import numpy as np
 
 from formpen.errors import DataError
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.relaxing import relaxed
 from formpen.fitting.setup import Setup
 from formpen.solver.forms import TooLarge
 from formpen.solver.loss import Loss
@@ -15,10 +16,9 @@ from formpen.solver.path import Path
 from formpen.solver.problem import Problem
 from formpen.solver.reml import RemlFit, with_prior
 from formpen.solver.rows import Rows
+from formpen.solver.tolerances import RUNAWAY
 from formpen.solver.workers import Workers, working
 
-# A coefficient that still moves this far once the objective has settled has no finite optimum.
-_RUNAWAY = 0.5
 # On the scale of the link, a standard error of this size says nothing.
 _OPEN = 10
 # An effect below this share of the largest, or of the response's spread, is rounding.
@@ -39,6 +39,8 @@ class Solution:
     converged: bool
     # By coded column, how fast a coefficient with no finite optimum still moved; otherwise 0.
     runaway: np.ndarray
+    # With relax=, the refit's share in θ; 0 if there was no refit.
+    relax: float | None = None
 
     @property
     def separated(self) -> bool:
@@ -79,12 +81,19 @@ def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Wo
     if lam:
         # A concave penalty lets go of large terms, so they too can run away.
         moved = np.maximum(alone, moved) if problem.penalty.is_concave else alone
+    loss, converged, share = (
+        path.newton.loss[0],
+        path.newton.converged,
+        setup.relax if lam else None,
+    )
+    if share:
+        (solved,), (exists,) = relaxed(setup, path, solved[None])
+        loss, share = path.newton.evaluate(solved[None]).loss[0], share if exists else 0.0
     raw = path.newton.rows.to_raw(setup.centred(solved[None]))[0]
     raw[:, 0] += setup.response_shift
-    deviance, null_deviance = 2 * max(float(path.newton.loss[0]), 0.0), 2 * max(null_loss, 0.0)
-    runaway = setup.stacking.by_set(moved * (moved > _RUNAWAY)).max(axis=0)
-    converged = path.newton.converged
-    return Solution(setup, lam, solved, raw, deviance, null_deviance, converged, runaway)
+    deviance, null_deviance = 2 * max(float(loss), 0.0), 2 * max(null_loss, 0.0)
+    runaway = setup.stacking.by_set(moved * (moved > RUNAWAY)).max(axis=0)
+    return Solution(setup, lam, solved, raw, deviance, null_deviance, converged, runaway, share)
 
 
 def _estimated(setup: Setup, estimate: RemlFit, workers: Workers) -> Solution:
@@ -104,7 +113,7 @@ def _estimated(setup: Setup, estimate: RemlFit, workers: Workers) -> Solution:
     errors = np.sqrt(estimate.posterior.variances()) * problem.units
     if not problem.family.quadratic and (errors[is_free] > _OPEN).any():
         moved = Path(with_prior(problem, estimate.prior), workers).runaway()
-    runaway = setup.stacking.by_set(moved * (moved > _RUNAWAY)).max(axis=0)
+    runaway = setup.stacking.by_set(moved * (moved > RUNAWAY)).max(axis=0)
     deviances = estimate.deviance, 2 * max(null_loss, 0.0)
     return Solution(setup, None, solved, raw, *deviances, estimate.converged, runaway)
 

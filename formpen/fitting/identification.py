@@ -6,7 +6,7 @@ import numpy as np
 
 from formpen import limits
 from formpen.coding.coded_terms import CodedTerm
-from formpen.coding.codings import Dummy, FactorCoding
+from formpen.coding.codings import Coding, Dummy, FactorCoding
 from formpen.coding.design import DesignSpec
 from formpen.coding.variables import Factor
 from formpen.errors import DataError
@@ -147,19 +147,28 @@ def _within_risk_sets(
     )
 
 
+def is_kept_by_level(term: CodedTerm) -> bool:
+    """Whether a refit keeps only the selected columns of a term, rather than all or none."""
+    return all(
+        isinstance(c, Dummy) or (isinstance(c, FactorCoding) and c.step) for c in _codings(term)
+    )
+
+
+def _codings(term: CodedTerm) -> list[Coding]:
+    """Those of the parts that have several columns."""
+    return [
+        part.coding
+        for part in term.parts
+        if (part.width if isinstance(part.coding, Dummy) else part.value_width) > 1
+    ]
+
+
 def _keep_selection(found: Identification, design_spec: DesignSpec, theta: np.ndarray) -> None:
     """Penalized terms that (sets, coded) θ drops stay dropped, and equal levels stay equal."""
     for term in design_spec.terms:
         own, columns = theta[:, term.columns], np.arange(term.start, term.stop)
-        codings = [
-            part.coding
-            for part in term.parts
-            if (part.width if isinstance(part.coding, Dummy) else part.value_width) > 1
-        ]
-        by_level = all(
-            isinstance(c, Dummy) or (isinstance(c, FactorCoding) and c.step) for c in codings
-        )
-        if term.penalized and (by_level or not own.any()):
+        codings = _codings(term)
+        if term.penalized and (is_kept_by_level(term) or not own.any()):
             found.zero += columns[~own.any(axis=0)].tolist()
         if term.penalized and len(term.parts) == 1 and codings and isinstance(codings[0], Dummy):
             values, clusters, counts = np.unique(

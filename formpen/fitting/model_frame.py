@@ -162,9 +162,10 @@ class ModelFrame:
 
     @property
     def needs_tuning(self) -> bool:
-        """Whether there is a λ or an α to choose."""
+        """Whether there is a λ, an α or a blend to choose."""
         rule = self.spec.rule
-        is_given = isinstance(rule, Fixed) and not (self.tunes_alpha and rule.value)
+        has_more = self.tunes_alpha or len(self.spec.relax) > 1
+        is_given = isinstance(rule, Fixed) and not (has_more and rule.value)
         return not is_given and self.is_penalized and not self.by_reml
 
 

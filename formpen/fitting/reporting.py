@@ -29,6 +29,8 @@ def report(
     said = [notes.OPTIMISTIC] * (refit_of is not None) + (tuning.notes if tuning else [])
     own_lambdas = components(setup)
     said += notes.design_notes(setup) + variance_notes(own_lambdas)
+    if setup.relax and solution.relax == 0:
+        said.append("This is the penalized fit: its refit was separated or too large to relax to.")
     directions, cells, inference = None, {}, None
     if infers:
         directions, cells = open_directions(setup, workers), cells_with_gaps(setup, lam)
@@ -70,12 +72,13 @@ def report(
         is_weighted=weights is not None and (trials is None or not np.array_equal(weights, trials)),
         weighted_by=model_frame.request.weight_columns,
         curve=tuning.curve if tuning else None,
-        theta_path=tuning.setup.documented(tuning.thetas)[0] if tuning and tuning.curve else None,
+        theta_path=tuning.setup.documented(tuning.path)[0] if tuning and tuning.curve else None,
         inference=inference,
         thresholds=cuts if setup.family.has_thresholds else None,
         alpha=setup.alpha if model_frame.tunes_alpha and lam else None,
         fused=[i for i, penalty in enumerate(model_frame.penalties) if isinstance(penalty, Fused)],
         refit_of=refit_of,
+        relax=solution.relax,
         cells=cells,
         components=own_lambdas,
         open_directions=directions.of_rows(setup) if directions else None,

@@ -58,6 +58,8 @@ class Setup:
     # The value of α=cv, and each lane's ridge fit for adaptive=true.
     alpha: float = 1.0
     first_fits: np.ndarray | None = None
+    # With relax=, the refit's share in a fit, once it has been chosen.
+    relax: float | None = None
     # Kept from tuning a Gaussian model, so that later fits need not sum them again.
     moments: Moments | None = None
     # With refit=false, the held-out rows, which `problem` then lacks.
@@ -78,6 +80,10 @@ class Setup:
     @property
     def cases(self) -> float:
         return float(self.design.statistics.cases[0])
+
+    @property
+    def is_wide(self) -> bool:
+        return self.design_spec.width - self.design_spec.intercept > self.cases
 
     def centred(self, theta: np.ndarray) -> np.ndarray:
         if self.family.is_survival:

@@ -9,6 +9,8 @@ from formpen.syntax import options, tree
 
 # The square of a larger λ would overflow.
 LARGEST_LAMBDA = 1e150
+# The refit's shares that relax=true tries, which are glmnet's.
+_BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,14 @@ _VALIDATION = {
     "by": options.column,
     "time": options.column,
 }
+
+
+def read_relax(node: tree.Node) -> tuple[float, ...]:
+    """The refit's shares among which to choose."""
+    if isinstance(node, tree.Name) and node.name.lower() in ("true", "false"):
+        return _BLENDS * options.flag(node)
+    wanted = "true, false or the refit's share, from 0 to 1"
+    return (float(options.number(wanted, lambda value: 0 <= value <= 1)(node)),)
 
 
 def read_rule(node: tree.Node) -> Rule:

@@ -10,7 +10,15 @@ from formpen.coding.statistics import TINY
 from formpen.errors import FormulaError, Span
 from formpen.families import FAMILIES, Family
 from formpen.families.cox import Cox
-from formpen.formula.rules import CrossValidation, Reml, Rule, read_rule, splitting_columns
+from formpen.formula.rules import (
+    Criterion,
+    CrossValidation,
+    Reml,
+    Rule,
+    read_relax,
+    read_rule,
+    splitting_columns,
+)
 from formpen.formula.survival import SURV, USAGE, read_surv
 from formpen.penalties.constraints import CONSTRAINTS, read_constraint
 from formpen.penalties.kinds import PENALTIES, Auto, Penalty, Ridge
@@ -20,6 +28,7 @@ from formpen.text.phrases import listing, nearest
 
 SHARED_OPTIONS = {
     "λ": read_rule,
+    "relax": read_relax,
     "objective": options.word("sum", "mean"),
     "grid": options.integer(2, limits.GRID),
     "min_ratio": options.number("a number between 0 and 1", lambda value: TINY < value < 1),
@@ -63,6 +72,9 @@ class Specification:
         self.rule: Rule = shared.get("λ", CrossValidation())
         if isinstance(self.rule, Reml):
             _require_plain_ridges(self.penalties)
+        self.relax: tuple[float, ...] = shared.get("relax", ())
+        if self.relax:
+            _require_relaxable(self.penalties, self.rule)
         self.objective: str = str(shared.get("objective", "sum"))
         self.grid: int = shared.get("grid", 100)
         self.min_ratio: float | None = shared.get("min_ratio")
@@ -148,6 +160,18 @@ def _require_plain_ridges(penalties: Sequence[Penalty]) -> None:
         for option in (option for option in penalty.call.options if option.name != "λ"):
             problem = f"REML gives each term its own λ, so {option.name}= has no meaning."
             raise FormulaError(problem, option.span)
+
+
+def _require_relaxable(penalties: Sequence[Penalty], rule: Rule) -> None:
+    span = next(o.span for p in penalties for o in p.call.options if o.name == "relax")
+    if not any(penalty.selects for penalty in penalties):
+        hint = "Use one that does, such as lasso or group."
+        raise FormulaError(
+            "relax= refits what is selected, and no penalty here selects.", span, hint
+        )
+    if isinstance(rule, Criterion):
+        problem = f"a relaxed fit has no degrees of freedom that λ={rule.name} could count."
+        raise FormulaError(problem, span, "Use λ=cv; or drop relax=, and call refit().")
 
 
 def _auto(penalties: Sequence[Penalty]) -> Penalty | None:

@@ -1,6 +1,7 @@
 """The held-out error along the grid, and the λ that it picks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,14 @@ _SOON = 20
 _FLAT = 1e-3
 # Differences below these shares are rounding, and the folds' tolerance.
 _TIED, _STILL = 1e-10, 1e-6
+
+
+class Blends(NamedTuple):
+    """With relax=: the refit's shares, from the least, and a row of scores for each."""
+
+    shares: tuple[float, ...]
+    mean: np.ndarray
+    se: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,41 @@ class Curve:
     maximized: bool = False
     # The effective degrees of freedom, for an information criterion.
     edf: np.ndarray | None = None
+    # With these, `mean` and `se` are those of the best blend at each λ.
+    blends: Blends | None = None
+
+    def with_blends(self, blends: Blends) -> Curve:
+        curve = replace(self, blends=blends)
+        best = curve._best_blends(), np.arange(len(self.lam))
+        return replace(curve, mean=blends.mean[best], se=blends.se[best])
+
+    def of_blend(self, share: float | None) -> Curve:
+        """The scores of one share of the refit."""
+        if self.blends is None or share not in self.blends.shares:
+            return self
+        at = self.blends.shares.index(share)
+        return replace(self, mean=self.blends.mean[at], se=self.blends.se[at], blends=None)
+
+    def pick(self, rule: str) -> tuple[float, float | None]:
+        """λ and the refit's share, by "min" or "1se": as in glmnet, the least share that passes."""
+        best = self.best
+        at = best if rule == "min" else self.within_one_se
+        if self.blends is None:
+            return float(self.lam[at]), None
+        if rule == "min":
+            return float(self.lam[at]), self.blends.shares[self._best_blends()[at]]
+        passes = self._by_blend()[:, at] <= self.badness[best] + np.nan_to_num(self.se[best])
+        return float(self.lam[at]), self.blends.shares[passes.argmax()]
+
+    def _by_blend(self) -> np.ndarray:
+        assert self.blends is not None
+        return replace(self, mean=self.blends.mean).badness
+
+    def _best_blends(self) -> np.ndarray:
+        """Ties, as where nothing is selected, go to the least share."""
+        badness = self._by_blend()
+        lowest = badness.min(axis=0)
+        return np.argmax(badness <= lowest + _STILL * np.abs(lowest), axis=0)
 
     @property
     def badness(self) -> np.ndarray:
@@ -67,6 +111,12 @@ class Curve:
         return bool(np.ptp(recent) <= _FLAT * abs(recent[-1]))
 
     def caveats(self) -> list[str]:
+        # Of the largest share: any but 0 lacks a score where there is no refit.
+        if self.blends and np.isnan(self.blends.mean[-1, self.best : self.best + 2]).any():
+            return [
+                "relax= had no refit to try at or just below the best λ: in some fold it was "
+                "separated or too large."
+            ]
         after_best = self.badness[self.best + 1 :][:1]
         if self.edf is None or self.best == 0 or np.isfinite(after_best).all():
             return []
@@ -77,4 +127,8 @@ class Curve:
 
     def table(self) -> pd.DataFrame:
         columns = {"lam": self.lam, "mean": self.mean, "se": self.se, "terms": self.terms}
+        if self.blends:
+            shares, means, _ = self.blends
+            columns["relax"] = np.take(shares, self._best_blends())
+            columns |= {f"relax={share:g}": mean for share, mean in zip(shares, means, strict=True)}
         return pd.DataFrame(columns if self.edf is None else columns | {"df": self.edf})

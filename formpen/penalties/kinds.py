@@ -58,6 +58,11 @@ class Penalty:
     def penalizes(self) -> bool:
         return self.weight > 0
 
+    @property
+    def selects(self) -> bool:
+        shapes = self.with_alpha(1).shapes(np.ones(1), 1)
+        return self.penalizes and bool(np.any(shapes.absolute) or np.any(shapes.norm))
+
     def shapes(self, sizes: np.ndarray, response_scale: float) -> Shapes:
         raise NotImplementedError
 

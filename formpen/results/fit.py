@@ -97,6 +97,11 @@ class Fit:
         return self._model.alpha
 
     @property
+    def relax(self) -> float | None:
+        """With relax=, the refit's share in the coefficients: 1 minus glmnet's gamma."""
+        return self._model.relax
+
+    @property
     def lam(self) -> float:
         """λ; 0 with no penalty, or where each term has its own."""
         return self._model.lam or 0.0
@@ -195,14 +200,14 @@ class Fit:
         return prediction.as_table(self._model, means, setup.model_frame.frame.index)
 
     def at(self, lam: float | str) -> Fit:
-        """The exact fit at another λ: a number, "min" or "1se"."""
+        """The exact fit at another λ: a number, "min" or "1se". A number keeps this `relax`."""
         tuning = self._data("at()")
         self._require_one_lambda("at()")
         if self._model.lam is None:
             raise FormpenError("this fit has no penalty, so it has no λ.")
         if isinstance(lam, str) and lam in ("min", "1se"):
-            curve = self._curve(f"at({lam!r})")
-            lam = float(curve.lam[curve.best if lam == "min" else curve.within_one_se])
+            lam, share = self._curve(f"at({lam!r})").pick(lam)
+            tuning = replace(tuning, setup=replace(tuning.setup, relax=share))
         if not isinstance(lam, numbers.Real) or not 0 <= float(lam) <= LARGEST_LAMBDA:
             raise FormpenError(f'λ must be a number from 0 up, "min" or "1se", not {lam!r}.')
         from formpen.fitting.final_fit import solve, solving

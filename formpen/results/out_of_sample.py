@@ -54,7 +54,7 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
                 lam = 1 / setup.lam_scale
             held_out, exact = HeldOut(setup), has_folds or len(model_frame.y) < _ONE_FOLD_FROM
             eta = held_out.predictors(held_out.solved(lam or 0.0, workers, exact))
-        kept = "" if lam is None else "this fit's λ"
+        kept = "" if lam is None else "this fit's λ" + " and relax" * bool(setup.relax)
         if tuning.setup.estimate:
             kept = f"this fit's {'formula and ' * bool(model.choice)}λs"
     stop = partition.edges[partition.held_out]
@@ -130,7 +130,7 @@ def _informative_rows(model_frame: ModelFrame) -> float:
 
 def _on_folds(fitted: Setup, partition: Partition, workers: Workers) -> Setup:
     """The same penalties, with a lane for each fold."""
-    setup = build_problem(fitted.model_frame, partition, workers)
+    setup = replace(build_problem(fitted.model_frame, partition, workers), relax=fitted.relax)
     if fitted.model_frame.tunes_alpha:
         setup = setup.with_alpha(fitted.alpha)
     if fitted.variance_fit:
@@ -144,6 +144,7 @@ def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -
     """Terms selected on all rows would be flattered by any fold, so each selects its own."""
     with solving(setup.model_frame) as workers:
         folded = setup if has_folds else _on_folds(setup, partition, workers)
+        folded = replace(folded, relax=None)
         thetas = folded.documented(HeldOut(folded).solved(lam, workers).theta)[0]
     return _unpenalized(setup.model_frame, partition, thetas if setup.validation else thetas[1:])
 

@@ -42,6 +42,7 @@ def resampled_fits(
         for _ in range(times):
             drawn = _draw_usable(draw, generator)
             setup = build_problem(drawn, Partition.whole(len(drawn.y), drawn.cases), workers)
+            setup = replace(setup, relax=original.relax)
             if model_frame.tunes_alpha:
                 setup = setup.with_alpha(original.alpha)
             share = drawn.total_weights.sum() / original.problem.lane_weights[0]

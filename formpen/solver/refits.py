@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from formpen.matrices.linear_map import LinearMap
-from formpen.penalties.weights import LOWER, PAIRS, SIGNED, SQUARE, UPPER, PenaltyWeights
+from formpen.penalties.weights import GROUP_ROWS, LOWER, PAIRS, SQUARE, UPPER, PenaltyWeights
 from formpen.solver.moments import Moments
 from formpen.solver.path import Path
 from formpen.solver.problem import Problem
@@ -36,12 +36,10 @@ class Selection(NamedTuple):
         lanes, positions = np.nonzero(theta)
         is_used = np.zeros((len(theta), bundles.max() + 1), bool)
         is_used[lanes, bundles[positions]] = True
-        groups = penalty.groups[0][:, penalty.group]
-        signed, fused = (groups[SIGNED] > 0) & penalty.in_norm, groups[PAIRS] > 0
-        dropped = np.where(signed | fused, theta == 0, ~is_used[:, bundles]) & penalty.selects
+        dropped = ~is_used[:, bundles] & penalty.selects
         lower, upper = penalty.columns[:, LOWER], penalty.columns[:, UPPER]
-        lower = np.where(dropped | signed & (theta > 0), lower.clip(min=0), lower)
-        upper = np.where(dropped | signed & (theta < 0), upper.clip(max=0), upper)
+        lower = np.where(dropped, lower.clip(min=0), lower)
+        upper = np.where(dropped, upper.clip(max=0), upper)
         leaders = np.tile(np.arange(theta.shape[1]), (len(theta), 1))
         for group in np.flatnonzero(penalty.groups[0, PAIRS]):
             start, stop = penalty.edges[group : group + 2]
@@ -58,10 +56,6 @@ class Refit:
 
     theta: np.ndarray
     exists: np.ndarray
-
-    def blend(self, penalized: np.ndarray, share: float) -> np.ndarray:
-        """Exact where both agree, as at a bound."""
-        return self.theta if share == 1 else penalized + share * (self.theta - penalized)
 
 
 class Refitter:
@@ -129,7 +123,7 @@ class Refitter:
         columns[:, LOWER], columns[:, UPPER] = selection.lower, selection.upper
         held = penalized.clip(selection.lower, selection.upper)[~exists]
         columns[~exists, LOWER] = columns[~exists, UPPER] = held
-        edges, groups = np.arange(size + 1), np.zeros((lanes, 3, size))
+        edges, groups = np.arange(size + 1), np.zeros((lanes, len(GROUP_ROWS), size))
         return PenaltyWeights(edges, columns, groups, own.tie_breaker, own.steady)
 
 

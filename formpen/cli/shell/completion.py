@@ -31,7 +31,7 @@ _VALUES = {
     "α": ("cv",),
     "link": LINKS,
     "size": ("columns",),
-    **dict.fromkeys(("adaptive", "scale", "center", "refit"), ("true", "false")),
+    **dict.fromkeys(("adaptive", "scale", "center", "refit", "relax"), ("true", "false")),
     "ref": ("none", "first", "last", "frequent"),
     "rule": ("min", "1se"),
     "metric": METRICS,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from formpen.families.metrics import METRICS, Metric
+from formpen.fitting.relaxing import relaxed
 from formpen.fitting.selection.held_out_survival import HeldOutSurvival
 from formpen.fitting.setup import Setup
 from formpen.fitting.unseen_levels import UnseenLevels
@@ -24,11 +25,13 @@ class HeldOut:
         self._survival = HeldOutSurvival.of(setup) if setup.family.is_survival else []
 
     def solved(self, lam: float, workers: Workers, exact: bool = True) -> Path:
-        """Every lane at this λ; unless `exact`, to the precision with which λ is chosen."""
+        """Every lane at this λ and relax; unless `exact`, as precisely as when λ is chosen."""
         path = Path(self._setup.problem, workers)
         path.approach(lam * self._setup.lam_scale)
         if exact:
             path.finish(lam * self._setup.lam_scale)
+        if self._setup.relax:
+            path.theta, _ = relaxed(self._setup, path, path.theta)
         return path
 
     def predictors(self, path: Path) -> np.ndarray:

@@ -34,7 +34,7 @@ def split_rows(model_frame: ModelFrame) -> Splits:
     if isinstance(rule, Criterion | Reml) or not model_frame.needs_tuning:
         return Splits([Partition.whole(len(model_frame.y), model_frame.cases)])
     if isinstance(rule, Fixed):
-        rule = CrossValidation()  # It is α=cv that asks for folds.
+        rule = CrossValidation()  # It is α=cv or relax=true that asks for folds.
     # In a comparison over time, no formula may choose its λ by looking ahead.
     if time := model_frame.request.time or rule.time:
         return _in_time(model_frame, rule, time)

@@ -1,4 +1,4 @@
-"""Choose λ, and α with it: walk down the grid in every split at once, scoring each fit."""
+"""Choose λ, with α and relax: walk down the grid in every split at once, scoring each fit."""
 
 import itertools
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from formpen.fitting.own_lambdas import estimate_variances, with_own_lambdas
+from formpen.fitting.relaxing import blend, refitter_for
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Splits
 from formpen.fitting.selection.grid import make_grid
@@ -14,7 +15,7 @@ from formpen.fitting.selection.path_end import Ending
 from formpen.fitting.selection.scorers import CriterionScorer, Scorer, ValidationScorer
 from formpen.fitting.setup import Setup
 from formpen.formula.rules import Criterion, Fixed, Validation
-from formpen.model.curve import Curve
+from formpen.model.curve import Blends, Curve
 from formpen.solver.path import Path
 from formpen.solver.workers import Workers
 from formpen.text.progress import progress_bar
@@ -39,6 +40,18 @@ class Tuning:
     thetas: np.ndarray = field(default_factory=lambda: np.zeros(0))
     notes: list[str] = field(default_factory=list)
     converged: bool = True
+    # With relax=, the refit of each of `thetas`; or that θ again, where it has none.
+    refits: np.ndarray | None = None
+
+    @property
+    def path(self) -> np.ndarray:
+        """`thetas`, relaxed as the fit is."""
+        share = self.setup.relax
+        return (
+            blend(self.thetas, self.refits, share)
+            if share and self.refits is not None
+            else self.thetas
+        )
 
     @property
     def start(self) -> np.ndarray | None:
@@ -74,6 +87,7 @@ def choose_lambda(setups: list[Setup], splits: Splits, workers: Workers) -> Tuni
         variance_fit = estimate_variances(setup, workers)
         setup, *_ = setups = [own.with_variances(variance_fit) for own in setups]
     if not model_frame.needs_tuning:
+        setup = replace(setup, relax=next(iter(model_frame.spec.relax), None))
         lam = rule.value if isinstance(rule, Fixed) and model_frame.is_penalized else None
         return Tuning(setup, lam, request.earlier_splits)
     scorer: Scorer
@@ -93,30 +107,33 @@ def choose_lambda(setups: list[Setup], splits: Splits, workers: Workers) -> Tuni
             ]
             walks.append((setups[0], *_walk(setups[0], paths, scorer, step)))
             converged &= all(path.newton.converged for path in paths)
-    setup, curve, thetas = min(walks, key=lambda w: float(f"{w[1].badness.min():.{_TIED_DIGITS}g}"))
+    setup, curve, thetas, refits = min(
+        walks, key=lambda w: float(f"{w[1].badness.min():.{_TIED_DIGITS}g}")
+    )
     setup = replace(setup, moments=setup.moments.first_lane() if setup.moments else None)
-    is_simplest = isinstance(rule, Validation) and rule.rule == "1se"
-    lam = float(curve.lam[curve.within_one_se if is_simplest else curve.best])
-    return Tuning(setup, lam, splits, curve, thetas, scorer.notes + curve.caveats(), converged)
+    lam, share = curve.pick(rule.rule if isinstance(rule, Validation) else "min")
+    notes = scorer.notes + curve.caveats()
+    return Tuning(replace(setup, relax=share), lam, splits, curve, thetas, notes, converged, refits)
 
 
 def _walk(
     setup: Setup, paths: list[Path], scorer: Scorer, step: Callable[[], None]
-) -> tuple[Curve, np.ndarray]:
-    """The scores along the grid, and the θ for all rows at each λ."""
+) -> tuple[Curve, np.ndarray, np.ndarray | None]:
+    """The scores along the grid, and the θ for all rows at each λ, with any refit."""
     spec, design_spec = setup.model_frame.spec, setup.design_spec
-    is_wide = design_spec.width - design_spec.intercept > setup.cases
     if isinstance(spec.rule, Fixed):
         grid, floor = np.array([spec.rule.value * setup.lam_scale]), 0.0
         for path in paths:
             path.approach(grid[0])
     else:
         ends, *_ = [path.ends() for path in paths]
-        grid, floor = make_grid(*ends, spec.grid, spec.min_ratio, is_wide)
-    ending = Ending(setup, paths[0], floor / setup.lam_scale, is_wide)
+        grid, floor = make_grid(*ends, spec.grid, spec.min_ratio, setup.is_wide)
+    ending = Ending(setup, paths[0], floor / setup.lam_scale, setup.is_wide)
     thetas: list[np.ndarray] = []
     losses: list[float] = []
-    scores = np.zeros((3, 0))
+    refits: list[np.ndarray] = []
+    refitters = [refitter_for(setup, path) for path in paths if spec.relax]
+    scores = np.zeros((3, len(spec.relax) or 1, 0))
     affordable = _SMALL_CELLS // paths[0].theta.size if spec.min_ratio else 0
     stride = max(_STRIDE, affordable)
     while True:
@@ -139,9 +156,21 @@ def _walk(
                     losses.append(path.newton.loss[0])
                 step()
             thetas += [theta[0].copy() for theta in fits if path is paths[0]]
-            by_repeat.append(np.where(failed, np.nan, scorer.score(repeat, path, lams, fits)))
-        scores = np.hstack([scores, np.mean(by_repeat, axis=0)])
-        curve = scorer.curve(grid[: len(thetas)] / setup.lam_scale, scores)
+            unscored = np.array([failed])
+            if spec.relax:
+                found = [refitters[repeat].refit(theta) for theta in fits]
+                refits += [refit.theta[0].copy() for refit in found if path is paths[0]]
+                unscored = unscored | np.outer(
+                    spec.relax, [not r.exists.all() for r in found]
+                ).astype(bool)
+                pairs = list(zip(fits, found, strict=True))
+                fits = [blend(fit, r.theta, share) for share in spec.relax for fit, r in pairs]
+            scored = scorer.score(repeat, path, lams * len(unscored), fits)
+            by_repeat.append(np.where(unscored, np.nan, np.reshape(scored, (3, *unscored.shape))))
+        scores = np.concatenate([scores, np.mean(by_repeat, axis=0)], axis=2)
+        curve = scorer.curve(grid[: len(thetas)] / setup.lam_scale, scores[:, 0])
+        if spec.relax:
+            curve = curve.with_blends(Blends(spec.relax, scores[0], scores[1]))
         if len(thetas) == len(grid):
             break
         if spec.min_ratio is None and ending.is_reached(curve, losses, thetas[curve.best]):
@@ -150,4 +179,8 @@ def _walk(
     terms = design_spec.selected(setup.stacking.by_column(fitted != 0)).sum(axis=1)
     # A given λ is reported as written, not as it comes back from the solver's scale.
     reported = np.array([spec.rule.value], float) if isinstance(spec.rule, Fixed) else curve.lam
-    return replace(curve, lam=reported, terms=terms), fitted
+    return (
+        replace(curve, lam=reported, terms=terms),
+        fitted,
+        np.array(refits) if spec.relax else None,
+    )

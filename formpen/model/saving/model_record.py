@@ -14,7 +14,7 @@ from formpen.families.binomial import Binomial
 from formpen.formula.formula import read
 from formpen.model.choice import Choice, Contribution
 from formpen.model.components import Component
-from formpen.model.curve import Curve
+from formpen.model.curve import Blends, Curve
 from formpen.model.histogram import Histogram
 from formpen.model.model import Inference, Model
 from formpen.model.saving import design_record, fields
@@ -56,6 +56,7 @@ def record_of(model: Model) -> dict[str, Any]:
             else {}
         ),
         "refit_of": model.refit_of,
+        **({} if model.relax is None else {"relax": model.relax}),
         "column_types": model.design.column_types,
         "exposures": list(map(from_numbers, model.design.exposures)),
         "histograms": {
@@ -122,6 +123,7 @@ def model_from(record: dict[str, Any]) -> Model:
             for i in checked(record["fused"], list)
         ],
         refit_of=None if record["refit_of"] is None else to_number(record["refit_of"]),
+        relax=_share_from(record["relax"]) if "relax" in record else None,
         open_directions=directions,
         histograms={
             name: _histogram_from(*found)
@@ -135,6 +137,12 @@ def model_from(record: dict[str, Any]) -> Model:
         curve=curve,
         theta_path=theta_path,
     )
+
+
+def _share_from(record: Any) -> float:
+    if not 0 <= (share := to_number(record)) <= 1:
+        raise ValueError("relax is not from 0 to 1")
+    return share
 
 
 def _histogram_from(low: Any, high: Any, counts: Any, of_dates: Any) -> Histogram:
@@ -280,6 +288,7 @@ def _tuning_record(model: Model) -> dict[str, Any] | None:
         **{name: from_numbers(getattr(curve, name)) for name in ("lam", "mean", "se")},
         "terms": curve.terms.tolist(),
         "df": None if curve.edf is None else from_numbers(curve.edf),
+        **({"blends": [from_numbers(np.array(b)) for b in curve.blends]} if curve.blends else {}),
         "path_columns": used.tolist(),
         "path": from_numbers(path[:, used]),
     }
@@ -299,6 +308,11 @@ def _tuning_from(record: Any, shape: tuple[int, ...]) -> tuple[Curve, np.ndarray
         checked(record["maximized"], bool),
         None if record["df"] is None else to_numbers(record["df"], len(lam)),
     )
+    if "blends" in record:
+        shares, *scores = checked(record["blends"], list)
+        shares = tuple(map(_share_from, checked(shares, list)))
+        mean, se = (to_numbers(rows, len(shares), len(lam), finite=False) for rows in scores)
+        curve = curve.with_blends(Blends(shares, mean, se))
     used = [fields.to_position(column, width) for column in checked(record["path_columns"], list)]
     path = np.zeros((len(lam), width))
     path[:, used] = to_numbers(record["path"], len(lam), len(used))

@@ -99,25 +99,31 @@ def _choice(model: Model) -> list[str]:
     if model.lam is None:
         return ["Each λ by REML"] * bool(model.components)
     line = f"λ = {number(model.lam, 3)}" + ("" if model.alpha is None else f", α = {model.alpha:g}")
-    line += "" if model.relax is None else f", relax = {model.relax:g}"
+    line += relax_remark(model.relax)
     if curve and len(curve.lam) == 1:
         line = line.replace(", ", " as given · ", 1)
     if curve is None:
         return [line]
     best, simple = curve.best, curve.within_one_se
-    lowest = f"best: λ = {number(curve.lam[best], 3)}"
+    (_, share), (_, least) = curve.pick("min"), curve.pick("1se")
+    lowest = f"best: λ = {number(curve.lam[best], 3)}{relax_remark(share)}"
     if model.lam not in (curve.lam[best], curve.lam[simple]):
         return [f"{line} as given · {curve.method} had its {lowest}"]
     at = best if model.lam == curve.lam[best] else simple
+    curve = curve.of_blend(model.relax)
     error = f"{curve.measure} {number(curve.mean[at], 3 if curve.edf is None else 5)}"
     if curve.se[at] > _ROUNDING * abs(curve.mean[at]):
         error += f" ± {number(curve.se[at], 2)}"
     if curve.edf is not None:
         error += f" with {number(curve.edf[at], 3)} effective degrees of freedom"
-    if at != best:
+    if at != best or (at == simple and share != model.relax == least):
         return [f"{line} by the 1-SE rule, {curve.method} · {error} · {lowest}"]
-    other = f" · 1-SE rule: λ = {number(curve.lam[simple], 3)}" if simple != best else ""
-    return [f"{line} by {curve.method} · {error}{other}"]
+    other = f" · 1-SE rule: λ = {number(curve.lam[simple], 3)}{relax_remark(least)}"
+    return [f"{line} by {curve.method} · {error}{other * (simple != best)}"]
+
+
+def relax_remark(share: float | None) -> str:
+    return "" if share is None else f", relax = {share:g}"
 
 
 def _quality(model: Model) -> str:

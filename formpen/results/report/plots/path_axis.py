@@ -11,6 +11,7 @@ from formpen.model.curve import Curve
 from formpen.model.model import Model
 from formpen.results.report.figures import number
 from formpen.results.report.plots.canvas import GREY
+from formpen.results.report.remarks import relax_remark
 
 
 @dataclass
@@ -46,7 +47,7 @@ class PathAxis:
 
     @property
     def remark(self) -> str:
-        return f"dashed: λ = {number(self.model.lam or 0.0, 3)}"
+        return f"dashed: λ = {number(self.model.lam or 0.0, 3)}{relax_remark(self.model.relax)}"
 
     def coefficients(self) -> np.ndarray:
         """(λ, predictors, names) in original units."""
