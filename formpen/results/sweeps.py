@@ -84,7 +84,7 @@ class Sweeps:
             inputs.append(tuple(dict.fromkeys(map(self._named, columns))))
             for name in inputs[-1]:
                 self._readers[name] += 1
-        self.histogram, self.named = functools.cache(self._histogram), functools.cache(self._sweep)
+        self.histogram, self.named = functools.cache(self.measured), functools.cache(self._sweep)
         # For each variable, the names of the sweeps that move it.
         self.sources = [
             names if self._follows(variable, names) else (self._named(variable.node),)
@@ -136,7 +136,7 @@ class Sweeps:
         found = self.histogram(name)
         return found is not None and not found.of_dates
 
-    def _histogram(self, name: str) -> Histogram | None:
+    def measured(self, name: str, for_saving: bool = False) -> Histogram | None:
         node, training, bare = self._nodes[name], self.training, self._variables(name)
         if training is None:
             return self.model.histograms.get(name)
@@ -146,7 +146,7 @@ class Sweeps:
         if not (bare or of_dates or holds_numbers(training.frame, node)):
             return None
         x = read_numbers(training.frame, node)[training.rows]
-        return Histogram.of(x, training.cases, of_dates)
+        return (Histogram.discreet if for_saving else Histogram.of)(x, training.cases, of_dates)
 
     def _sweep(self, name: str) -> Sweep:
         node, bare = self._nodes[name], self._variables(name)

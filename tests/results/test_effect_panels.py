@@ -128,8 +128,9 @@ def test_dates_are_dates(term):
 def test_a_saved_model_keeps_the_range_but_no_value(tmp_path):
     formpen.fit("y ~ log(x) + z", ROWS).save(tmp_path / "model.json")
     ((x, _),) = curves(formpen.load(tmp_path / "model.json").plot(term="x").axes[0])
-    assert ROWS.x.min() < x[0] < ROWS.x.min() + 0.2
-    assert ROWS.x.max() > x[-1] > ROWS.x.max() - 0.2
+    low, high = np.sort(ROWS.x)[[2, -3]]
+    assert low < x[0] < low + 0.2
+    assert high > x[-1] > high - 0.2
     assert str(ROWS.x.max())[:7] not in (tmp_path / "model.json").read_text()
 
 
