@@ -11,7 +11,7 @@ from formpen.fitting.final_fit import Solution, solve, solving
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.held_out import HeldOut
-from formpen.fitting.selection.splitting import split_rows, splitter_for
+from formpen.fitting.selection.splitting import kept_together, split_rows, splitter_for
 from formpen.fitting.selection.tuning import Tuning, choose_lambda
 from formpen.fitting.setup import Setup, build_problem, build_problems
 from formpen.fitting.unseen_levels import UnseenLevels
@@ -102,7 +102,7 @@ def _learned_from(trained: ModelFrame, whole: ModelFrame) -> ModelFrame:
 
 
 def _new_folds(model_frame: ModelFrame) -> tuple[Partition, str]:
-    clusters = model_frame.clusters
+    clusters = kept_together(model_frame)
     splitter, by = splitter_for(model_frame, clusters), f" by {clusters}" if clusters else ""
     partition = splitter.split(min(_FOLDS, splitter.units), np.random.default_rng(0))
     method = f"{partition.held_out}-fold CV{by} (seed 0)"

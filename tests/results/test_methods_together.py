@@ -1,5 +1,7 @@
 """What follows a fit must agree with itself, and with the options that the fit was given."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,3 +39,29 @@ def test_statistics_print_each_at_its_own_size(data):
     assert (printed["n_obs"], printed["df"]) == ("400", "2")
     assert printed["deviance"] == f"{stats['deviance']:,.0f}"
     assert printed["r_squared"] == f"{stats['r_squared']:.6f}"
+
+
+@pytest.mark.parametrize("counts", [None, "cases"])
+def test_a_saved_model_does_not_hold_the_oldest_age(data, counts, tmp_path):
+    ages = data.assign(age=np.append(20 + np.arange(398) % 50, [3, 104]), cases=2)
+    formpen.fit("y ~ age", ages, counts=counts).save(tmp_path / "model.json")
+    ((low, high, *_),) = json.loads((tmp_path / "model.json").read_text())["histograms"].values()
+    assert (low, high) == (20, 69)
+
+
+@pytest.mark.parametrize("terms", ["x", "s(x)", "x | ridge(λ=1)", "x + (1|site)"])
+def test_performance_keeps_a_cluster_in_one_fold(data, terms):
+    found = formpen.fit(f"y ~ {terms}", data, cluster="site").performance()
+    assert "5-fold CV by site" in found.source
+
+
+def test_copies_of_a_row_do_not_flatter_a_clustered_fit():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 21))).add_prefix("v")
+    copies = noise.assign(person=range(40)).loc[noise.index.repeat(10)]
+    assert formpen.fit("v0 ~ . - person", copies).performance()["deviance_explained"] > 0.2
+    assert formpen.fit("v0 ~ .", copies, cluster="person").performance()["deviance_explained"] < 0
+
+
+def test_a_model_with_an_effect_for_each_cluster_is_rated_within_them(data):
+    plain, clustered = (formpen.fit("y ~ x + C(site)", data, cluster=by) for by in (None, "site"))
+    assert dict(clustered.performance()) == pytest.approx(dict(plain.performance()))

@@ -39,7 +39,7 @@ def split_rows(model_frame: ModelFrame) -> Splits:
     if time := model_frame.request.time or rule.time:
         return _in_time(model_frame, rule, time)
     if not splitting_columns(rule):
-        rule = replace(rule, by=model_frame.clusters or _stated_clusters(model_frame))
+        rule = replace(rule, by=kept_together(model_frame))
     if clusters := rule.by or fold_column(rule):
         _refuse_free_clusters(model_frame, clusters)
     splits = (
@@ -55,8 +55,13 @@ def split_rows(model_frame: ModelFrame) -> Splits:
     return splits
 
 
-def _stated_clusters(model_frame: ModelFrame) -> tree.Name | None:
-    """Those of cluster=, unless each has a free effect: such a model predicts within them."""
+def kept_together(model_frame: ModelFrame) -> tree.Name | None:
+    """The clusters that folds do not part.
+
+    Those of cluster= count, unless each has a free effect: such a model predicts within them.
+    """
+    if clusters := model_frame.clusters:
+        return clusters
     column = model_frame.request.stated_clusters
     return None if column is None or _free_term_of(model_frame, column) else column
 
