@@ -67,7 +67,7 @@ _VALUES = {
     "size": ["columns"],
     "power": ["1.5", "1.0001"],
     **dict.fromkeys(["values", "knots"], ("[0]", "[1, 2, 3]", "[0, 0, 0]", "[1e308, 0, -1e308]")),
-    **dict.fromkeys(["adaptive", "scale", "center"], ("true", "false")),
+    **dict.fromkeys(["adaptive", "relax", "scale", "center"], ("true", "false")),
 }
 _MARKS = [*"~|+-*/:^()[]{},=.$#`\"'\\!<>&%\n\t\0 ", "**", "==", "²", "٣", "\ud800", "\u202e", "1se"]
 _TOKEN = re.compile(r"[\w.]+|.", re.DOTALL)
