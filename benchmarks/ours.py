@@ -31,6 +31,8 @@ def formula(workload: Workload, row: Row, penalty: str) -> str:
     options += _OPTIONS.get(penalty, [])
     power = f", power={TWEEDIE_POWER}" if workload.family == "tweedie" else ""
     response = f"{workload.family}(response{power})"
+    if workload.family == "cox":
+        response = "Surv(abs(response), I(response > 0))"
     return f"{response} ~ {' + '.join(terms)} | {penalty}({', '.join(options)})"
 
 

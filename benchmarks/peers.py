@@ -24,13 +24,14 @@ class Peer:
 
 def _glmnet_can_fit(workload: Workload, row: Row) -> bool:
     # Its grouped multinomial joins the classes of one column, never the columns of a term.
-    return row.penalty in _UNGROUPED and workload.family in (*_COMMON_FAMILIES, "multinomial")
+    families = (*_COMMON_FAMILIES, "multinomial", "cox")
+    return row.penalty in _UNGROUPED and workload.family in families
 
 
 def _adelie_can_fit(workload: Workload, row: Row) -> bool:
     if workload.family == "multinomial":
         return row.penalty == "group"  # it always joins the classes, so it has no plain lasso
-    return _is_common(workload, row) and row.penalty != "mcp"
+    return (_is_common(workload, row) or workload.family == "cox") and row.penalty != "mcp"
 
 
 def _sklearn_can_fit(workload: Workload, row: Row) -> bool:
@@ -38,7 +39,7 @@ def _sklearn_can_fit(workload: Workload, row: Row) -> bool:
 
 
 def _glum_can_fit(workload: Workload, row: Row) -> bool:
-    return row.penalty in _UNGROUPED and workload.family != "multinomial"
+    return row.penalty in _UNGROUPED and workload.family not in ("multinomial", "cox")
 
 
 def _skglm_can_fit(workload: Workload, row: Row) -> bool:

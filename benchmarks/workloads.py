@@ -152,6 +152,28 @@ WORKLOADS = {
     "wide-logistic": replace(
         _WIDE, load=partial(datasets.simulated, 300, 10_000, binary=True), family="binomial"
     ),
+    "flchain": Workload(
+        datasets.light_chains,
+        "cox",
+        (
+            *numerics("age", "kappa", "lam", "creatinine", "mgus"),
+            Dummy("sex"),
+            *map(Steps, ["year", "decile"]),
+        ),
+        (Row("lasso", 5, "glmnet"), Row("group", 5, "adelie")),
+    ),
+    "tall-cox": replace(
+        _TALL,
+        load=partial(datasets.simulated_lives, 10_000, 100),
+        family="cox",
+        rows=(Row("lasso", 5, "adelie"),),
+    ),
+    "wide-cox": replace(
+        _WIDE,
+        load=partial(datasets.simulated_lives, 300, 10_000),
+        family="cox",
+        rows=(Row("lasso", 3, "glmnet"),),
+    ),
     "insteval": Workload(
         datasets.lecture_ratings,
         "gaussian",

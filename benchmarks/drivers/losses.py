@@ -16,7 +16,22 @@ def _multinomial(y: np.ndarray, link: np.ndarray) -> np.ndarray:
     return logsumexp(link, axis=0) - link[y.astype(int), np.arange(len(y))]
 
 
+def _cox(y: np.ndarray, link: np.ndarray) -> np.ndarray:
+    """By Efron's method, and up to a constant. `y` is the time, negated if it is censored."""
+    _, slot = np.unique(np.abs(y), return_inverse=True)
+    link = link - link.max()
+    risk, events = np.exp(link), np.flatnonzero(y > 0)
+    events = events[np.argsort(slot[events])]
+    at = slot[events]
+    at_risk = np.bincount(slot, risk)[::-1].cumsum()[::-1][at]
+    gone = (np.arange(len(at)) - np.searchsorted(at, at)) / np.bincount(at)[at]
+    losses = np.zeros(len(y))
+    losses[events] = np.log(at_risk - gone * np.bincount(at, risk[events])[at]) - link[events]
+    return losses
+
+
 _LOSSES = {
+    "cox": _cox,
     "gaussian": lambda y, link: (y - link) ** 2 / 2,
     "binomial": lambda y, link: np.log1p(np.exp(-np.abs(link))) + np.maximum(link, 0) - y * link,
     "poisson": lambda y, link: np.exp(link) - y * link + (xlogy(y, y) - y),

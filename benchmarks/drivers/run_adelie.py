@@ -9,9 +9,12 @@ from task import Task, read_task, report
 
 
 def solve(task: Task, response: np.ndarray, **options: np.ndarray) -> Any:
+    is_cox = task.family == "cox"
+    arguments = (0 * response, np.abs(response), 1.0 * (response > 0)) if is_cox else (response,)
     return adelie.grpnet(
         adelie.matrix.sparse(task.x) if "sparse" in task.form else task.x,
-        getattr(adelie.glm, task.family)(response),
+        getattr(adelie.glm, task.family)(*arguments),
+        intercept=not is_cox,
         groups=np.cumsum(task.group_sizes) - task.group_sizes,
         alpha=task.l1_ratio,
         early_exit=False,

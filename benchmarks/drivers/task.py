@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from repeats import timed_runs
@@ -29,14 +30,14 @@ class Task:
     l1_ratio: float
     mcp_gamma: float  # 0 under other penalties
 
-    def rows(self, chosen: np.ndarray) -> Task:
+    def rows(self, chosen: np.ndarray) -> Self:
         # Taking columns of the transpose keeps the column-major order that the solvers want.
         x = self.x[chosen] if sparse.issparse(self.x) else self.x.T.take(chosen, axis=1).T
         return replace(
             self, x=x, y=self.y[chosen], offset=self.offset[chosen], fold=self.fold[chosen]
         )
 
-    def miniature(self) -> Task:
+    def miniature(self) -> Self:
         """A task of the same types that is solved at once, for warming up."""
         rows = np.linspace(0, len(self.y) - 1, min(len(self.y), 300)).astype(int)
         terms = self.term_sizes[:10]

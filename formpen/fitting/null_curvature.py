@@ -33,6 +33,8 @@ def null_curvatures(
     second = by_row.reshape(count, count, -1) @ weights
     # A coefficient either moves one class's predictor, or all of them together.
     total = second.diagonal().mean() if stacking.sets > 1 else second.sum()
+    if problem.family.is_survival:
+        total = y @ weights  # Each event adds the variance in its risk set.
     return total * _variances(problem, transform, statistics)[stacking.columns]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from formpen.solver.kernels.arguments import HessianFactor, Stored
+from formpen.solver.kernels.working_set import less_running_means
 from formpen.solver.loss import Curvature, Loss
 from formpen.solver.wide_loss import WideLoss
 
@@ -13,6 +14,9 @@ _NO_FACTOR = HessianFactor(
     np.zeros(0, np.int64),
     np.zeros((0, 0)),
     np.zeros((0, 0, 0, 0)),
+    np.zeros(0, np.int64),
+    np.zeros((0, 0)),
+    np.zeros((0, 0)),
 )
 
 
@@ -71,15 +75,20 @@ class FactoredHessian(Hessian):
         columns, sizes, transform = wide.single, wide.sizes, loss.problem.transform.unchained()
         self._sizes = sizes
         values = transform.values * sizes[transform.rows % len(sizes)]
-        self.factor = HessianFactor(
-            columns[: len(sizes)], transform.starts, transform.rows, values, _NO_FACTOR.roots
+        self.factor = _NO_FACTOR._replace(
+            z=columns[: len(sizes)], starts=transform.starts, rows=transform.rows, values=values
         )
         self.state_size = columns.shape[1] * loss.rows.predictors
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         rows = self.rows
         weights = self._curvature(theta)(slice(0, len(rows.problem.y)))
-        if rows.predictors == 1:
+        if partial := self.loss.partial:
+            eta = self.loss.predictor_at(theta)(slice(0, weights.shape[3]))[:, 0]
+            sequence, shares, scales = partial.running_means(eta, weights[:, 0, 0])
+            self.factor = self.factor._replace(sequence=sequence, shares=shares, scales=scales)
+            roots = np.ones(weights.shape)
+        elif rows.predictors == 1:
             roots = np.sqrt(weights)
         else:
             values, vectors = np.linalg.eigh(np.nan_to_num(np.moveaxis(weights, 3, 1)))
@@ -92,4 +101,8 @@ class FactoredHessian(Hessian):
         used = np.unique(t.indices % len(z))
         plain = z[used] * self._sizes[used, None]
         coded = np.array([t[:, used + k * len(z)] @ plain for k in range(self.rows.predictors)])
-        return np.einsum("ajn,abn->jbn", coded, self.factor.roots[lane]).reshape(len(which), -1)
+        *_, roots, sequence, shares, scales = self.factor
+        found = np.einsum("ajn,abn->jbn", coded, roots[lane]).reshape(len(which), -1)
+        if len(sequence):
+            less_running_means(found.T, sequence, shares[lane], scales[lane], len(sequence))
+        return found

@@ -39,7 +39,7 @@ class Loss:
         rows, y = self.rows, self.problem.y
         chosen = list(range(len(theta))) if lanes is None else lanes.tolist()
         predict = (
-            self._predictor(theta) if lanes is None else rows.predictor(rows.to_raw(theta)[lanes])
+            self.predictor_at(theta) if lanes is None else rows.predictor(rows.to_raw(theta)[lanes])
         )
         extra = None
         if damping is not None and damping.any():
@@ -77,12 +77,12 @@ class Loss:
         parts = [self.rows.reduce(add, lambda: [0.0], [part])[0] for part in problem.parts]
         return np.array(problem.by_lane(parts))
 
-    def _predictor(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
+    def predictor_at(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
         return self.rows.predictor_at(theta)
 
     def _sums(self, theta: np.ndarray, rough: bool, ordered: bool = False) -> Sums:
         """The loss, and its gradient in the coefficients of Z."""
-        rows, predict, lanes = self.rows, self._predictor(theta), len(theta)
+        rows, predict, lanes = self.rows, self.predictor_at(theta), len(theta)
         z, of_chunk = self.problem.rows, self._by_chunk(predict, lanes)
 
         def add(chunk: slice, sums: Sums) -> None:

@@ -30,17 +30,15 @@ class PartialLikelihood:
         for lane, marks in enumerate(kept):
             marks[slice(*left_out(problem.edges, lane, problem.forward))] = False
         self._cohort = self._sets.cohort(kept) if problem.lanes > 1 else self._sets.whole
-        self._observed, self.saturated = self._cohort.weights * problem.y, self._cohort.saturated
+        self.saturated = self._cohort.saturated
 
     def first(self, predict: Predictor, lanes: int) -> tuple[np.ndarray, np.ndarray]:
         """The loss of the first lanes, and its (lanes, rows) derivatives in η."""
-        loss, derivative = self._evaluate(predict, slice(lanes))
-        derivative -= self._observed[:lanes]
-        return loss, derivative
+        return self._evaluate(predict, list(range(lanes)), less_observed=True)
 
     def expected(self, predict: Predictor, lanes: list[int]) -> np.ndarray:
         """(lanes, rows) events, times the weights."""
-        return self._evaluate(predict, lanes)[1]
+        return self._evaluate(predict, lanes, less_observed=False)[1]
 
     def typical(self, lanes: list[int]) -> np.ndarray:
         """(lanes, 1, 1, rows): a curvature for the unit of damping."""
@@ -63,9 +61,42 @@ class PartialLikelihood:
         blocks = even_slices(slice(0, len(columns)), count)
         return np.vstack(rows.workers.map(of_block, blocks, rows.large)) * (1 - _MARGIN)
 
+    def running_means(
+        self, eta: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The Hessian as a sum of one square for each row; see `less_running_means`.
+
+        Going back in time, each row joins the risk set and adds to its variance, as in Welford's
+        update. This is exact without ties or late entry, and near enough with them.
+        """
+        order = self._sets.backwards
+        shares = self._sets.shares_on_joining(eta, self._cohort.take(slice(len(eta))))
+        # The first row has no others to differ from, and so is free to carry the intercept.
+        first = np.arange(len(eta)), (shares > 0).argmax(axis=1)
+        squares = expected[:, order] * (1 - shares)
+        squares[first] = expected.mean(axis=1)
+        return order, shares, np.sqrt(squares)
+
     def _evaluate(
-        self, predict: Predictor, lanes: slice | list[int]
+        self, predict: Predictor, lanes: list[int], less_observed: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        eta, cohort = predict(slice(0, len(self._sets.y)))[:, 0], self._cohort.take(lanes)
-        hazards = self._sets.evaluate(eta, cohort)
-        return hazards.loss, hazards.expected
+        rows, sets, loss = self._rows, self._sets, np.empty(len(lanes))
+        eta = np.empty((len(lanes), len(sets.y)))
+        # A single lane may already be one worker's task.
+        in_threads = rows.large and len(lanes) > 1
+
+        def fill(chunk: slice) -> None:
+            eta[:, chunk] = predict(chunk)[:, 0]
+
+        def evaluate(some: slice) -> None:
+            own = lanes[some]
+            # A slice copies nothing.
+            is_run = own == list(range(own[0], own[-1] + 1))
+            cohort = self._cohort.take(slice(own[0], own[-1] + 1) if is_run else own)
+            hazards = sets.evaluate(eta[some], cohort)
+            loss[some] = hazards.loss
+            np.subtract(hazards.expected, cohort.observed if less_observed else 0, out=eta[some])
+
+        rows.workers.map(fill, rows.chunks(slice(0, len(sets.y)), len(lanes)), in_threads)
+        rows.workers.map(evaluate, sets.blocks(len(lanes)), in_threads)
+        return loss, eta

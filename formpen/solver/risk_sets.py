@@ -13,6 +13,9 @@ import numpy as np
 from formpen.families.base import SAFE_EXPONENT, x_log_x
 from formpen.families.follow_up import FollowUp
 from formpen.solver.kernels import risk_passes
+from formpen.solver.rows import even_slices
+
+_BLOCK_CELLS = 1 << 15
 
 
 class Cohort(NamedTuple):
@@ -21,6 +24,8 @@ class Cohort(NamedTuple):
     # By row; 0 in those that are left out, which are also marked, unless there are none.
     weights: np.ndarray
     left_out: np.ndarray | None
+    # By row: the weight of an event.
+    observed: np.ndarray
     # By slot: the number of events that Efron's method takes in turn, and their weight.
     ties: np.ndarray
     events: np.ndarray
@@ -92,7 +97,24 @@ class RiskSets:
         ties = ties if self.efron else np.minimum(ties, 1)
         in_turn = (gammaln(ties + 1) - x_log_x(ties)) * events / np.maximum(ties, 1)
         saturated = (x_log_x(events) + in_turn).sum(axis=1)
-        return Cohort(self.weights * kept, None if kept.all() else ~kept, ties, events, saturated)
+        weights, left_out = self.weights * kept, None if kept.all() else ~kept
+        return Cohort(weights, left_out, weights * self.y, ties, events, saturated)
+
+    def blocks(self, fits: int) -> list[slice]:
+        """So many fits at a time that a pass stays in the cache."""
+        return even_slices(slice(0, fits), min(fits * len(self.y) // _BLOCK_CELLS + 1, fits))
+
+    @functools.cached_property
+    def backwards(self) -> np.ndarray:
+        """The rows, as they join the risk sets when time runs back."""
+        return np.lexsort((self.y, -self.last))
+
+    def shares_on_joining(self, eta: np.ndarray, cohort: Cohort) -> np.ndarray:
+        """(fits, rows `backwards`): each one's share of its stratum's risk so far."""
+        shares = self._risks(eta, cohort)[0].take(self.backwards, axis=1)
+        strata = self.follow_up.strata[self.backwards]
+        risk_passes.to_running_shares(shares, np.append(True, strata[1:] != strata[:-1]))
+        return shares
 
     @functools.cached_property
     def whole(self) -> Cohort:
@@ -152,6 +174,15 @@ class RiskSets:
 
     def _pass(self, eta: np.ndarray, cohort: Cohort, tables: int) -> tuple[np.ndarray, ...]:
         """The loss, the rows' weighted risks, their sums, `share_events`'s tables and the shift."""
+        risk, observed, shift = self._risks(eta, cohort)
+        sums, loss = self._sums(risk), np.empty(len(eta))
+        shares = np.zeros((tables, len(eta), len(self.times)))
+        risk_passes.share_events(sums, cohort.ties, cohort.events, loss, shares)
+        # A risk set that underflows would pass for a perfect fit.
+        return np.where(np.isfinite(loss), loss - observed, np.inf), risk, sums, shares, shift
+
+    def _risks(self, eta: np.ndarray, cohort: Cohort) -> tuple[np.ndarray, ...]:
+        """Each row's weight · exp(η - shift), the events' sum of η - shift, and the shift."""
         risk = eta.copy()
         if cohort.left_out is not None:
             # However far out such a row is, it must neither overflow nor set the shift.
@@ -161,11 +192,7 @@ class RiskSets:
         # Only rows that lie far below the others need the room above 1.
         shift = top - (top - risk.min(axis=1) - SAFE_EXPONENT).clip(0, SAFE_EXPONENT)
         risk -= shift[:, None]
-        observed = np.vecdot(risk, cohort.weights * self.y)
+        observed = np.vecdot(risk, cohort.observed)
         np.exp(risk, out=risk)
         risk *= cohort.weights
-        sums, loss = self._sums(risk), np.empty(len(eta))
-        shares = np.zeros((tables, len(eta), len(self.times)))
-        risk_passes.share_events(sums, cohort.ties, cohort.events, loss, shares)
-        # A risk set that underflows would pass for a perfect fit.
-        return np.where(np.isfinite(loss), loss - observed, np.inf), risk, sums, shares, shift
+        return risk, observed, shift

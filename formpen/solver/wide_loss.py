@@ -26,7 +26,7 @@ class WideLoss(Loss):
         np.multiply(columns, 1 / self.sizes[:, None], out=self.single[: len(columns)])
         self._kept: tuple[np.ndarray, np.ndarray] | None = None
 
-    def _predictor(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
+    def predictor_at(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
         """The linear predictors are few and dear, so the last are kept."""
         if self._kept is None or self._kept[0] is not theta:
             rows = self.rows
@@ -40,7 +40,7 @@ class WideLoss(Loss):
     def _sums(self, theta: np.ndarray, rough: bool, ordered: bool = True) -> Sums:
         if not rough:
             return super()._sums(theta, rough, ordered)
-        rows, predict, lanes = self.rows, self._predictor(theta), len(theta)
+        rows, predict, lanes = self.rows, self.predictor_at(theta), len(theta)
         derivatives = np.empty((lanes * rows.predictors, len(self.problem.y)))
         of_chunk = self._by_chunk(predict, lanes)
 

@@ -151,7 +151,10 @@ def _residuals(setup: Setup, theta: np.ndarray) -> Residuals:
     eta = problem.rows.times(problem.transform.apply(theta[None]).reshape(family.predictors, -1))
     if problem.offset is not None:
         eta += problem.offset
-    gradient = family.loadings @ family.evaluate(eta[None], problem.y)[1][0] * problem.weights
+    if sets := problem.risk_sets:
+        gradient = sets.evaluate(eta).expected - sets.whole.observed
+    else:
+        gradient = family.loadings @ family.evaluate(eta[None], problem.y)[1][0] * problem.weights
     # Any units will do, and in these no square overflows.
     gradient /= np.abs(gradient).max() or 1
     cases = 1 if setup.partition.cases is None else setup.partition.cases

@@ -62,8 +62,12 @@ class HeldOutSurvival:
 
     def _deviance(self, eta: np.ndarray) -> np.ndarray:
         """For each line of (fits, all rows) predictors, per unit of held-out weight."""
-        gain = self._sets.deviance(eta, self._both) - self._sets.deviance(eta, self._training)
-        return gain / self._sets.weights[self._tested].sum()
+        sets = self._sets
+        gains = [
+            sets.deviance(eta[some], self._both) - sets.deviance(eta[some], self._training)
+            for some in sets.blocks(len(eta))
+        ]
+        return np.concatenate(gains) / sets.weights[self._tested].sum()
 
     def _influences(self, eta: np.ndarray) -> np.ndarray:
         """(fits, held-out rows): about what a unit of each one's weight adds to the deviance."""

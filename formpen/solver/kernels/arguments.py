@@ -55,6 +55,10 @@ class HessianFactor(NamedTuple):
     rows: Positions
     values: Matrix
     roots: Annotated[np.ndarray, f8[:, :, :, ::1]]
+    # For a partial likelihood, the arguments of `less_running_means`; otherwise empty.
+    sequence: Positions
+    shares: Matrix
+    scales: Matrix
 
 
 class Scratch(NamedTuple):

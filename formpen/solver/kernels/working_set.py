@@ -3,7 +3,7 @@
 import numpy as np
 
 from formpen.solver.kernels.arguments import HessianFactor
-from formpen.solver.kernels.compiling import inner
+from formpen.solver.kernels.compiling import inner, long_loops
 from formpen.solver.kernels.pointers import Pointer, at
 from formpen.solver.kernels.proximal import LanePenalty
 from formpen.solver.kernels.quadratic import TINY, Quadratic, add_product, clear, dot, set_scaled
@@ -35,6 +35,22 @@ def choose_groups(
     return count
 
 
+def less_running_means(
+    column: Pointer, sequence: Pointer, shares: Pointer, scales: Pointer, count: int
+) -> None:
+    """Takes from each row the mean of those before it, in which it then gets its share."""
+    mean = 0.0
+    for k in range(count):
+        value = column[sequence[k]]
+        column[sequence[k]], mean = (
+            (value - mean) * scales[k],
+            (1.0 - shares[k]) * mean + shares[k] * value,
+        )
+
+
+_less_running_means = inner(long_loops(less_running_means))
+
+
 @inner
 def build_factor(
     model: Quadratic,
@@ -47,6 +63,7 @@ def build_factor(
     """The working set's columns of F = rootᵀ·Z·T, where each row's Hessian is root·rootᵀ."""
     z, starts, rows = factor.z, at(factor.starts, 0), at(factor.rows, 0)
     values, root = at(factor.values, lane), factor.roots[lane]
+    sequence, shares, scales = at(factor.sequence, 0), factor.shares, factor.scales
     (width, count), predictors, used = z.shape, len(root), 0
     for group in groups:
         for j in range(penalty.edges[group], penalty.edges[group + 1]):
@@ -56,6 +73,8 @@ def build_factor(
                 for b in range(predictors):
                     out, weights = at(column, b * count), at(own, b * count)
                     add_product(out, values[k], at(z, rows[k] % width), weights, count)
+            if len(shares):
+                _less_running_means(column, sequence, at(shares, lane), at(scales, lane), count)
             model.diagonal[j] = dot(column, column, model.state_size)
             model.begin[j], model.size[j] = used, np.sqrt(model.diagonal[j])
             set_scaled(
