@@ -15,6 +15,7 @@ from formpen.results.report.lines import Line
 from formpen.text.phrases import counted, listing
 
 _COLUMNS = ["Value"]
+_BY_CHANCE = {"auc": 0.5, "gini": 0.0}
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Performance(Mapping[str, float]):
         if not model.selected:
             # Held-out predictions then differ only as the folds' intercepts do.
             self._values["calibration_slope"] = np.nan
+            if predictions.offset is None or predictions.has_exposure:
+                # So they order no rows, though those differences run against the response.
+                known = (k for k in _BY_CHANCE if not np.isnan(self._values.get(k, np.nan)))
+                self._values |= {name: _BY_CHANCE[name] for name in known}
         self._heading = [
             f"{model.family.title.capitalize()} response {model.response} · "
             f"{counted(self.rows, 'row')}"

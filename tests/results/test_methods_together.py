@@ -2,6 +2,7 @@
 
 import json
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +66,17 @@ def test_copies_of_a_row_do_not_flatter_a_clustered_fit():
 def test_a_model_with_an_effect_for_each_cluster_is_rated_within_them(data):
     plain, clustered = (formpen.fit("y ~ x + C(site)", data, cluster=by) for by in (None, "site"))
     assert dict(clustered.performance()) == pytest.approx(dict(plain.performance()))
+
+
+def test_a_model_without_terms_orders_no_rows(data):
+    assert formpen.fit("y ~ 1", data).performance()["gini"] == 0
+    assert formpen.fit("event ~ x | lasso(λ=1e6)", data).performance()["auc"] == 0.5
+    assert formpen.fit("event ~ offset(y)", data).performance()["auc"] > 0.99
+
+
+def test_the_legend_of_observed_against_predicted_hides_no_data(data):
+    figure = formpen.fit("y ~ x + arm", data).plot("actual")
+    figure.draw_without_rendering()
+    (legend,) = (ax.get_legend() for ax in figure.axes if ax.get_legend())
+    assert not any(legend.get_window_extent().overlaps(ax.bbox) for ax in figure.axes)
+    plt.close(figure)

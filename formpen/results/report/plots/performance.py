@@ -141,8 +141,8 @@ def _actual(trial: Trial, ax: Axes | None, term: str | None) -> tuple[Axes, str]
     for panel, name in zip(axes, shown, strict=True):
         handles, labels = _draw_variable(panel, trial, tree.Name(name))
         canvas.add_title(panel, canvas.literal(name))
-        if panel is axes[0]:
-            canvas.add_legend(panel, handles, labels, beside=False)
+        if panel is axes[columns - 1]:
+            canvas.add_legend(panel, handles, labels)
     for panel in axes[::columns]:
         panel.set_ylabel(_quantity(trial))
     caption = f"Grey bars show the {_size(trial)}"
