@@ -1,6 +1,7 @@
 """Which of a file's columns a formula or a saved model reads, and as what."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,11 @@ from formpen.cli.files.table import DataFile
 from formpen.data.dates import read_times
 from formpen.model.model import Model
 from formpen.syntax import tree
+from formpen.syntax.arithmetic import columns_in
 from formpen.syntax.options import Numeral
+
+# As the label of a number is written, which 007 is not.
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
 
 
 def training_data(
@@ -34,16 +39,29 @@ def column_kinds(model: Model) -> dict[str, Kind]:
     }
     for factor in design.design_spec.layout.factors:
         for name in (name for name in _sources(factor.node) if name in kinds):
-            levels = factor.answers
-            # Levels that were numbers are read as they were then: 1,5 is 1.5 and NA is missing.
-            were_numbers = all(isinstance(level, Numeral) for level in levels)
-            were_dates = not were_numbers and read_times(pd.Series(levels)) is not None
-            kinds[name] = None if were_numbers or were_dates else list(levels)
+            kinds[name] = _kind_of(factor.answers)
     for variable in design.design_spec.variables:
         for name in _of_any_kind(variable.node):
             if kinds.get(name) == "number":
                 kinds[name] = None
     return kinds
+
+
+def strata_kinds(model: Model) -> dict[str, Kind]:
+    """The columns that choose a Cox model's baseline."""
+    kinds: dict[str, Kind] = {}
+    for node, values in model.baselines.levels() if model.baselines else ():
+        kinds |= dict.fromkeys(column.name for column in columns_in(node))
+        levels = [Numeral(value) if _NUMBER.fullmatch(value) else value for value in values]
+        kinds |= dict.fromkeys(_sources(node), _kind_of(levels))
+    return kinds
+
+
+def _kind_of(levels: Sequence[str]) -> Kind:
+    """Levels that were numbers are read as they were then: 1,5 is 1.5 and NA is missing."""
+    were_numbers = all(isinstance(level, Numeral) for level in levels)
+    were_dates = not were_numbers and read_times(pd.Series(levels)) is not None
+    return None if were_numbers or were_dates else list(levels)
 
 
 def _sources(node: tree.Node) -> Iterator[str]:

@@ -30,6 +30,7 @@ QUESTIONS = {
     "table": Question("the coefficients, with intervals", options=(("ratio", "ratio", True),)),
     "anova": Question("a test of each term"),
     "test": Question("a test such as grade[C] = grade[B]", "HYPOTHESIS"),
+    "proportional_hazards": Question("a test that a Cox model's effects do not change"),
     "stats": Question("R², log-likelihood, AIC and BIC"),
     "vcov": Question("the covariance of the coefficients"),
     "performance": Question("how well it predicts held-out rows"),

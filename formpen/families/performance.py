@@ -98,7 +98,7 @@ def _has_probabilities(family: Family) -> bool:
 
 
 def _is_amount(family: Family) -> bool:
-    return not _has_probabilities(family)
+    return not (_has_probabilities(family) or family.is_survival)
 
 
 class Measure(NamedTuple):
@@ -113,22 +113,27 @@ class Measure(NamedTuple):
 MEASURES = {
     "deviance": Measure("Deviance", lambda p: p.mean("deviance")),
     "deviance_explained": Measure(
-        "Deviance explained", Predictions.deviance_explained, sign=-1, is_share=True
+        "Deviance explained", lambda p: p.deviance_explained(), sign=-1, is_share=True
     ),
-    "rmse": Measure("RMSE", lambda p: p.mean("mse") ** 0.5, lambda family: not family.classes),
+    "rmse": Measure(
+        "RMSE", lambda p: p.mean("mse") ** 0.5, lambda f: not (f.classes or f.is_survival)
+    ),
     "mae": Measure("MAE", lambda p: p.mean("mae"), _is_amount),
     "error": Measure("Error rate", lambda p: p.mean("error"), lambda f: bool(f.classes), 1, True),
     "auc": Measure("AUC", lambda p: p.ranking.area_under_curve(), is_binary, -1),
     "brier": Measure("Brier score", Predictions.brier, _has_probabilities),
-    "gini": Measure("Gini", Predictions.gini, lambda family: not family.by_class, -1),
-    "calibration_slope": Measure("Calibration slope", Predictions.calibration_slope, sign=0),
+    "gini": Measure("Gini", Predictions.gini, lambda f: not (f.by_class or f.is_survival), -1),
+    "concordance": Measure(
+        "Concordance", lambda p: p.mean("concordance"), lambda f: f.is_survival, -1
+    ),
+    "calibration_slope": Measure("Calibration slope", lambda p: p.calibration_slope(), sign=0),
 }
 
 
 def ranking_measure(name: str, family: Family) -> str:
     """The measure that ranks models as `name` asks; the MSE ranks them by its root."""
     names = [key for key, measure in MEASURES.items() if measure.sign and measure.suits(family)]
-    if isinstance(name, str) and name == "mse":
+    if isinstance(name, str) and name == "mse" and not family.is_survival:
         return "rmse" if "rmse" in names else "brier"
     if not isinstance(name, str) or name not in names:
         raise FormpenError(

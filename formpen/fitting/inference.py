@@ -109,7 +109,8 @@ def _from_root(
     return Inference(
         errors[0],
         errors[1],
-        residual_df,
+        # A Cox model's intercept is among the columns, but is not estimated.
+        residual_df + family.is_survival,
         dispersion,
         problem.transform.apply(setup.centred(root)),
         sandwich.kind if sandwich else own_kind,

@@ -4,6 +4,7 @@ import numpy as np
 
 from formpen.coding.column_types import column_types
 from formpen.fitting import notes
+from formpen.fitting.baselines import with_baselines
 from formpen.fitting.estimability import cells_with_gaps, open_directions
 from formpen.fitting.exposure import exposures
 from formpen.fitting.final_fit import Solution
@@ -23,7 +24,7 @@ def report(
     refit_of: float | None = None,
     infers: bool = True,
 ) -> Model:
-    """Without `infers`, it skips the standard errors and what the rows leave open."""
+    """Without `infers`, it skips the standard errors, baselines and what the rows leave open."""
     setup, lam, model_frame = solution.setup, solution.lam, solution.setup.model_frame
     (theta,), (cuts,) = setup.documented(solution.theta[None])
     said = [notes.OPTIMISTIC] * (refit_of is not None) + (tuning.notes if tuning else [])
@@ -52,7 +53,7 @@ def report(
     if infers:
         types = column_types(model_frame.frame, setup.design_spec)
         design = design.for_export(types, exposures(model_frame))
-    return Model(
+    model = Model(
         model_frame.formula,
         model_frame.spec.response,  # type: ignore[arg-type]
         design,
@@ -83,3 +84,4 @@ def report(
         components=own_lambdas,
         open_directions=directions.of_rows(setup) if directions else None,
     )
+    return with_baselines(model, setup) if infers else model

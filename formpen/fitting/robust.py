@@ -13,6 +13,7 @@ from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.selection.splitting import group_numbers
 from formpen.fitting.setup import Setup
 from formpen.model.model import Inference
+from formpen.solver.risk_scores import score_meat
 from formpen.solver.sandwich import cluster_meat, row_meat, sandwich_root
 from formpen.solver.workers import Workers
 from formpen.syntax import tree
@@ -40,16 +41,20 @@ def choose_sandwich(setup: Setup) -> Sandwich | None:
     se, column = model_frame.request.se, model_frame.sampled_clusters
     if se == "model":
         return None
+    # The corrections for small samples rest on leverages, which a partial likelihood lacks.
+    clustered, robust = ("CR0", "HC0") if setup.family.is_survival else ("CR1", "HC3")
+    if setup.family.is_survival and se not in (None, "robust", robust):
+        raise FormpenError(f"a Cox model has no {se} errors.", hint='Use se="robust".')
     if setup.estimate and _rests_on_groups(setup):
         return None
     if column and (model_frame.request.stated_clusters or se in (None, "robust")):
-        found = Sandwich("CR1", column, group_numbers(model_frame, column))
+        found = Sandwich(clustered, column, group_numbers(model_frame, column))
         if found.clusters < 2:
             raise DataError(f"there is only one value of {column}, and clustered errors need more.")
         return found
     if se:
-        return Sandwich("HC3" if se == "robust" else se)
-    return Sandwich("HC3") if model_frame.has_sampling_weights and not setup.estimate else None
+        return Sandwich(robust if se == "robust" else se)
+    return Sandwich(robust) if model_frame.has_sampling_weights and not setup.estimate else None
 
 
 def _rests_on_groups(setup: Setup) -> bool:
@@ -85,7 +90,9 @@ def robust_root(
         cases = problem.weights
     count = len(problem.y) if cases is None else cases.sum()
     left = max(count - parameters, 1)
-    if sandwich.groups is None:
+    if problem.risk_sets:
+        meat = score_meat(problem, solution.raw, root, setup.partition.take(sandwich.groups))
+    elif sandwich.groups is None:
         power = _LEVERAGE_POWERS[sandwich.kind]
         meat = row_meat(problem, solution.theta, root, cases, power, workers)
         meat *= count / left if sandwich.kind == "HC1" else 1

@@ -85,8 +85,8 @@ def threshold_names(model: Model) -> list[str]:
 
 def covariance_table(model: Model) -> pd.DataFrame:
     covariance, labels = Covariance.of(model, "vcov"), model.units.names
-    first = 0 if model.thresholds is None else 1  # The cut-points stand in the intercept's place.
-    if first:
+    # The cut-points, or the baselines, stand in the intercept's place.
+    if first := int(model.thresholds is not None or model.family.is_survival):
         labels = [*labels[1:], *threshold_names(model)]
     # After selection most are 0, so only the others are multiplied.
     errors = covariance.errors[first:]

@@ -15,6 +15,7 @@ from formpen.coding.units import Effect, OriginalUnits
 from formpen.coding.variables import Smooth
 from formpen.families import Family
 from formpen.formula.formula import Formula
+from formpen.model.baselines import Baselines
 from formpen.model.choice import Choice
 from formpen.model.components import Component
 from formpen.model.curve import Curve
@@ -36,7 +37,7 @@ class Inference:
     # Files before version 3 hold no rows of it where there are classes.
     root: np.ndarray
     # "model"; "quasi" where the errors are scaled for overdispersion; "bayes"; or a sandwich,
-    # "HC0" to "HC3" or "CR1".
+    # "HC0" to "HC3", "CR0" or "CR1".
     kind: str
     # Beside random effects: Satterthwaite's degrees of freedom, shaped like the errors; and the
     # fewest that a free coefficient has, which stand for those of the population's mean.
@@ -45,7 +46,7 @@ class Inference:
     # Like `root`, for the coefficients and then the cut-points whose errors are above 0, in
     # original units. None from files before version 3.
     tested_root: np.ndarray | None = None
-    # For CR1, how many clusters there are, and their column.
+    # For CR0 and CR1, how many clusters there are, and their column.
     clusters: int = 0
     clustered_by: str = ""
 
@@ -114,7 +115,10 @@ class Model:
     components: list[Component] = field(default_factory=list)
     # Whether the random effects have been taken out, to predict for the population.
     is_population: bool = False
-    # Known only once the model has been saved: until then, the rows give them.
+    # Of a Cox model; the concordance is that of its training rows.
+    baselines: Baselines | None = None
+    concordance: float = np.nan
+    # But for a Cox model, known only once it has been saved: until then, the rows give them.
     log_likelihood: float = np.nan
     events: float = np.nan
     histograms: dict[str, Histogram] = field(default_factory=dict)
@@ -143,6 +147,11 @@ class Model:
     @property
     def units(self) -> OriginalUnits:
         return self.design.units
+
+    @property
+    def listed(self) -> slice:
+        """The coefficients that users see. A Cox model's intercept only centres its link."""
+        return slice(int(self.family.is_survival), None)
 
     @functools.cached_property
     def beta(self) -> np.ndarray:

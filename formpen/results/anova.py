@@ -4,6 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
+from formpen.coding.coded_terms import CodedTerm
 from formpen.errors import FormpenError
 from formpen.fitting.final_fit import solving
 from formpen.fitting.selection.tuning import Tuning
@@ -34,8 +35,11 @@ def anova(model: Model, tuning: Tuning) -> pd.DataFrame:
             setup = setup.without_penalty(workers, like=model.theta if is_refit else None)
         tests, tested = TermTests(setup, model, workers), list(outermost(terms))
         rows = [tests.of(term) for term in tested]
+    return pd.DataFrame(rows, pd.Index(term_names(tested), name="term"), list(TermTest._fields))
+
+
+def term_names(tested: list[CodedTerm]) -> list[str]:
     names = [str(t) if t.is_random else t.title if t.has_own_lambda else t.label for t in tested]
     # One variable may be coded in two ways.
     counts = Counter(names)
-    names = [n if counts[n] == 1 else str(term) for n, term in zip(names, tested, strict=True)]
-    return pd.DataFrame(rows, pd.Index(names, name="term"), list(TermTest._fields))
+    return [n if counts[n] == 1 else str(term) for n, term in zip(names, tested, strict=True)]

@@ -42,7 +42,8 @@ class Bootstrap:
     def draws(self) -> pd.DataFrame:
         """The coefficients in original units, a row for each resample."""
         columns = prediction.by_class(self._model, self._model.units.names)
-        return pd.DataFrame(self._draws.reshape(len(self._draws), -1), columns=columns, copy=True)
+        draws = pd.DataFrame(self._draws.reshape(len(self._draws), -1), columns=columns, copy=True)
+        return draws.iloc[:, self._model.listed]
 
     def summary(self, full: bool = False) -> Summary:
         return Summary(self._model, full)

@@ -20,7 +20,7 @@ from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, read
 from formpen.formula.rules import LARGEST_LAMBDA
 from formpen.formula.updating import updated
-from formpen.model import prediction, scoring
+from formpen.model import prediction, scoring, survival
 from formpen.model.components import components_table
 from formpen.model.covariance import covariance_table, threshold_names
 from formpen.model.curve import Curve
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from formpen.fitting.selection.tuning import Tuning
     from formpen.results.bootstrap import Bootstrap
 
-_TYPES = ("response", "link", "class", "terms")
+_TYPES = ("response", "link", "class", "terms", "survival")
 # A float holds no more.
 _MOST_DIGITS = 17
 
@@ -69,9 +69,8 @@ class Fit:
     @property
     def coef(self) -> Any:
         """Coefficients in original units, with a row for every level."""
-        return prediction.as_table(
-            self._model, self._model.beta.copy(), pd.Index(self._model.units.names)
-        )
+        model, names = self._model, pd.Index(self._model.units.names)
+        return prediction.as_table(model, model.beta.copy(), names).iloc[model.listed]
 
     @property
     def theta(self) -> Any:
@@ -131,7 +130,8 @@ class Fit:
         """Coefficients in original units, a row for each λ that was fitted."""
         lams, thetas = self._path()
         beta = self._model.in_original_units(thetas).reshape(len(lams), -1)
-        return pd.DataFrame(beta, lams, prediction.by_class(self._model, self._model.units.names))
+        names = prediction.by_class(self._model, self._model.units.names)
+        return pd.DataFrame(beta, lams, names).iloc[:, self._model.listed]
 
     @property
     def theta_path(self) -> pd.DataFrame:
@@ -179,12 +179,14 @@ class Fit:
 
     @property
     def residuals(self) -> Any:
-        """The response minus its fitted mean, for each input row; NaN in those left out."""
+        """The response minus its fitted mean, for each input row; NaN in those left out.
+
+        In a Cox model, the martingale residual.
+        """
         setup, model = self._data("residuals").setup, self._model
-        model_frame, y = setup.model_frame, np.full(len(setup.model_frame.frame), np.nan)
-        y[model_frame.rows] = model_frame.y
-        means = model.family.mean(setup.linear_predictors(model.raw)[None])[0]
-        return prediction.as_table(model, model.family.observed(y) - means, model_frame.frame.index)
+        from formpen.results.residuals import residuals
+
+        return prediction.as_table(model, residuals(model, setup), setup.model_frame.frame.index)
 
     @functools.cached_property
     def held_out(self) -> Any:
@@ -264,10 +266,14 @@ class Fit:
         interval: str | None = None,
         level: float = 0.95,
         population: bool = False,
+        *,
+        times: Any = None,
     ) -> Any:
         """A value for each row of `data`, or of the training data; NaN where a fit would drop it.
 
         type: "response", "link", "class", or "terms" for each term's `coef` times its values.
+            For a Cox model, "response" is the relative hazard, and "survival" gives the chance of
+            surviving each of the `times`.
         unseen: what a new level gets: "error", "nan", or "average" for the mean effect.
         interval: "confidence" or "prediction" at `level`, for a fit with no penalty or by REML.
         population: leaves out the random effects, whose columns are then not needed.
@@ -275,6 +281,7 @@ class Fit:
         _choose("type", type, _TYPES)
         _choose("unseen", unseen, UNSEEN_CHOICES)
         model, strict = self._model, data is not None
+        times = survival.asked_times(model, type, times)
         setup = None if strict else self._data("predict() without data").setup
         frame = setup.model_frame.frame if setup else Frame(data)
         if population:
@@ -293,6 +300,8 @@ class Fit:
             if np.isnan(eta).any():
                 others = prediction.linear_predictors(model, frame, unseen, strict=False)
                 eta = np.where(np.isnan(eta), others, eta)
+        if times is not None:
+            return survival.survival_table(model, frame, eta[0], times, unseen)
         return prediction.from_predictors(model, eta, type, frame.index)
 
     def score(self, data: Any, metric: str = "deviance", unseen: str = "error") -> float:
@@ -331,6 +340,14 @@ class Fit:
 
         return anova(self._model, self._data("anova()"))
 
+    def proportional_hazards(self) -> pd.DataFrame:
+        """For a Cox model, a test that each term's effect does not change over time, and of all."""
+        survival.require_survival(self._model, "proportional_hazards()")
+        setup = self._data("proportional_hazards()").setup
+        from formpen.results.proportional_hazards import proportional_hazards
+
+        return proportional_hazards(self._model, setup)
+
     def effect(
         self, variable: str, *, by: str | None = None, type: str = "response", level: float = 0.95
     ) -> pd.DataFrame:
@@ -339,6 +356,7 @@ class Fit:
         A row for each level against the reference, or one for a slope. After a penalty it comes
         from a new fit, on the terms that predict the response or the variable.
         by: a column, for an average in each of its levels. type: "response" or "link".
+        In a Cox model it is a log hazard ratio, for either type.
         """
         _choose("type", type, ("response", "link"))
         tuning = self._data("effect()")
@@ -364,7 +382,7 @@ class Fit:
         data: Any = None,
         unseen: str = "error",
     ) -> Any:
-        """Draws "effects", "cv", "path", "importance" or "residuals"; returns the figure.
+        """Draws "effects", "cv", "path", "importance", "residuals" or "survival"; returns the figure.
 
         term: one term alone. x: "lambda" or "shrinkage", for plots along the path.
         "calibration", "roc", "lift" and "actual" show held-out predictions, or those of `data`.

@@ -14,7 +14,7 @@ from formpen.results.report.table import confidence_limits, wald
 from formpen.syntax.linear_equations import read_equations
 from formpen.text.phrases import listing
 
-_JOINT = "All together"
+JOINT = "All together"
 
 
 def hypothesis_table(model: Model, hypotheses: str | Sequence[str], level: float) -> pd.DataFrame:
@@ -47,13 +47,13 @@ def hypothesis_table(model: Model, hypotheses: str | Sequence[str], level: float
     if len(labels) == 1:
         return table
     joint = _joint(model, Wald.of(estimates, roots), float(df.min()))
-    return pd.concat([table, pd.DataFrame(joint, [_JOINT])])
+    return pd.concat([table, pd.DataFrame(joint, [JOINT])])
 
 
 def _names(model: Model) -> list[str]:
-    """As `Covariance` orders them; an ordinal model's intercept is none of its coefficients."""
+    """As `Covariance` orders them; ordinal and Cox models have no intercept to test."""
     names = model.units.names
-    if model.thresholds is not None:
+    if model.thresholds is not None or model.family.is_survival:
         return ["", *names[1:], *threshold_names(model)]
     if len(model.beta) == 1:
         return names

@@ -96,6 +96,11 @@ def _is_unseen(model: Model, effect: Effect) -> np.ndarray:
 
 
 def _require_multiplicative(model: Model) -> None:
+    if model.family.is_survival:
+        raise FormpenError(
+            "a rating table needs a base rate, and a Cox model's changes over time.",
+            hint="Its hazard ratios are in table(ratio=True), and it can be written as SQL.",
+        )
     if (link := model.family.link_name) != "log":
         raise FormpenError(
             f"a rating table multiplies, so it needs a log link, and this model's is {link}.",

@@ -1,10 +1,12 @@
-"""The residuals that show a family's misfit best."""
+"""A fit's residuals, and those that show its family's misfit best."""
 
 import numpy as np
 from scipy import special
 
 from formpen.fitting.setup import Setup
 from formpen.model.model import Model
+from formpen.model.survival_scoring import SurvivalPredictions
+from formpen.results.out_of_sample import predictions_of
 
 # Not a seed that users simulate with: the same draws as made the data would make a pattern.
 _SEED = 19_960_903
@@ -12,6 +14,18 @@ _SEED = 19_960_903
 _LEAST_TAIL = 1e-12
 # Rows with counts are drawn once for each case, thinned to about this many.
 _MOST_CASES = 1_000_000
+
+
+def residuals(model: Model, setup: Setup) -> np.ndarray:
+    """(classes, input rows) observed less expected; NaN in the rows that were left out."""
+    training, eta = setup.model_frame, setup.linear_predictors(model.raw)
+    y, means = np.full(len(training.frame), np.nan), model.family.mean(eta[None])[0]
+    y[training.rows] = training.y
+    if model.family.is_survival:
+        predictions = predictions_of(training, eta[:, training.rows])
+        assert isinstance(predictions, SurvivalPredictions)
+        means[0, training.rows] = predictions.expected()
+    return model.family.observed(y) - means
 
 
 def plotted_residuals(model: Model, setup: Setup) -> tuple[np.ndarray, np.ndarray, str]:
@@ -22,6 +36,8 @@ def plotted_residuals(model: Model, setup: Setup) -> tuple[np.ndarray, np.ndarra
     """
     family, training, random = model.family, setup.model_frame, np.random.default_rng(_SEED)
     eta, y = setup.linear_predictors(model.raw)[:, training.rows], training.y
+    if family.is_survival:
+        return family.mean(eta[0]), residuals(model, setup)[0, training.rows], "Martingale residual"
     weights = np.ones(len(y)) if training.weights is None else training.weights
     sizes = weights if training.trials is None else training.trials
     if (cases := training.cases) is not None:

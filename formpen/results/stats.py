@@ -29,7 +29,7 @@ class Statistics(pd.Series):
 
 def with_likelihood(model: Model, tuning: Tuning | None) -> Model:
     """The two figures that need the rows, found on demand so that no fit waits for them."""
-    if tuning is None:
+    if tuning is None or model.baselines:
         return model
     model_frame, partition = tuning.setup.model_frame, tuning.setup.partition
     y = partition.take(model_frame.y)
@@ -55,6 +55,8 @@ def fit_statistics(model: Model) -> pd.Series:
         null_df = cases - model.design.design_spec.intercept
         adjusted = 1 - left * null_df / residual_df if residual_df > 0 else np.nan
         found |= {"r_squared": 1 - left, "adj_r_squared": adjusted, "residual_sd": dispersion**0.5}
+    elif family.is_survival:
+        found |= {"concordance": model.concordance, "deviance_explained": 1 - left}
     else:
         found |= {"deviance_explained": 1 - left, "dispersion": dispersion}
     # As in R, an estimated dispersion counts as a parameter.
@@ -64,6 +66,7 @@ def fit_statistics(model: Model) -> pd.Series:
         "null_deviance": model.null_deviance,
         "log_likelihood": model.log_likelihood,
         "aic": 2 * parameters - 2 * model.log_likelihood,
-        "bic": np.log(cases) * parameters - 2 * model.log_likelihood,
+        "bic": np.log(model.events if family.is_survival else cases) * parameters
+        - 2 * model.log_likelihood,
     }
     return Statistics(found, dtype=float)

@@ -19,6 +19,7 @@ _STATISTICS = {
     "n_obs": ("Observations", ",.0f"),
     "events": ("Events", ",.0f"),
     "r_squared": ("R²", ".3f"),
+    "concordance": ("Concordance", ".3f"),
     "deviance_explained": ("Deviance explained", ".3f"),
     "log_likelihood": ("Log-likelihood", ",.1f"),
     "aic": ("AIC", ",.1f"),
@@ -32,7 +33,7 @@ def tabulate(
 ) -> Tabulation:
     """A column for each fit, with standard errors beneath; a dict's keys are the titles.
 
-    ratio: odds, rate or mean ratios, with 95% intervals. digits: significant digits.
+    ratio: odds, rate, hazard or mean ratios, with 95% intervals. digits: significant digits.
     The result prints as text, and has `text`, `html`, `markdown` and `latex`.
     """
     named = _named(fits)

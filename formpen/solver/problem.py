@@ -66,6 +66,11 @@ class Problem:
         """Each lane's share of the weight, and so of λ."""
         return self.lane_weights / self.lane_weights[0]
 
+    def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
+        """(predictors, rows) from the coefficients of Z, with the offset."""
+        eta = self.rows.times(raw)
+        return eta if self.offset is None else eta + self.offset
+
     def typical_loss(self) -> float:
         """The order of size of the loss with no terms, and of its curvature along one unit."""
         if self.family.is_survival:

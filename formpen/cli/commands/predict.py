@@ -1,7 +1,8 @@
 """Apply a saved model to a file, and write a row of predictions for each of its rows.
 
-example:
+examples:
   formpen predict model.json new.csv --keep id -o predictions.csv
+  formpen predict cox.json new.csv --times 365,730
 """
 
 import argparse
@@ -25,9 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_argument(parser)
     parser.add_argument(
         "--type",
-        choices=["response", "link", "class", "terms"],
-        default="response",
-        help="what to predict (default: %(default)s, the mean or probability)",
+        choices=["response", "link", "class", "terms", "survival"],
+        help="what to predict (default: response, the mean, probability or relative hazard)",
+    )
+    parser.add_argument(
+        "--times",
+        metavar="T,T,...",
+        type=_times,
+        help="for a Cox model, predict the chance of surviving each of these",
     )
     add_unseen_argument(parser)
     parser.add_argument(
@@ -46,6 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_arguments(parser)
 
 
+def _times(text: str) -> list[float]:
+    try:
+        return list(dict.fromkeys(map(float, text.split(","))))
+    except ValueError:
+        raise argparse.ArgumentTypeError("write numbers with commas between: 365,730") from None
+
+
 def add_unseen_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--unseen",
@@ -57,6 +70,12 @@ def add_unseen_argument(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.model, arguments.file], table=arguments.output)
+    times = arguments.times
+    kind = arguments.type or ("survival" if times else "response")
+    if (kind == "survival") != bool(times):
+        raise FormpenError(
+            "--type survival and --times go together.", hint="Add --times 365,730." * (not times)
+        )
     fit = formpen.load(arguments.model)
     if arguments.population:
         fit = formpen.Fit(fit._model.for_population(), None)
@@ -65,12 +84,12 @@ def run(arguments: argparse.Namespace) -> None:
     from formpen.cli.files.cells import name_places
     from formpen.cli.files.opening import open_table
     from formpen.cli.files.writing import write_table
-    from formpen.cli.inputs import column_kinds
+    from formpen.cli.inputs import column_kinds, strata_kinds
     from formpen.coding.new_rows import read_new_rows
     from formpen.data.frame import Frame
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    kinds = column_kinds(fit._model)
+    kinds = (strata_kinds(fit._model) if times else {}) | column_kinds(fit._model)
     keep = list(dict.fromkeys(arguments.keep))
     # Read as labels, an identifier keeps its leading zeros.
     unread: dict[str, DataError] = {}
@@ -78,12 +97,14 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         if unread:
             raise next(iter(unread.values()))
-        predicted = fit.predict(data, type=arguments.type, unseen=arguments.unseen)
+        predicted = fit.predict(data, kind, arguments.unseen, times=times)
     except DataError as error:
         raise all_at_once(fit._model, data, arguments.unseen, unread) or error from None
     result = predicted.to_frame("prediction") if predicted.ndim == 1 else predicted
     if result.columns.nlevels > 1:
         result.columns = [f"{label}: {term}" for label, term in result.columns]
+    if times:
+        result.columns = [f"survival at {time:.15g}" for time in times]
     if table.gaps and not keep:
         _warn(
             "lines that hold no data have no row in the output: "
@@ -102,7 +123,7 @@ def run(arguments: argparse.Namespace) -> None:
     if len(blank := result.index[is_blank]):
         _warn(
             f"no prediction for {counted(len(blank), 'row')} with a missing input or an unseen "
-            f"level: {name_places(blank.name, blank)}."
+            f"level{', or past its follow-up' * bool(times)}: {name_places(blank.name, blank)}."
         )
     for position, name in enumerate(keep):
         if name in result.columns:

@@ -46,14 +46,14 @@ def run(arguments: argparse.Namespace) -> None:
 
     from formpen.cli.bad_rows import all_at_once
     from formpen.cli.files.opening import open_table
-    from formpen.cli.inputs import column_kinds
+    from formpen.cli.inputs import column_kinds, strata_kinds
     from formpen.cli.json_output import print_json
     from formpen.data.frame import Frame
     from formpen.results.performance import Performance, Trial
     from formpen.results.report.plots import plot
 
     table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    kinds = _observed_kinds(model, table.names) | column_kinds(model)
+    kinds = _observed_kinds(model, table.names) | strata_kinds(model) | column_kinds(model)
     data = table.read([*kinds, *filter(None, [term])], dict.fromkeys(filter(None, [term])) | kinds)
     try:
         trial = Trial.on(model, Frame(data), arguments.unseen)
@@ -70,15 +70,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _observed_kinds(model: Model, names: list[str]) -> dict[str, Kind]:
-    """The columns of the response and its trials, and those of the weights that the file has."""
+    """The columns of the response, with its trials or times, and any weights in the file."""
     from formpen.syntax import tree
     from formpen.syntax.arithmetic import columns_in
 
     family, response = model.family, model.response
-    nodes = filter(None, [response, family.settings.get("trials")])
+    nodes = filter(None, [response, *map(family.settings.get, ("trials", "time", "start"))])
     kinds: dict[str, Kind] = {column.name: None for node in nodes for column in columns_in(node)}
-    if isinstance(response, tree.Name) and not family.classes:
+    has_labels = family.classes and all(isinstance(c, str) for c in family.classes)
+    if isinstance(response, tree.Name) and not (family.classes or family.is_survival):
         kinds[response.name] = "number"
-    elif isinstance(response, tree.Name) and all(isinstance(c, str) for c in family.classes):
+    elif isinstance(response, tree.Name) and has_labels:
         kinds[response.name] = list(family.classes)
     return kinds | {name: "number" for name in model.weighted_by if name and name in names}

@@ -118,7 +118,8 @@ def _variables(term: CodedTerm) -> frozenset[str]:
 def _formula(model_frame: ModelFrame, terms: Sequence[CodedTerm]) -> Formula:
     spec = model_frame.design_spec
     offsets = "".join(f" + offset({node})" for node in spec.offsets)
-    right = read(f"~ {'' if spec.intercept else '0 + '}{_sum(terms)}{offsets}").terms
+    strata = "".join(f" + strata({node})" for node in model_frame.spec.strata)
+    right = read(f"~ {'' if spec.intercept else '0 + '}{_sum(terms)}{offsets}{strata}").terms
     return replace(model_frame.formula, terms=right, penalty=None)
 
 

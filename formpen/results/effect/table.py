@@ -31,6 +31,8 @@ def effect_table(
     for role, name in (("variable", column), ("by", "" if by is None else by)):
         if not isinstance(name, str):
             raise FormpenError(f"{role} must be the name of a column, not {name!r:.40}.")
+    # A difference of relative hazards would depend on which row they are relative to.
+    scale = "link" if model.family.is_survival else scale
     labels, codes = _groups(tuning.setup.model_frame, by)
     if is_regularized(model):
         model, tuning = without_regularization(model, tuning, column, by)
@@ -58,6 +60,9 @@ def effect_table(
     margins = special.stdtrit(df, (1 + level) / 2) * errors
     table = {"estimate": estimates, "std_error": errors}
     table |= {"lower": estimates - margins, "upper": estimates + margins}
+    if model.family.is_survival:
+        with np.errstate(over="ignore"):
+            table["hazard_ratio"] = np.exp(estimates)
     p_values = wald(model, estimates, errors, np.array(df))["p_value"]
     return pd.DataFrame(table | {"p_value": p_values}, index)
 

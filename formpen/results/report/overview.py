@@ -46,6 +46,7 @@ def overview(model: Model, choice: Choice) -> Overview:
     formula = shorten(str(model.formula), _LONGEST_FORMULA)
     _, rows, *_, quality = remarks.heading(model, full=False)
     scale = str(model.response) if model.family.quadratic else f"the {model.family.link_name}"
+    scale = "the log hazard" if model.baselines else scale
     footer = [
         f"Importance is the SD, over the rows, of what a term adds to {scale}.",
         "plot() draws the terms, and summary(full=True) lists their coefficients.",

@@ -99,6 +99,7 @@ class Summary:
 class _Table:
     def __init__(self, lines: ConditionalLines, room: float) -> None:
         self.lines, self._room, effects = lines, room, lines.model.units.effects
+        effects = effects[lines.model.listed]
         if room < np.inf and lines.model.components:
             effects = [e for e in effects if not (e.terms and all(t.is_random for t in e.terms))]
         nonzero = np.append(0, np.cumsum(lines.beta.any(axis=0))).tolist()

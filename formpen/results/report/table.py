@@ -58,7 +58,7 @@ def coefficient_table(model: Model, level: float = 0.95) -> pd.DataFrame:
     table |= {name: values.ravel() for name, values in columns.items()}
     frame = pd.DataFrame(table | {"rows": rows * sets}, index=model.units.names * sets, copy=True)
     if model.thresholds is None:
-        return frame
+        return frame.iloc[model.listed]
     return pd.concat([frame.iloc[1:], _threshold_table(model, model.thresholds, level)])
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from formpen.results.performance import Trial
 
 PERFORMANCE_KINDS = ("calibration", "roc", "lift", "actual")
-PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals", *PERFORMANCE_KINDS)
+PLOT_KINDS = ("effects", "cv", "path", "importance", "residuals", "survival", *PERFORMANCE_KINDS)
 
 
 def plot(
@@ -35,8 +35,15 @@ def plot(
     x = "lambda" if x == "λ" else x
     _require_choice("the kind of plot", kind, PLOT_KINDS)
     _require_choice("x", x, ("lambda", "shrinkage"))
-    if term is not None and kind not in ("effects", "path", "actual"):
-        raise FormpenError(f"term= is for the 'effects', 'path' and 'actual' plots, not {kind!r}.")
+    if term is not None and kind not in ("effects", "path", "survival", "actual"):
+        raise FormpenError(
+            f"term= is for the 'effects', 'path', 'survival' and 'actual' plots, not {kind!r}."
+        )
+    if kind in PERFORMANCE_KINDS and model.family.is_survival:
+        raise FormpenError(
+            f"the {kind!r} plot does not allow for censored times.",
+            hint="performance() gives the concordance and the calibration slope.",
+        )
     if x != "lambda" and kind not in ("cv", "path", "importance"):
         raise FormpenError(f"x= is for the 'cv', 'path' and 'importance' plots, not {kind!r}.")
 
@@ -46,6 +53,7 @@ def plot(
     from formpen.results.report.plots.path import plot_path
     from formpen.results.report.plots.performance import plot_performance
     from formpen.results.report.plots.residuals import plot_residuals
+    from formpen.results.report.plots.survival import plot_survival
 
     match kind:
         case "effects":
@@ -56,6 +64,8 @@ def plot(
             return plot_path(model, ax, term, x)
         case "importance":
             return plot_importance(model, ax, x)
+        case "survival":
+            return plot_survival(model, training, ax, term)
         case _ if kind in PERFORMANCE_KINDS:
             assert trial is not None
             return plot_performance(trial(), kind, ax, term)

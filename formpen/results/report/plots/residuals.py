@@ -55,7 +55,8 @@ def plot_residuals(model: Model, setup: Setup, ax: Axes | None) -> Figure:
     add_title(ax, f"Residuals of {literal(model.response, 40)}", remark)
     if is_log:
         ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_xlabel("Fitted probability" if model.family.classes else "Fitted value")
+    fitted = "Relative hazard" if model.family.is_survival else "Fitted value"
+    ax.set_xlabel("Fitted probability" if model.family.classes else fitted)
     ax.set_ylabel(kind)
     return finished(ax)
 

@@ -81,6 +81,8 @@ def class_names(model: Model) -> list[str]:
 def scale_name(model: Model) -> str:
     """The units of the linear predictor."""
     link = model.family.link_name
+    if model.family.is_survival:
+        return "log hazard"
     if model.family.by_class:
         return "log-odds of a higher class" if model.family.has_thresholds else "class score"
     return {"identity": str(model.response), "logit": "log-odds", "log": "log mean"}.get(link, link)
