@@ -29,6 +29,8 @@ def formula(workload: Workload, row: Row, penalty: str) -> str:
         terms.append(f"offset(log({workload.exposure}))")
     options = ["λ=cv(folds=fold)", "objective=mean", f"min_ratio={workload.min_ratio_of(row)}"]
     options += _OPTIONS.get(penalty, [])
+    if penalty == "relaxed":
+        penalty, options = "lasso", [*options, "relax=true"]
     power = f", power={TWEEDIE_POWER}" if workload.family == "tweedie" else ""
     response = f"{workload.family}(response{power})"
     if workload.family == "cox":
@@ -43,6 +45,9 @@ def time_formula(text: str, frame: pd.DataFrame) -> tuple[float, formpen.Fit]:
 
 def time_formpen(workload: Workload, row: Row, frame: pd.DataFrame, problem: Problem) -> Outcome:
     seconds, fit = time_formula(formula(workload, row, row.penalty), frame)
+    if row.penalty == "relaxed":
+        # A blend minimizes nothing, so it is the lasso's path beneath it that is judged.
+        fit = formpen.fit(formula(workload, row, "lasso"), frame)
     lams = fit.cv["lam"].to_numpy()
     shift = _column_shift(fit, frame, problem)
 

@@ -25,7 +25,7 @@ class Peer:
 def _glmnet_can_fit(workload: Workload, row: Row) -> bool:
     # Its grouped multinomial joins the classes of one column, never the columns of a term.
     families = (*_COMMON_FAMILIES, "multinomial", "cox")
-    return row.penalty in _UNGROUPED and workload.family in families
+    return row.penalty in (*_UNGROUPED, "relaxed") and workload.family in families
 
 
 def _adelie_can_fit(workload: Workload, row: Row) -> bool:
@@ -79,4 +79,5 @@ MIXED_MODELS = Peer("mgcv", "mixed.R", ("r-mgcv", "r-lme4"))
 
 def running_order(workload: Workload, row: Row) -> list[Peer]:
     able = [peer for peer in PEERS if peer.can_fit(workload, row)]
+    able = [peer for peer in able if row.penalty != "relaxed" or peer.name == "glmnet"]
     return sorted(able, key=lambda peer: peer.name != row.favourite)

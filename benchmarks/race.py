@@ -40,6 +40,7 @@ def write_problem(problem: Problem, lams: np.ndarray, folder: Path) -> None:
         "lams": lams,
         "mix": [problem.l1, problem.l2],
         "mcp_gamma": [problem.mcp_gamma],
+        "relax": [problem.penalty == "relaxed"],
         "repeats": [MOST_RUNS, REPEAT_SECONDS],
     }
     for name, array in arrays.items():

@@ -53,6 +53,7 @@ def _real(family: str, rows: tuple[Row, ...], *source: Any, **rest: Any) -> Work
 
 _LASSO, _GROUP = Row("lasso", 1, "glmnet"), Row("group", 1, "adelie")
 _MCP = Row("mcp", 3, "grpreg")
+_RELAXED = Row("relaxed", 3, "glmnet")  # the lasso, with relax=true
 _SERIAL = {"glmnet": "dense serial"}
 _FLIGHTS = Workload(
     datasets.flight_delays,
@@ -75,6 +76,7 @@ _WIDE = Workload(
         Row("enet", 2, "glmnet"),
         Row("group", 2, "adelie", terms=numerics(*_WIDE_NAMES, block_size=5)),
         _MCP,
+        _RELAXED,
     ),
     min_ratio=1e-2,
     dot=True,
@@ -84,7 +86,7 @@ _TALL = Workload(
     partial(datasets.simulated, 10_000, 100, binary=False),
     "gaussian",
     numerics(*_TALL_NAMES),
-    (_MCP,),
+    (_MCP, _RELAXED),
     dot=True,
 )
 
@@ -206,7 +208,7 @@ WORKLOADS = {
     "gapminder": _real(
         "multinomial", (_LASSO, _GROUP), "gapminder", "gapminder", "continent", forms=_ALL_SPARSE
     ),
-    "hitters": _real("gaussian", (_LASSO,), "ISLR", "Hitters", "Salary", forms=_SERIAL),
+    "hitters": _real("gaussian", (_LASSO, _RELAXED), "ISLR", "Hitters", "Salary", forms=_SERIAL),
     "ames": _real("gaussian", (_LASSO, _GROUP), "modeldata", "ames", "Sale_Price"),
     "caravan": _real("binomial", (_LASSO,), "ISLR", "Caravan", "Purchase", "Yes"),
     "nci60": _real(

@@ -16,13 +16,16 @@ import threadpoolctl
 import formpen
 from checks.generation import Case, add_gaps, make_concave, random_case
 from checks.optimality import row_weights, worst_violation
+from checks.relaxing import check_blend
 from checks.sql import check_sql, disturbed
 
 VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
 _PATIENCE = 30
 
 
-def check(seed: int, gaps: bool = False, concave: bool = False) -> tuple[str, float]:
+def check(
+    seed: int, gaps: bool = False, concave: bool = False, relax: bool = False
+) -> tuple[str, float]:
     """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
     case = random_case(seed)
     if gaps:
@@ -44,7 +47,20 @@ def check(seed: int, gaps: bool = False, concave: bool = False) -> tuple[str, fl
         violation = worst_violation(case, fit)
         assert violation < VIOLATION, f"not optimal: {violation:.1e}"
         _check_invariance(case, fit, seed)
+        if relax and any(term.penalty not in ("ridge", "free") for term in case.terms):
+            return _check_relaxed(case, seed), violation
     return "optimal", violation
+
+
+def _check_relaxed(case: Case, seed: int) -> str:
+    lam = _choose_lambda(case, seed)
+    share = "true" if isinstance(lam, str) else (0.3, 1)[seed % 2]
+    fit = _fit(case, f"{lam}, relax={share}")
+    _check_law(case, fit)
+    _check_saving(case, fit)
+    if (penalized := _fit(case, fit.lam)).converged:
+        check_blend(case, fit, penalized)
+    return "optimal, and relaxed" if fit.relax else "optimal, and left penalized"
 
 
 def _fit(case: Case, lam: float | str, label: str = "L") -> formpen.Fit:
@@ -115,13 +131,13 @@ def _check_invariance(case: Case, fit: formpen.Fit, seed: int) -> None:
     assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
 
 
-def _outcome(gaps: bool, concave: bool, seed: int) -> tuple[str, float]:
+def _outcome(gaps: bool, concave: bool, relax: bool, seed: int) -> tuple[str, float]:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_PATIENCE)
     try:
         # Each core has a process, and more threads would only compete.
         with threadpoolctl.threadpool_limits(1):
-            return check(seed, gaps, concave)
+            return check(seed, gaps, concave, relax)
     except Exception as error:
         print(f"seed {seed}: {type(error).__name__}: {str(error)[:150]}", flush=True)
         return "FAILED", 0.0
@@ -139,11 +155,16 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--gaps", action="store_true", help="make some values missing")
     parser.add_argument("--concave", action="store_true", help="use mcp and scad")
+    parser.add_argument("--relax", action="store_true", help="check relax= too")
     given = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         seeds = range(given.first, given.first + given.count)
         outcomes = list(
-            pool.map(functools.partial(_outcome, given.gaps, given.concave), seeds, chunksize=10)
+            pool.map(
+                functools.partial(_outcome, given.gaps, given.concave, given.relax),
+                seeds,
+                chunksize=10,
+            )
         )
     print(dict(Counter(kind for kind, _ in outcomes)))
     print(f"largest violation {max(violation for _, violation in outcomes):.1e}")

@@ -22,11 +22,12 @@ invisible(predict(warm, x[1:2, 1:2], s = warm$lambda))
 fit <- report("glmnet", function() {
   do.call(cv.glmnet, c(ties, list(
     quote(x), quote(y),
-    family = family, offset = if (any(offset != 0)) offset, foldid = fold,
+    family = family, offset = if (any(offset != 0)) offset, foldid = fold, relax = read("relax") == 1,
     lambda = lams * (l1 + l2), alpha = l1 / (l1 + l2), standardize = FALSE, parallel = parallel
   )))
 })
 
+# Of a relaxed fit too, this is the penalized path.
 path <- coef(fit$glmnet.fit)
 path <- as.matrix(if (family == "multinomial") do.call(rbind, path) else path)
 if (family == "cox") path <- rbind(0, path)
