@@ -27,8 +27,9 @@ def hypothesis_table(model: Model, hypotheses: str | Sequence[str], level: float
     used = np.flatnonzero(weights.any(axis=0))
     weights, own_errors = weights[:, used], covariance.errors[used]
     if np.isnan(own_errors).any():
+        lacking = [names[at] for at in used[np.isnan(own_errors)]]
         raise FormpenError(
-            f"{listing(names[at] for at in used[np.isnan(own_errors)])} has no standard error.",
+            f"{listing(lacking)} {'have' if lacking[1:] else 'has'} no standard error.",
             hint="A coefficient has none if it is shrunken, or the rows or clusters leave it open.",
         )
     roots = covariance.roots(used) @ weights.T

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # Beside the size of a log-likelihood, its differences are small.
 STATISTIC_DIGITS = 6
+# Without terms, the deviance and the null deviance are one number, found in two ways.
+_ROUNDING = 1e-12
 
 
 class Statistics(pd.Series):
@@ -50,6 +52,8 @@ def fit_statistics(model: Model) -> pd.Series:
     found = {"n_obs": cases} | ({} if np.isnan(model.events) else {"events": model.events})
     found |= {"df": cases - residual_df, "residual_df": residual_df}
     left = model.deviance / model.null_deviance if model.null_deviance > 0 else np.nan
+    if abs(left - 1) < _ROUNDING:
+        left = 1.0
     dispersion = inference.dispersion if inference else np.nan
     if family.quadratic:
         null_df = cases - model.design.design_spec.intercept

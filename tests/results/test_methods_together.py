@@ -80,3 +80,8 @@ def test_the_legend_of_observed_against_predicted_hides_no_data(data):
     (legend,) = (ax.get_legend() for ax in figure.axes if ax.get_legend())
     assert not any(legend.get_window_extent().overlaps(ax.bbox) for ax in figure.axes)
     plt.close(figure)
+
+
+@pytest.mark.parametrize("response", ["y", "x", "size"])
+def test_an_intercept_explains_exactly_nothing(data, response):
+    assert formpen.fit(f"{response} ~ 1", data).stats["r_squared"] == 0
