@@ -14,6 +14,7 @@ def describe_fit(fit: formpen.Fit) -> dict[str, Any]:
     return {
         "formula": str(fit.formula),
         "family": fit.family,
+        **({"theta": fit.stats["theta"]} if fit.family == "negbin" else {}),
         "n_obs": fit.n_obs,
         "lambda": fit.lam,
         "lambda_min": fit.lam_min,

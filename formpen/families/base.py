@@ -1,6 +1,6 @@
 """What a family provides. It sees linear predictors and responses, never the design."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -45,6 +45,8 @@ class Family:
     quadratic: ClassVar[bool] = False
     # Whether the dispersion is estimated, so that tests use Student's t.
     has_dispersion: ClassVar[bool] = False
+    # Whether the loss has a parameter of its own, which may be given or estimated.
+    has_shape: ClassVar[bool] = False
     # The documented loss, and its size in units of half the deviance.
     loss_name: ClassVar[str] = "-loglik"
     loss_scale: ClassVar[float] = 1.0
@@ -86,8 +88,29 @@ class Family:
 
     @property
     def title(self) -> str:
-        """Deviances can be ranked only where this is the same."""
         return self.name
+
+    @property
+    def ranked_with(self) -> str:
+        """Scores can be ranked only where this is the same."""
+        return self.title
+
+    @property
+    def estimates_shape(self) -> bool:
+        return False
+
+    @property
+    def lacks_shape(self) -> bool:
+        """Whether it is yet to be estimated."""
+        return False
+
+    def in_lanes(self, lanes: Sequence[int]) -> Family:
+        """For η from these lanes, where each may have its own shape."""
+        return self
+
+    def by_row(self, parts: Sequence[tuple[Family, int]]) -> Family:
+        """For rows that come in parts, each with the family as fitted for it, and its size."""
+        return self
 
     def left_sides(self, response: str) -> list[str]:
         """What each row of coefficients predicts, for an equation."""
@@ -139,6 +162,10 @@ class Family:
         """(fits, rows) unit deviances."""
         loss = self.evaluate(eta, y)[0].reshape(len(eta), -1)
         return 2 * np.maximum(loss - self.saturated(y), 0)
+
+    def excess(self, y: np.ndarray) -> np.ndarray | float:
+        """What each row adds to its deviance, so that fits of any shape can be ranked."""
+        return 0.0
 
     def log_likelihood(self, deviance: float, sample: Sample) -> float:
         """That of a fit with this deviance, with every constant, as in R; NaN if there is none."""

@@ -28,6 +28,11 @@ def residuals(family: Family, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     return family.observed(y) - family.mean(eta)
 
 
+def scored_deviance(family: Family, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    deviance = family.deviance(eta, y)
+    return deviance + family.excess(y) if family.has_shape else deviance
+
+
 def likeliest(family: Family, eta: np.ndarray) -> np.ndarray:
     """(fits, rows) positions among the classes."""
     means = family.mean(eta)
@@ -70,7 +75,7 @@ class Ranking(NamedTuple):
 
 
 METRICS = {
-    "deviance": Metric("deviance", lambda family, eta, y: family.deviance(eta, y)),
+    "deviance": Metric("deviance", scored_deviance),
     "mse": Metric("mean squared error", lambda *fit: (residuals(*fit) ** 2).sum(axis=1)),
     "mae": Metric("mean absolute error", lambda *fit: np.abs(residuals(*fit)).sum(axis=1)),
     "error": Metric("error rate", lambda family, eta, y: likeliest(family, eta) != y, True),

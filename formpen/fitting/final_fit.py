@@ -10,6 +10,7 @@ from formpen.errors import DataError
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.relaxing import relaxed
 from formpen.fitting.setup import Setup
+from formpen.fitting.shape import with_shape
 from formpen.solver.forms import TooLarge
 from formpen.solver.loss import Loss
 from formpen.solver.path import Path
@@ -64,7 +65,7 @@ def solving(model_frame: ModelFrame) -> Iterator[Workers]:
 def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Workers) -> Solution:
     """With no λ, `setup` must have no penalty, or its estimate by REML."""
     if setup.estimate:
-        return _estimated(setup, setup.estimate, workers)
+        return _estimated(setup.with_family(setup.estimate.family), setup.estimate, workers)
     setup = setup.without_penalty(workers) if lam == 0 else setup
     family, problem = setup.family, setup.problem.first_lane()
     path, solver_lam = Path(problem, workers, setup.moments), (lam or 0.0) * setup.lam_scale
@@ -89,6 +90,8 @@ def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Wo
     if share:
         (solved,), (exists,) = relaxed(setup, path, solved[None])
         loss, share = path.newton.evaluate(solved[None]).loss[0], share if exists else 0.0
+    if family.lacks_shape:
+        setup, loss, null_loss = with_shape(setup, path, solved)
     raw = path.newton.rows.to_raw(setup.centred(solved[None]))[0]
     raw[:, 0] += setup.response_shift
     deviance, null_deviance = 2 * max(float(loss), 0.0), 2 * max(null_loss, 0.0)

@@ -4,6 +4,8 @@ import numpy as np
 
 from formpen.coding import unseen
 from formpen.coding.layout import Block
+from formpen.families.base import are_whole
+from formpen.families.negbin import NegativeBinomial
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.setup import Setup
 from formpen.model.model import Inference
@@ -66,8 +68,22 @@ def design_notes(setup: Setup) -> list[str]:
         notes.append(f"Constant, so without effect: {listing(dict.fromkeys(constant))}.")
     if setup.family.quadratic and not setup.problem.y.any():
         notes.append("The response is constant, so the model is its intercept alone.")
+    if isinstance(family := setup.family, NegativeBinomial) and family.estimates_shape:
+        notes += _shape_notes(family, setup)
     if centred := [term.label for term, _ in setup.identification.sum_to_zero]:
         notes.append(f"With no reference, the level effects sum to zero: {listing(centred)}.")
+    return notes
+
+
+def _shape_notes(family: NegativeBinomial, setup: Setup) -> list[str]:
+    notes = []
+    if np.isinf(family.shape):
+        notes.append("The counts vary no more than a Poisson's, so θ is ∞: the Poisson limit.")
+    if not are_whole(setup.model_frame.y):
+        notes.append(
+            "θ is estimated as for counts, but the response has fractions. "
+            "For rates, fit the counts with offset(log(exposure))."
+        )
     return notes
 
 

@@ -13,7 +13,8 @@ from formpen.fitting.setup import Setup
 from formpen.formula.rules import Reml
 from formpen.model.components import Component
 from formpen.solver.pooling import Pools
-from formpen.solver.reml import TOLERANCE, RemlFit, reml
+from formpen.solver.reml import TOLERANCE, RemlFit
+from formpen.solver.reweighted_reml import reweighted_reml
 from formpen.solver.workers import Workers
 from formpen.syntax.smooths import SMOOTHS
 from formpen.text.phrases import listing
@@ -33,7 +34,8 @@ class _Prior(NamedTuple):
 
 
 def with_own_lambdas(setup: Setup, workers: Workers) -> Setup:
-    return replace(setup, estimate=estimate_variances(setup, workers))
+    estimate = estimate_variances(setup, workers)
+    return replace(setup.with_leverage(estimate), estimate=estimate)
 
 
 def estimate_variances(setup: Setup, workers: Workers) -> RemlFit:
@@ -43,7 +45,9 @@ def estimate_variances(setup: Setup, workers: Workers) -> RemlFit:
     priors = _priors(setup)
     problem, pools = setup.problem.first_lane(), _pools(setup, priors)
     tolerance = _POOLED_TOLERANCE if pools.df else TOLERANCE
-    return reml(problem, _loadings(setup, priors), setup.cases, workers, None, tolerance, pools)
+    return reweighted_reml(
+        problem, _loadings(setup, priors), setup.cases, workers, None, tolerance, pools
+    )
 
 
 def component_loadings(setup: Setup) -> sparse.csr_array:
@@ -58,7 +62,7 @@ def rough_estimate(
     names = [prior.name for prior in priors]
     guesses = np.array([start.get(name, np.nan) for name in names])
     loadings, pools = _loadings(setup, priors), _pools(setup, priors)
-    fit = reml(setup.problem, loadings, setup.cases, workers, guesses, tolerance, pools)
+    fit = reweighted_reml(setup.problem, loadings, setup.cases, workers, guesses, tolerance, pools)
     return fit, dict(zip(names, fit.variances.tolist(), strict=True))
 
 

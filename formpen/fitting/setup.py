@@ -12,6 +12,7 @@ from formpen.coding.transform import View
 from formpen.errors import DataError, FormpenError
 from formpen.families import Family, Gaussian
 from formpen.families.cox import Cox
+from formpen.families.negbin import NegativeBinomial
 from formpen.fitting.bounding import bounded
 from formpen.fitting.identification import Identification, identify
 from formpen.fitting.model_frame import ModelFrame
@@ -158,7 +159,20 @@ class Setup:
         return replace(weights, steady=random).pinned(random & ~varies, at_zero=True)
 
     def with_variances(self, variance_fit: RemlFit) -> Setup:
-        return replace(self, variance_fit=variance_fit).with_alpha(self.alpha)
+        setup = self.with_leverage(variance_fit)
+        return replace(setup, variance_fit=variance_fit).with_alpha(self.alpha)
+
+    def with_family(self, family: Family | None) -> Setup:
+        """With the shape that was estimated, if the family has one."""
+        if family is None or not family.estimates_shape:
+            return self
+        model_frame = replace(self.model_frame, family=family)
+        return replace(self, model_frame=model_frame, problem=replace(self.problem, family=family))
+
+    def with_leverage(self, fit: RemlFit) -> Setup:
+        """Any shape is still to be estimated, allowing for the noise that `fit` takes up."""
+        family = fit.family
+        return self.with_family(family.at(None)) if isinstance(family, NegativeBinomial) else self
 
     def without_penalty(self, workers: Workers, like: np.ndarray | None = None) -> Setup:
         """The problem at λ = 0; given `like`, on the terms and merged levels of that true θ."""

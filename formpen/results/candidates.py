@@ -101,7 +101,7 @@ def _require_comparable(a: ModelFrame, b: ModelFrame) -> None:
             "cannot be ranked.",
             hint="Compare the formulas of one response at a time.",
         )
-    if a.family.title != b.family.title:
+    if a.family.ranked_with != b.family.ranked_with:
         raise FormulaError(
             f"the families differ, {a.family.title} and {b.family.title}, "
             "so their deviances cannot be ranked.",

@@ -84,6 +84,12 @@ def compare(
     candidates = read_candidates(formulas, params, replace(request, clusters=clusters, time=order))
     model_frame = next(iter(candidates.values()))
     metric = ranking_measure(metric, model_frame.family)
+    if metric == "deviance_explained" and any(c.family.has_shape for c in candidates.values()):
+        raise FormpenError(
+            "the deviance explained is a share of a total that changes with θ, so it cannot rank "
+            "negative binomial models.",
+            hint='Use metric="deviance".',
+        )
     usual = "error" if model_frame.family.classes else "rmse"
     measures = [metric, usual if metric == "deviance" else "deviance"]
     clusters = model_frame.request.clusters
@@ -108,8 +114,9 @@ def compare(
     ]
     notes += left_out_notes({k: v for c in candidates.values() for k, v in c.left_out.items()})
     dropped = f" ({model_frame.dropped_rows:,} dropped)" if model_frame.dropped else ""
+    titles = dict.fromkeys(c.family.title.capitalize() for c in candidates.values())
     heading = (
-        f"{model_frame.family.title.capitalize()} response {model_frame.spec.response} · "
+        f"{' and '.join(titles)} response {model_frame.spec.response} · "
         f"{counted(len(model_frame.y), 'row')}{dropped} · {method}"
     )
     scores = pd.DataFrame(records)
@@ -155,7 +162,7 @@ def _score(
     except FormpenError as error:
         raise type(error)(f"in a training part of {name!r}: {error}") from None
     tested = model_frame.subset(test)
-    predictions = predictions_of(tested, predict_part(solution, tested))
+    predictions = predictions_of(tested, predict_part(solution, tested), model.family)
     record = {measure: MEASURES[measure].of(predictions) for measure in measures}
     record |= {"terms": len(model.selected), "lam": model.lam or 0.0}
     trouble = "separation" if model.separated else "" if model.converged else "no convergence"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.errors import DataError
+from formpen.families import Family
 from formpen.families.performance import Predictions
 from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.final_fit import Solution, solve, solving
@@ -26,6 +27,9 @@ _ONE_FOLD_FROM = 500_000
 # With this many rows for each λ, that is below the measure's own error; with fewer, fits are quick.
 _ROWS_PER_LAMBDA = 200
 
+# Linear predictors, and the family in which to score them.
+type _Predicted = tuple[np.ndarray, Family]
+
 
 def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str]:
     """With a sentence that says how they were made."""
@@ -39,13 +43,13 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
         partition, method = _new_folds(model_frame)
     lam = model.lam if model.refit_of is None else model.refit_of
     if setup.estimate and _informative_rows(model_frame) < _ROWS_PER_LAMBDA * len(model.components):
-        eta = _from_scratch(model, model_frame, partition)
+        eta, family = _from_scratch(model, model_frame, partition)
         kept = f"{'the formula and ' * bool(model.choice)}every λ chosen anew in each fold"
     elif model.refit_of is not None:
-        eta = _refitted(setup, partition, has_folds, model.refit_of)
+        eta, family = _refitted(setup, partition, has_folds, model.refit_of)
         kept = "the terms selected anew in each fold, at the same λ"
     elif lam == 0:
-        eta, kept = _unpenalized(model_frame, partition), ""
+        (eta, family), kept = _unpenalized(model_frame, partition), ""
     else:
         with solving(model_frame) as workers:
             if not has_folds:
@@ -53,7 +57,8 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
             if tuning.setup.estimate:
                 lam = 1 / setup.lam_scale
             held_out, exact = HeldOut(setup), has_folds or len(model_frame.y) < _ONE_FOLD_FROM
-            eta = held_out.predictors(held_out.solved(lam or 0.0, workers, exact))
+            path = held_out.solved(lam or 0.0, workers, exact)
+            eta, family = held_out.predictors(path), held_out.family(path)
         kept = "" if lam is None else "this fit's λ" + " and relax" * bool(setup.relax)
         if tuning.setup.estimate:
             kept = f"this fit's {'formula and ' * bool(model.choice)}λs"
@@ -61,14 +66,16 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
     assert partition.order is not None
     cases = None if partition.cases is None else partition.cases[:stop]
     tested = model_frame.subset(Partition(partition.order[:stop], cases, [0, stop], 0))
-    return predictions_of(tested, eta), f"Held out by {method}{f', with {kept}' * bool(kept)}."
+    predictions = predictions_of(tested, eta, family)
+    return predictions, f"Held out by {method}{f', with {kept}' * bool(kept)}."
 
 
-def predictions_of(tested: ModelFrame, eta: np.ndarray) -> Predictions:
+def predictions_of(tested: ModelFrame, eta: np.ndarray, family: Family) -> Predictions:
+    """`family` has the shape that was estimated without these rows."""
     assert tested.positions is not None
     weights = tested.total_weights
     return Predictions(
-        tested.family, eta, tested.y, weights, tested.offset, tested.positions, tested.cases
+        family, eta, tested.y, weights, tested.offset, tested.positions, tested.cases
     )
 
 
@@ -140,7 +147,7 @@ def _on_folds(fitted: Setup, partition: Partition, workers: Workers) -> Setup:
     return setup
 
 
-def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -> np.ndarray:
+def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -> _Predicted:
     """Terms selected on all rows would be flattered by any fold, so each selects its own."""
     with solving(setup.model_frame) as workers:
         folded = setup if has_folds else _on_folds(setup, partition, workers)
@@ -151,7 +158,7 @@ def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -
 
 def _unpenalized(
     model_frame: ModelFrame, partition: Partition, thetas: np.ndarray | None = None
-) -> np.ndarray:
+) -> _Predicted:
     """On all the terms, or on those of each fold's θ."""
     parts = []
     with solving(model_frame) as workers:
@@ -159,15 +166,24 @@ def _unpenalized(
             setup = build_problem(model_frame, partition.without(k), workers)
             setup = setup.without_penalty(workers, None if thetas is None else thetas[k])
             solution = solve(setup, None, None, workers)
-            parts.append(predict_part(solution, model_frame.subset(partition.only(k))))
-    return np.hstack(parts)
+            parts.append(_predicted(solution, model_frame.subset(partition.only(k))))
+    return _joined(parts)
 
 
-def _from_scratch(model: Model, model_frame: ModelFrame, partition: Partition) -> np.ndarray:
+def _from_scratch(model: Model, model_frame: ModelFrame, partition: Partition) -> _Predicted:
     if model.choice:
         model_frame = model_frame_of(model.choice.asked, model_frame.request)
     parts = []
     for k in range(partition.held_out):
         solution, _ = fit_part(model_frame, partition.without(k))
-        parts.append(predict_part(solution, model_frame.subset(partition.only(k))))
-    return np.hstack(parts)
+        parts.append(_predicted(solution, model_frame.subset(partition.only(k))))
+    return _joined(parts)
+
+
+def _predicted(solution: Solution, tested: ModelFrame) -> _Predicted:
+    return predict_part(solution, tested), solution.setup.family
+
+
+def _joined(parts: list[_Predicted]) -> _Predicted:
+    sized = [(family, eta.shape[1]) for eta, family in parts]
+    return np.hstack([eta for eta, _ in parts]), sized[0][0].by_row(sized)

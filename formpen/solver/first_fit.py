@@ -28,6 +28,8 @@ def ridge_by_gcv(problem: Problem, cases: np.ndarray, workers: Workers) -> np.nd
     """
     path = Path(replace(problem, penalty=problem.penalty.as_ridge()), workers, tolerance=_TOLERANCE)
     halving, newton = path.ends()[1] or 1.0, path.newton
+    # Deviances at different shapes could not be ranked.
+    newton.hold_shape()
     if not problem.family.quadratic:
         newton.hessian.refresh(path.theta, np.arange(problem.lanes))
     shares, total = problem.lane_shares, problem.lane_weights[0]

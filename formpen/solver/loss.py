@@ -23,7 +23,7 @@ class Loss:
     def __init__(self, rows: Rows, expected: bool = False) -> None:
         """With `expected`, the curvature is Fisher's information rather than the observed one."""
         self.rows, self.problem, family = rows, rows.problem, rows.problem.family
-        self._curvature = family.expected_curvature if expected else family.curvature
+        self._expected = expected
         self.partial = PartialLikelihood(rows) if family.is_survival else None
 
     def evaluate(self, theta: np.ndarray, rough: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +45,7 @@ class Loss:
         if damping is not None and damping.any():
             some = slice(0, min(len(y), _TYPICAL_ROWS))
             start = rows.predictor_at(self.problem.start[None])(some)
-            extra = damping * np.abs(self._curvature(start, y[some])).mean()
+            extra = damping * np.abs(self._curvature([0], start, y[some])).mean()
 
         if self.partial:
             events = self.partial.expected(predict, chosen)[:, None, None]
@@ -54,7 +54,7 @@ class Loss:
             return lambda chunk: events[..., chunk].copy()
 
         def of_chunk(chunk: slice) -> np.ndarray:
-            second = self._curvature(eta := predict(chunk), y[chunk])
+            second = self._curvature(chosen, eta := predict(chunk), y[chunk])
             second = second.reshape(len(chosen), rows.predictors, rows.predictors, -1)
             if extra is not None:
                 # A row that is far out may move in proportion.
@@ -79,6 +79,21 @@ class Loss:
 
     def predictor_at(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
         return self.rows.predictor_at(theta)
+
+    def excess(self) -> float:
+        """What makes lane 0's deviance one that can be ranked with those of other shapes."""
+        problem, rows, family = self.problem, self.rows, self.problem.family.in_lanes([0])
+        if not family.has_shape:
+            return 0.0
+
+        def add(chunk: slice, sums: Sums) -> None:
+            sums[0] += np.sum(family.excess(problem.y[chunk]) * problem.weights[chunk])
+
+        return float(rows.reduce(add, lambda: [0.0], rows.all_chunks[1])[0])
+
+    def _curvature(self, lanes: list[int], eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        family = self.problem.family.in_lanes(lanes)
+        return (family.expected_curvature if self._expected else family.curvature)(eta, y)
 
     def _sums(self, theta: np.ndarray, rough: bool, ordered: bool = False) -> Sums:
         """The loss, and its gradient in the coefficients of Z."""

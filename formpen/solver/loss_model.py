@@ -106,6 +106,12 @@ class LossModel:
             self._refreshed_at, lanes = theta.copy(), np.arange(len(theta))
         self._refreshed_at[lanes], self._fresh_misfit[lanes] = theta[lanes], np.nan
 
+    def forget(self, hessian: bool) -> None:
+        """The loss has changed: the last reading is void, and perhaps the Hessian."""
+        self._reading = None
+        if hessian:
+            self._refreshed_at = None
+
     def screen(self, point: Point, goal: Goal) -> Goal:
         """The goal for the next step, with the coefficients that have no curvature held at 0."""
         if not (hessian := self._screened):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formpen.families import Family
 from formpen.solver.conditioning import Conditioned, conditioned
 from formpen.solver.damping import Damper
 from formpen.solver.loss_model import LossModel
@@ -108,6 +109,22 @@ class Newton:
         """Withdraws `converged` unless the rows bear out that lane 0's θ is the optimum."""
         floor = self._floor(goal)[0]
         self.converged = self.converged and is_optimal(self.hessian, theta[0], goal.lam, floor)
+
+    def suit(self, theta: np.ndarray) -> bool:
+        """Gives the family the shape that is best for θ, if it lacks one; whether that changed."""
+        return False
+
+    def families(self, fits: list[np.ndarray]) -> list[Family]:
+        """For each lane, the family in which to score these fits, with the shape of each."""
+        return [self.problem.family] * self.problem.lanes
+
+    def hold_shape(self) -> None:
+        """From now on, the family keeps the shape that it has."""
+
+    def _forget(self, hessian: bool) -> None:
+        self._model.forget(hessian)
+        if self._deputy:
+            self._deputy[1]._forget(hessian)
 
     def _dismiss_last_deputy(self) -> None:
         if self._deputy and self._deputy[1]._deputy:

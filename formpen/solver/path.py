@@ -10,8 +10,8 @@ from formpen.solver.kernels.proximal import ROUNDING
 from formpen.solver.kernels.subproblem import zeroing_lambda
 from formpen.solver.ladder import Ladder
 from formpen.solver.moments import Moments
-from formpen.solver.newton import Newton
 from formpen.solver.problem import Problem
+from formpen.solver.reweighting import newton_for
 from formpen.solver.steps import Goal
 from formpen.solver.workers import Workers
 
@@ -49,7 +49,7 @@ class Path:
         known: Moments | None = None,
         tolerance: float = 1.0,
     ) -> None:
-        self.problem, self.newton = problem, Newton(problem, workers, known)
+        self.problem, self.newton = problem, newton_for(problem, workers, known)
         self.penalty = problem.penalty.with_ties_broken()
         self._tolerance = np.minimum([_PATH] + [_FOLD] * (problem.lanes - 1), tolerance)
         self.theta = self.penalty.clip(np.tile(problem.start, (problem.lanes, 1)))

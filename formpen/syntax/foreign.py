@@ -39,6 +39,10 @@ HINTS = {
     "seq": "Write the list out, as in [0, 10, 20], or as a range such as 1:10.",
     "quasipoisson": "Write poisson(y); the standard errors allow for overdispersion.",
     "quasibinomial": "Write binomial(k, trials=n); the standard errors allow for overdispersion.",
+    **dict.fromkeys(
+        ("nb", "nbinom2", "negbinomial", "negative.binomial", "NegativeBinomial"),
+        "Write negbin(y), or negbin(y, theta=2) to fix θ.",
+    ),
     "Gamma": "Write gamma(y), which has the log link.",
     "frailty": "Write (1|g) for a Gaussian frailty.",
     "pspline": "Write s(x) for a smooth term.",

@@ -14,7 +14,7 @@ from formpen.syntax.comments import refuse_stata_interaction
 
 Parts = tuple[tree.Node | None, tree.Node, tree.Node | None]
 
-_OPTION_ALIASES = {"lambda": "λ", "alpha": "α", "gamma": "γ"}
+_OPTION_ALIASES = {"lambda": "λ", "alpha": "α", "gamma": "γ", "theta": "θ"}
 # More than any rule of the grammar holds while it waits for its last part.
 _PARTS_PER_LEVEL = 8
 _ESCAPE = re.compile(r"""\\([\\`"'])""")

@@ -17,7 +17,9 @@ from formpen.fitting.own_lambdas import rough_estimate
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.setup import Setup, build_problem
+from formpen.solver.loss import Loss
 from formpen.solver.reml import RemlFit
+from formpen.solver.rows import Rows
 from formpen.solver.tolerances import TINY
 from formpen.solver.workers import Workers
 
@@ -112,6 +114,7 @@ def _fit(model_frame: ModelFrame, start: dict[str, float], workers: Workers) -> 
         model_frame, Partition.whole(len(model_frame.y), model_frame.cases), workers
     )
     estimate, variances = rough_estimate(setup, start, _TOLERANCE, workers)
+    setup = setup.with_family(estimate.family)
     by_column = setup.stacking.by_set(_evidence(estimate)).sum(axis=0)
     evidence = {
         frozenset(str(part.variable.node) for part in term.parts): by_column[term.columns].sum()
@@ -125,7 +128,7 @@ def _fit(model_frame: ModelFrame, start: dict[str, float], workers: Workers) -> 
         _residuals(setup, estimate.theta),
         variances,
         evidence,
-        _criterion(setup, estimate),
+        _criterion(setup, estimate, workers),
         explained / estimate.dispersion,
         is_exact,
     )
@@ -138,11 +141,13 @@ def _evidence(estimate: RemlFit) -> np.ndarray:
     return np.asarray(np.where(sizes > 0, sizes / left + np.log(left), 0))
 
 
-def _criterion(setup: Setup, estimate: RemlFit) -> float:
+def _criterion(setup: Setup, estimate: RemlFit, workers: Workers) -> float:
     """By Laplace's approximation. Overdispersion is allowed for, lest it pass for evidence."""
     misfit = estimate.deviance + estimate.posterior.precision() @ estimate.theta**2
     dispersion = max(misfit / setup.cases, TINY if setup.family.has_dispersion else 1)
     fitting = misfit / dispersion + setup.cases * math.log(dispersion)
+    if setup.family.estimates_shape:
+        fitting = misfit + Loss(Rows(setup.problem, workers)).excess()
     return float(fitting + estimate.posterior.log_determinant)
 
 

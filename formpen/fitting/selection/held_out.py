@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formpen.families import Family
 from formpen.families.metrics import METRICS, Metric
 from formpen.fitting.relaxing import relaxed
 from formpen.fitting.selection.held_out_survival import HeldOutSurvival
@@ -47,6 +48,12 @@ class HeldOut:
             eta += scored.response_shift + (0 if offset is None else offset[: eta.shape[1]])
         return eta
 
+    def family(self, path: Path) -> Family:
+        """For the rows of `predictors`, each with the shape of the lane that left it out."""
+        families = path.newton.families([path.theta])
+        parts = [(families[lane], part.stop - part.start) for lane, part in self._tests]
+        return self._setup.family.by_row(parts)
+
     def means(self, lam: float, workers: Workers) -> np.ndarray:
         """Each of the data's rows as predicted, at this λ, by the fit that left it out."""
         scored = self._setup.validation or self._setup
@@ -60,6 +67,7 @@ class HeldOut:
         rows, tests, moments = self._rows(path), self._tests, path.newton.moments
         problem, is_large = rows.problem, fits[0].size > _SHARED_COEFFICIENTS
         raw = rows.workers.map(lambda theta: self._raw(path, theta), fits, is_large)
+        families = path.newton.families(fits)
         totals = np.array([problem.weights[part].sum() for _, part in tests])
         if len(tests) == 1 or metric not in (METRICS["deviance"], METRICS["mse"]):
             moments = None
@@ -85,7 +93,7 @@ class HeldOut:
                 )
                 return sums
             for chunk in rows.chunks(part, len(raw) * rows.predictors):
-                errors = metric.by_row(problem.family, predict(chunk), problem.y[chunk])
+                errors = metric.by_row(families[lane], predict(chunk), problem.y[chunk])
                 sums[0] += errors @ problem.weights[chunk]
                 if len(tests) == 1:
                     sums[1] += errors**2 @ problem.weights[chunk]

@@ -65,9 +65,8 @@ class CriterionScorer:
             )
 
     def score(self, repeat: int, path: Path, lams: list[float], fits: list[np.ndarray]) -> Any:
-        losses = np.array([path.newton.evaluate(theta).loss[0] for theta in fits])
-        deviance = 2 * losses.clip(_LEAST_LOSS) / self._scale
-        edf = np.array([self._edf(path, *fit) for fit in zip(lams, fits, strict=True)])
+        measured = [self._measure(path, *fit) for fit in zip(lams, fits, strict=True)]
+        deviance, edf = np.array(measured).T
         if path.problem.family.has_dispersion:
             # As the fit nears the data, the logarithm of its error falls without limit.
             deviance = np.where(
@@ -77,6 +76,14 @@ class CriterionScorer:
 
     def curve(self, lams: np.ndarray, scores: np.ndarray) -> Curve:
         return Curve(lams, scores[0], scores[1], np.zeros(0), self._name, self._name, edf=scores[2])
+
+    def _measure(self, path: Path, lam: float, theta: np.ndarray) -> tuple[float, float]:
+        """The scaled deviance and the edf, of which an estimated shape is one."""
+        newton, family = path.newton, path.problem.family
+        newton.suit(theta)
+        loss = max(newton.evaluate(theta).loss[0], _LEAST_LOSS)
+        deviance = (2 * loss + newton.hessian.loss.excess()) / self._scale
+        return deviance, self._edf(path, lam, theta) + family.estimates_shape
 
     def _edf(self, path: Path, lam: float, theta: np.ndarray) -> float:
         problem, hessian = path.problem, path.newton.hessian

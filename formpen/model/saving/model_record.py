@@ -11,6 +11,7 @@ from formpen.coding.design import Design
 from formpen.data import levels
 from formpen.families import FAMILIES, Family
 from formpen.families.binomial import Binomial
+from formpen.families.negbin import NegativeBinomial
 from formpen.formula.formula import read
 from formpen.model.choice import Choice, Contribution
 from formpen.model.components import Component
@@ -27,6 +28,7 @@ def record_of(model: Model) -> dict[str, Any]:
         "formula": str(model.formula),
         "family": model.family.name,
         "classes": fields.from_labels(list(map(levels.label_of, model.family.classes))),
+        **_shape_record(model.family),
         "lambda": model.lam,
         "objective": model.objective,
         # For readers of the file; loading works from what follows.
@@ -81,6 +83,8 @@ def model_from(record: dict[str, Any]) -> Model:
     family = FAMILIES[record["family"]](spec.family_settings, classes)
     if isinstance(family, Binomial) and family.has_classes and not classes:
         family = family.of_shares()
+    if isinstance(family, NegativeBinomial) and family.estimates_shape:
+        family = _with_shape(family, record["shape"])
     if spec.response is None or not family.suits_classes or len(classes) > limits.CLASSES:
         raise ValueError("its response does not suit its family")
     theta = to_numbers(record["theta"], len(family.loadings), design.design_spec.width)
@@ -244,6 +248,19 @@ def _inference_record(inference: Inference, design: Design) -> dict[str, Any]:
         "clusters": inference.clusters,
         "clustered_by": inference.clustered_by,
     }
+
+
+def _shape_record(family: Family) -> dict[str, Any]:
+    if isinstance(family, NegativeBinomial) and family.estimates_shape:
+        return {"shape": from_numbers([family.shape, family.std_error])}
+    return {}
+
+
+def _with_shape(family: NegativeBinomial, record: Any) -> NegativeBinomial:
+    shape, std_error = to_numbers(record, 2, finite=False).tolist()
+    if not shape > 0:
+        raise ValueError("its θ is not above 0")
+    return family.at(shape, std_error)
 
 
 def _inference_from(record: Any, design: Design, family: Family) -> Inference:

@@ -1,12 +1,15 @@
 """The sentences above and below a summary's table."""
 
 import itertools
+import math
 import re
 
 from formpen.coding.coded_terms import CodedTerm, Part
 from formpen.coding.codings import Dummy, FactorCoding
 from formpen.coding.records import centres_and_scales
 from formpen.coding.variables import Factor, Numeric
+from formpen.families import Family
+from formpen.families.negbin import NegativeBinomial
 from formpen.model.model import Model
 from formpen.results.report.figures import STARS, number, shorten
 from formpen.text.phrases import counted, listing
@@ -46,7 +49,25 @@ def heading(model: Model, full: bool) -> list[str]:
         size += ", weighted"
     if model.dropped:
         size += f" ({model.dropped_rows:,} dropped: {_causes(model)})"
-    return [written_out(model, full), f"{response} · {size}", *_choice(model), _quality(model)]
+    return [
+        written_out(model, full),
+        f"{response} · {size}",
+        *_shape(family),
+        *_choice(model),
+        _quality(model),
+    ]
+
+
+def _shape(family: Family) -> list[str]:
+    """With the variance, since others' "dispersion" is θ as often as 1/θ."""
+    if not isinstance(family, NegativeBinomial):
+        return []
+    value = "∞" if math.isinf(family.shape) else number(family.shape)
+    if not family.estimates_shape:
+        value = f"{family.shape:g} as given"
+    elif not math.isnan(family.std_error):
+        value += f" ± {number(family.std_error, 2)}"
+    return [f"Variance μ + μ²/θ, with θ = {value}"]
 
 
 def written_out(model: Model, full: bool = True) -> str:
@@ -235,6 +256,8 @@ def footer(model: Model, full: bool) -> list[str]:
             f"Overdispersed: the variance is {number(dispersion, 3)} times the family's, "
             f"so the errors are scaled by {number(dispersion**0.5, 3)}."
         )
+        if model.family.name == "poisson":
+            lines[-1] += f" To model that variance, write negbin({model.response})."
     if model.inference and model.inference.kind == "bayes":
         lines.append("Errors are Bayesian, given each λ; penalized coefficients have no tests.")
     elif model.inference and model.components:
