@@ -65,7 +65,8 @@ class Predictions:
         null = recalibrate(self.family, None, self.y, self.weights, self.offset)
         if null is None or (self.y.min() == self.y.max() and self.offset is None):
             return np.nan
-        return 1 - self.mean("deviance") / null.deviance if null.deviance else np.nan
+        excess = float(np.sum(self.family.excess(self.y) * self.weights) / self.weights.sum())
+        return 1 - (self.mean("deviance") - excess) / null.deviance if null.deviance else np.nan
 
     def calibration_slope(self) -> float:
         """Of the response on the linear predictor, in the same family."""

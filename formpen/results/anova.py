@@ -25,7 +25,9 @@ def anova(model: Model, tuning: Tuning) -> pd.DataFrame:
             "anova() has no valid tests where a constraint binds.",
             hint="Fit the formula without it, or use bootstrap().",
         )
-    setup, terms = tuning.setup, list(model.design.design_spec.terms)
+    # As in R, smaller models keep the shape of this one.
+    setup = tuning.setup.with_family(model.family)
+    terms = list(model.design.design_spec.terms)
     is_refit = model.refit_of is not None
     if is_refit:
         selected = set(model.selected)
