@@ -70,8 +70,11 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
     return predictions, f"Held out by {method}{f', with {kept}' * bool(kept)}."
 
 
-def predictions_of(tested: ModelFrame, eta: np.ndarray, family: Family) -> Predictions:
-    """`family` has the shape that was estimated without these rows."""
+def predictions_of(
+    tested: ModelFrame, eta: np.ndarray, family: Family | None = None
+) -> Predictions:
+    """`family` has the shape that was estimated without these rows, if that is another."""
+    family = family or tested.family
     assert tested.positions is not None
     weights = tested.total_weights
     return Predictions(

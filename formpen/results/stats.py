@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formpen.families.base import Sample
+from formpen.families.negbin import NegativeBinomial
 from formpen.model.model import Model
 from formpen.results.report.figures import count_or_number
 
@@ -63,8 +64,10 @@ def fit_statistics(model: Model) -> pd.Series:
         found |= {"concordance": model.concordance, "deviance_explained": 1 - left}
     else:
         found |= {"deviance_explained": 1 - left, "dispersion": dispersion}
-    # As in R, an estimated dispersion counts as a parameter.
-    parameters = found["df"] + family.has_dispersion
+    if isinstance(family, NegativeBinomial):
+        found |= {"theta": family.shape, "theta_se": family.std_error}
+    # As in R, an estimated dispersion or θ counts as a parameter.
+    parameters = found["df"] + family.has_dispersion + family.estimates_shape
     found |= {
         "deviance": model.deviance,
         "null_deviance": model.null_deviance,
