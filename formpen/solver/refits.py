@@ -10,6 +10,7 @@ from formpen.penalties.weights import GROUP_ROWS, LOWER, PAIRS, SQUARE, UPPER, P
 from formpen.solver.moments import Moments
 from formpen.solver.path import Path
 from formpen.solver.problem import Problem
+from formpen.solver.rows import Rows, Sums
 from formpen.solver.tolerances import RUNAWAY
 from formpen.solver.workers import Workers
 
@@ -73,7 +74,7 @@ class Refitter:
         """By lane: how many `cases` it has, and the most coefficients that it has `room` for."""
         self._problem, self._bundles, self._room = problem, bundles, room
         self._workers, self._known = workers, known
-        self._curvature = problem.typical_loss() / cases[0] * problem.units**2
+        self._curvature = _unit_curvature(Rows(problem, workers)) / cases[0] * problem.units**2
         self._last: tuple[Selection, Refit, Path] | None = None
 
     def refit(self, penalized: np.ndarray, exact: bool = False) -> Refit:
@@ -125,6 +126,21 @@ class Refitter:
         columns[~exists, LOWER] = columns[~exists, UPPER] = held
         edges, groups = np.arange(size + 1), np.zeros((lanes, len(GROUP_ROWS), size))
         return PenaltyWeights(edges, columns, groups, own.tie_breaker, own.steady)
+
+
+def _unit_curvature(rows: Rows) -> float:
+    """Along one of the problem's units, which for squared error is the deviation about the mean."""
+    problem = rows.problem
+    if not problem.family.quadratic:
+        return problem.typical_loss()
+
+    def add(chunk: slice, sums: Sums) -> None:
+        y, weights = problem.y[chunk] - problem.y[0], problem.weights[chunk]
+        sums[0] += [weights @ y, weights @ y**2]
+
+    ((total, squares),) = rows.reduce(add, lambda: [np.zeros(2)], rows.all_chunks[1])
+    weight = problem.lane_weights[0]
+    return float(squares - total**2 / weight or weight)
 
 
 def _merged(transform: LinearMap, leaders: np.ndarray) -> LinearMap:

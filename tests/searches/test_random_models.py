@@ -31,6 +31,11 @@ def test_random_concave_model(seed):
     assert random_models.check(seed, concave=True)[1] < random_models.VIOLATION
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_random_model_relaxed(seed):
+    assert random_models.check(seed, relax=True)[1] < random_models.VIOLATION
+
+
 def test_the_oracle_notices_a_fit_at_a_slightly_wrong_lambda(monkeypatch):
     case = random_case(287)
     fit = formpen.fit(case.formula(3e10), case.data, **case.arguments)
