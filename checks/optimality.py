@@ -101,6 +101,7 @@ def worst_violation(case: Case, fit: formpen.Fit) -> float:
         ranges = np.array(
             [_range(by_label[owners.iloc[j]], transforms, owners.index[j]) for j in at]
         )
+        shifts = sum(all("ref=none" in side.options for side in term.sides) for term in terms)
         # A bounded number has its indicator of gaps in a group of its own.
         apart = math.isfinite(terms[0].range[1] - terms[0].range[0]) and not terms[0].block
         for k in np.array_split(np.arange(len(at)), len(at) if apart else 1):
@@ -112,7 +113,7 @@ def worst_violation(case: Case, fit: formpen.Fit) -> float:
                 ranges[k],
                 lam,
                 null_error,
-                curvatures[at].mean(),
+                curvatures[at].sum() / (len(at) - shifts),
             )
             left.append(np.abs(excess / (reach[at[k]] + 1e-3 * lam)).max())
     return float(np.max(left))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formpen.coding.codings import Coding, Contrast, Random, Raw
+from formpen.coding.codings import Coding, Contrast, Dummy, Random, Raw
 from formpen.coding.components import Component, smooth_components
 from formpen.coding.layout import Block
 from formpen.coding.variables import MISSING, Smooth, Variable
@@ -97,6 +97,14 @@ class CodedTerm:
     @property
     def is_random(self) -> bool:
         return not self.is_number and isinstance(self.parts[-1].coding, Random)
+
+    @property
+    def has_every_level(self) -> bool:
+        """Whether it has an indicator for each level or cell, so that their sum is constant."""
+        return not self.is_number and all(
+            isinstance(part.coding, Dummy) and part.width == part.variable.width
+            for part in self.parts
+        )
 
     @property
     def title(self) -> str:

@@ -35,6 +35,8 @@ class Groups:
     anchors: list[int] = field(default_factory=list)
     # The positions of the groups that are a smooth's curve, which is kept or dropped whole.
     curves: list[int] = field(default_factory=list)
+    # A group's position, once for each direction in it that only shifts an intercept.
+    shifts: list[int] = field(default_factory=list)
     # For concave penalties, the loss's curvature along each coefficient in the model with no terms.
     curvatures: np.ndarray | None = None
 
@@ -68,6 +70,8 @@ class Groups:
                 groups.columns[-1] += width
             else:
                 groups._add(width * stacking.sets, size, width, penalty)
+            if term.has_every_level:
+                groups.shifts += [len(groups.widths) - 1] * stacking.sets
             block = term.block
         return groups
 
@@ -117,7 +121,8 @@ class Groups:
                 adapts[mine] = penalty.settings.get("adaptive", False)
         absolute, square, norm, signed, _, taper, plateau = shapes
         curvatures = np.zeros(widths.sum()) if self.curvatures is None else self.curvatures
-        taper *= (norm > 0) * np.add.reduceat(curvatures, np.cumsum(widths) - widths) / widths
+        directions = (widths - np.bincount(self.shifts, minlength=len(widths))).clip(1)
+        taper *= (norm > 0) * np.add.reduceat(curvatures, np.cumsum(widths) - widths) / directions
         # The signs of a curve's coefficients mean nothing, nor does one of them being 0.
         norm[self.curves] += absolute[self.curves]
         absolute[self.curves] = signed[self.curves] = 0
