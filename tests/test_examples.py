@@ -11,6 +11,7 @@ import pytest
     [
         ("wisconsin", [], "683 rows", 0),
         ("coding_effects", ["--splits", "3", "--output", "."], "-10.10", 3),
+        ("survival", ["--splits", "2", "--output", "."], "backward differences + coop", 2),
         ("treatment", [], "Double selection      3.", 0),
         ("scaling", ["--rows", "50"], "with std(), predictions differ by up to 0.000", 0),
         ("insurance", [], "Base rate             0.1617   23359.0", 0),

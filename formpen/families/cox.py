@@ -27,7 +27,7 @@ class Cox(Poisson):
 
     @property
     def title(self) -> str:
-        return "cox" if self.efron else "cox, Breslow's ties"
+        return "cox" if self.efron else "cox, ties=breslow"
 
     @property
     def ratio_name(self) -> str | None:

@@ -32,6 +32,8 @@ def convergence_note(solution: Solution) -> str:
     strong = [t.label for t in setup.design_spec.terms if moved[t.columns].max(initial=0) > least]
     is_log = setup.family.link_name == "log"
     what = "picks out rows that are all 0" if is_log else "separates the classes"
+    if setup.family.is_survival:
+        what = "picks out rows that have no events, or have theirs first"
     return (
         f"Separation: {listing(strong) or 'the intercept'} {what}, so some estimates are infinite "
         "in truth and their standard errors mean nothing. A penalty on those terms, such as "

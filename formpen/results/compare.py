@@ -90,7 +90,8 @@ def compare(
             "negative binomial models.",
             hint='Use metric="deviance".',
         )
-    usual = "error" if model_frame.family.classes else "rmse"
+    fitted = model_frame.family
+    usual = "concordance" if fitted.is_survival else "error" if fitted.classes else "rmse"
     measures = [metric, usual if metric == "deviance" else "deviance"]
     clusters = model_frame.request.clusters
     count, method, pairs = _outer_splits(model_frame, splits, seed, clusters)

@@ -382,7 +382,7 @@ class Fit:
         data: Any = None,
         unseen: str = "error",
     ) -> Any:
-        """Draws "effects", "cv", "path", "importance", "residuals" or "survival"; returns the figure.
+        """The figure of "effects", "cv", "path", "importance", "residuals" or "survival".
 
         term: one term alone. x: "lambda" or "shrinkage", for plots along the path.
         "calibration", "roc", "lift" and "actual" show held-out predictions, or those of `data`.

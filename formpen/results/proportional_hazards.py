@@ -1,6 +1,7 @@
 """Grambsch and Therneau's score test that a Cox model's effects do not change over time."""
 
 import functools
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def proportional_hazards(model: Model, setup: Setup) -> pd.DataFrame:
             f"a fit with {cause} has no test of proportional hazards: it would be wrong.",
             hint="Test its refit()." if model.lam else "Fit the formula without the constraint.",
         )
-    if (not setup.estimate and model.lam == 0) or model.refit_of is not None:
+    if model.lam == 0 or model.refit_of is not None:
         with solving(setup.model_frame) as workers:
             setup = setup.without_penalty(workers, None if model.lam == 0 else model.theta)
     steps = _steps(setup)
@@ -40,7 +41,7 @@ def proportional_hazards(model: Model, setup: Setup) -> pd.DataFrame:
     edges = np.cumsum([0, *map(len, steps.values())])
     tests = [
         _test(score[own], variance[own, own], model.inference.clusters)
-        for own in [*map(slice, edges[:-1], edges[1:]), slice(None)]
+        for own in [*itertools.starmap(slice, itertools.pairwise(edges)), slice(None)]
     ]
     names = pd.Index([*term_names(list(steps)), JOINT], name="term")
     return pd.DataFrame(tests, names, ["df", "statistic", "p_value"])
@@ -68,7 +69,11 @@ def _score(model: Model, setup: Setup, raw: np.ndarray) -> tuple[np.ndarray, np.
     assert sets is not None
     (eta,), z, time = problem.linear_predictors(model.raw), problem.rows, _time_scale(sets)
     powers, matrix = [RiskScores(sets, eta, time**k) for k in range(3)], z.as_sparse()
-    plain, once, twice = (in_blocks(z, raw, lambda x, p=p: p.curvature(x) @ matrix) for p in powers)
+
+    def information(power: RiskScores) -> np.ndarray:
+        return in_blocks(z, raw, lambda x: power.curvature(x) @ matrix)
+
+    plain, once, twice = map(information, powers)
     # Time is centred, since a shrunken term's own score is not 0.
     middle = np.average(time, weights=sets.whole.events[0])
     across, own = once - middle * plain, (twice - 2 * middle * once + middle**2 * plain) @ raw.T

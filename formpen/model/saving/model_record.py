@@ -18,12 +18,13 @@ from formpen.model.components import Component
 from formpen.model.curve import Blends, Curve
 from formpen.model.histogram import Histogram
 from formpen.model.model import Inference, Model
-from formpen.model.saving import design_record, fields
+from formpen.model.saving import baselines_record, design_record, fields
 from formpen.model.saving.fields import checked, from_numbers, to_number, to_numbers, to_texts
 
 
 def record_of(model: Model) -> dict[str, Any]:
     beta = model.beta[0] if len(model.beta) == 1 else model.beta.T
+    names = model.units.names[model.listed]
     return {
         "formula": str(model.formula),
         "family": model.family.name,
@@ -32,7 +33,7 @@ def record_of(model: Model) -> dict[str, Any]:
         "lambda": model.lam,
         "objective": model.objective,
         # For readers of the file; loading works from what follows.
-        "coefficients": dict(zip(model.units.names, from_numbers(beta), strict=True)),
+        "coefficients": dict(zip(names, from_numbers(beta[model.listed]), strict=True)),
         "rows": model.rows,
         "dropped": [list(cause) for cause in model.dropped.items()],
         "dropped_rows": model.dropped_rows,
@@ -57,6 +58,7 @@ def record_of(model: Model) -> dict[str, Any]:
             if model.components
             else {}
         ),
+        **({"survival": baselines_record.record_of(model)} if model.baselines else {}),
         "refit_of": model.refit_of,
         **({} if model.relax is None else {"relax": model.relax}),
         "column_types": model.design.column_types,
@@ -96,7 +98,7 @@ def model_from(record: dict[str, Any]) -> Model:
         inference = _inference_from(record["inference"], design, family)
     if record["tuning"] is not None:
         curve, theta_path = _tuning_from(record["tuning"], theta.shape)
-    return Model(
+    model = Model(
         formula,
         spec.response,
         design,
@@ -141,6 +143,9 @@ def model_from(record: dict[str, Any]) -> Model:
         curve=curve,
         theta_path=theta_path,
     )
+    if family.is_survival:
+        return baselines_record.with_record(model, record["survival"], spec.strata)
+    return model
 
 
 def _share_from(record: Any) -> float:

@@ -40,6 +40,10 @@ def heading(model: Model, full: bool) -> list[str]:
         response += f" against {family.classes[0]}" * (len(model.beta) > 1 and not model.is_shrunk)
     elif family.classes:
         response += f", event {model.response} = {family.classes[1]}"
+    elif baselines := model.baselines:
+        response = f"{family.title.capitalize()}, {counted(model.events, 'event')}"
+        response += f" ({model.response} = {family.settings['event']})"
+        response += f" in {len(baselines.labels):,} strata" * (len(baselines.labels) > 1)
     size = counted(model.rows, "row")
     if model.cases != model.rows:
         size = f"{counted(model.cases, 'case')} in {size}"
@@ -80,6 +84,8 @@ def written_out(model: Model, full: bool = True) -> str:
     if not full and len(pieces) > _MOST_LISTED:
         pieces[_MOST_LISTED - 2 :] = [f"… {len(pieces) - _MOST_LISTED + 2:,} more"]
     pieces += [f"offset({node})" for node in design_spec.offsets]
+    if model.baselines and (strata := model.baselines.variables):
+        pieces.append(f"strata({', '.join(map(str, strata))})")
     right = " + ".join(pieces or ["1"])
     penalty = "" if formula.penalty is None else f" | {formula.penalty}"
     if not full:
@@ -151,6 +157,11 @@ def _quality(model: Model) -> str:
     pieces, inference, terms = [], model.inference, model.design.design_spec.terms
     if model.lam:
         pieces.append(f"{len(model.selected):,} of {counted(len(terms), 'term')} kept")
+    if model.baselines:
+        if inference:
+            pieces.append(f"Log partial likelihood {model.log_likelihood:,.2f}")
+        concordance = "unknown" if math.isnan(model.concordance) else f"{model.concordance:.3f}"
+        return " · ".join([*pieces, f"concordance {concordance}{' in training' * model.is_shrunk}"])
     if inference and model.family.quadratic:
         pieces.append(f"Residual SD {number(inference.dispersion**0.5) or 'unknown'}")
     elif inference:
@@ -202,7 +213,7 @@ def footer(model: Model, full: bool) -> list[str]:
     design_spec = model.design.design_spec
     line = "Original units. "
     if model.lam:
-        free = ["intercept"] * design_spec.intercept
+        free = ["intercept"] * (design_spec.intercept and not model.baselines)
         free += [term.label for term in design_spec.terms if not term.penalized]
         line += f"Minimized {model.objective}" + (
             f"; {listing(free, 5)} not penalized." if free else "."
@@ -238,18 +249,21 @@ def footer(model: Model, full: bool) -> list[str]:
     listed = (e for e in model.units.effects if not e.is_smoothed)
     if model.implied.any() and any(model.implied[:, e.start : e.stop].any() for e in listed):
         lines.append("Implied: no effect of its own, only what an interaction's centring leaves.")
+    by_default = "HC0" if model.baselines else "HC3"
     if model.inference and model.inference.clusters:
         count = model.inference.clusters
         lines.append(
-            f"Errors clustered by {model.inference.clustered_by} (CR1): {count:,} clusters, "
-            f"so t has {counted(count - 1, 'degree')} of freedom."
+            f"Errors clustered by {model.inference.clustered_by} ({model.inference.kind}): "
+            f"{count:,} clusters, so t has {counted(count - 1, 'degree')} of freedom."
         )
-    elif model.inference and model.inference.kind == "HC3" and model.is_weighted:
+    elif model.inference and model.inference.kind == by_default and model.is_weighted:
         lines.append(
-            'Sandwich errors (HC3), as the rows are weighted; se="model" gives the others.'
+            f"Sandwich errors ({by_default}), as the rows are weighted; "
+            'se="model" gives the others.'
         )
     elif model.inference and model.inference.kind.startswith("HC"):
-        lines.append(f"Sandwich errors ({model.inference.kind}), robust to unequal variances.")
+        flaw = "a wrong model" if model.baselines else "unequal variances"
+        lines.append(f"Sandwich errors ({model.inference.kind}), robust to {flaw}.")
     if model.inference and model.inference.kind == "quasi":
         dispersion = model.inference.dispersion
         lines.append(

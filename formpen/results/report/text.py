@@ -14,7 +14,7 @@ def page(heading: list[str], omitted: list[str], footer: list[str], body: list[s
     top, rest, bottom = (
         [row for line in part for row in wrap(line)] for part in (heading, omitted, footer)
     )
-    return "\n".join([*top, "", *body, *rest, "", *bottom])
+    return "\n".join([*top, "", *body, *rest, *[""] * bool(body or rest), *bottom])
 
 
 def wrap(sentence: str) -> list[str]:

@@ -25,7 +25,7 @@ def plot_survival(
     model: Model, training: ModelFrame | None, ax: Axes | None, term: str | None
 ) -> Figure:
     baselines = require_survival(model, "the 'survival' plot")
-    if term in map(str, baselines.variables):
+    if term in [str(node) for node in baselines.variables]:
         term = None
     room = len(canvas.COLOURS) if term is None else _MOST_PANELS
     shown = np.sort(np.argsort(-np.diff(baselines.edges), kind="stable")[:room]).tolist()
@@ -91,7 +91,7 @@ def _along(
 
 def _chosen(sweeps: Sweeps, sweep: Sweep) -> tuple[np.ndarray, list[str], str]:
     if sweep.levels:
-        seen = np.count_nonzero(sweep.shares)
+        seen = int(np.count_nonzero(sweep.shares))
         at = np.sort(np.argsort(-sweep.shares, kind="stable")[: min(seen, len(canvas.COLOURS))])
         remark = f"Not shown: {counted(seen - len(at), 'rarer level')}." * bool(seen > len(at))
         return sweep.points[at], [sweep.levels[k] for k in at.tolist()], remark
