@@ -17,6 +17,7 @@ from formpen.fitting.selection.tuning import Tuning, choose_lambda
 from formpen.fitting.setup import Setup, build_problem, build_problems
 from formpen.fitting.unseen_levels import UnseenLevels
 from formpen.model.model import Model
+from formpen.model.survival_scoring import SurvivalPredictions
 from formpen.solver.reml import with_prior
 from formpen.solver.workers import Workers
 
@@ -75,11 +76,11 @@ def predictions_of(
 ) -> Predictions:
     """`family` has the shape that was estimated without these rows, if that is another."""
     family = family or tested.family
-    assert tested.positions is not None
-    weights = tested.total_weights
-    return Predictions(
-        family, eta, tested.y, weights, tested.offset, tested.positions, tested.cases
-    )
+    positions, weights = np.arange(len(tested.frame))[tested.rows], tested.total_weights
+    found = (family, eta, tested.y, weights, tested.offset, positions, tested.cases)
+    if tested.follow_up:
+        return SurvivalPredictions(*found, tested.follow_up)
+    return Predictions(*found)
 
 
 def fit_part(model_frame: ModelFrame, training: Partition) -> tuple[Solution, Tuning]:
