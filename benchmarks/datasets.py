@@ -36,6 +36,11 @@ def positive_medical_costs() -> pd.DataFrame:
     return medical_costs().query("response > 0")
 
 
+def doctor_visits() -> pd.DataFrame:
+    frame = medical_costs()
+    return frame.assign(response=frame["mdvis"])
+
+
 def first_year_claims() -> pd.DataFrame:
     frame = medical_costs().query("year == 1")
     return frame.assign(response=(frame["response"] > 0).astype(int))

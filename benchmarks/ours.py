@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 import formpen
-from benchmarks.drivers.losses import TWEEDIE_POWER
+from benchmarks.drivers.losses import NEGBIN_THETA, TWEEDIE_POWER
 from benchmarks.drivers.repeats import timed_runs
 from benchmarks.problem import ENET_MIX, Problem
 from benchmarks.timing import Timing
 from benchmarks.workloads import Row, Workload
 
 _OPTIONS = {"group": ["size=columns"], "coop": ["size=columns"], "enet": [f"α={ENET_MIX}"]}
+_SETTINGS = {"tweedie": f", power={TWEEDIE_POWER}", "negbin": f", theta={NEGBIN_THETA}"}
 _EXACT_FITS = 3
 
 
@@ -31,8 +32,7 @@ def formula(workload: Workload, row: Row, penalty: str) -> str:
     options += _OPTIONS.get(penalty, [])
     if penalty == "relaxed":
         penalty, options = "lasso", [*options, "relax=true"]
-    power = f", power={TWEEDIE_POWER}" if workload.family == "tweedie" else ""
-    response = f"{workload.family}(response{power})"
+    response = f"{workload.family}(response{_SETTINGS.get(workload.family, '')})"
     if workload.family == "cox":
         response = "Surv(abs(response), I(response > 0))"
     return f"{response} ~ {' + '.join(terms)} | {penalty}({', '.join(options)})"

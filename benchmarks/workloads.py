@@ -196,6 +196,7 @@ WORKLOADS = {
     ),
     "randhie-gamma": replace(_COSTS, load=datasets.positive_medical_costs, family="gamma"),
     "randhie-tweedie": _COSTS,
+    "randhie-negbin": replace(_COSTS, load=datasets.doctor_visits, family="negbin"),
     "randhie-logistic": Workload(
         datasets.first_year_claims,
         "binomial",

@@ -5,11 +5,18 @@ from scipy import sparse
 from scipy.special import logsumexp, xlogy
 
 TWEEDIE_POWER = 1.5
+# The variance is μ + μ²/θ.
+NEGBIN_THETA = 0.8
 
 
 def _tweedie(y: np.ndarray, link: np.ndarray) -> np.ndarray:
     a, b = 1 - TWEEDIE_POWER, 2 - TWEEDIE_POWER
     return y**b / (a * b) - y * np.exp(a * link) / a + np.exp(b * link) / b
+
+
+def _negbin(y: np.ndarray, link: np.ndarray) -> np.ndarray:
+    total = y + NEGBIN_THETA
+    return xlogy(y, y) - y * link + total * np.log((np.exp(link) + NEGBIN_THETA) / total)
 
 
 def _multinomial(y: np.ndarray, link: np.ndarray) -> np.ndarray:
@@ -37,6 +44,7 @@ _LOSSES = {
     "poisson": lambda y, link: np.exp(link) - y * link + (xlogy(y, y) - y),
     "gamma": lambda y, link: y * np.exp(-link) + link - np.log(y) - 1,
     "tweedie": _tweedie,
+    "negbin": _negbin,
     "multinomial": _multinomial,
 }
 

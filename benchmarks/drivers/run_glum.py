@@ -3,7 +3,7 @@
 import glum
 import numpy as np
 import tabmat
-from losses import TWEEDIE_POWER
+from losses import NEGBIN_THETA, TWEEDIE_POWER
 from task import Task, read_task, report
 
 
@@ -20,7 +20,10 @@ def matrix(task: Task) -> np.ndarray | tabmat.SplitMatrix:
     return tabmat.SplitMatrix(blocks)
 
 
-def family(task: Task) -> str | glum.TweedieDistribution:
+def family(task: Task) -> str | glum.ExponentialDispersionModel:
+    if task.family == "negbin":
+        # glum's theta is the reciprocal of R's.
+        return glum.NegativeBinomialDistribution(1 / NEGBIN_THETA)
     return glum.TweedieDistribution(TWEEDIE_POWER) if task.family == "tweedie" else task.family
 
 

@@ -8,6 +8,7 @@ from formpen.coding.statistics import CANCELLATION, ColumnStatistics
 from formpen.fitting.stacking import Stacking
 from formpen.matrices.linear_map import LinearMap
 from formpen.solver.problem import Problem
+from formpen.solver.reweighting import ReweightedNewton
 from formpen.solver.rows import Rows
 from formpen.solver.workers import Workers
 
@@ -29,7 +30,10 @@ def null_curvatures(
     plain = Rows(replace(problem.first_lane(), offset=None), workers)
     # Every row has the same linear predictor, and so the same expected curvature.
     eta, count = plain.predictor_at(start[None])(slice(0, 1)), problem.family.predictors
-    by_row = problem.family.expected_curvature(np.repeat(eta, len(y), axis=2), y)
+    family = problem.family
+    if family.lacks_shape:
+        family = ReweightedNewton(plain.problem, workers).fitted_family(start[None])
+    by_row = family.expected_curvature(np.repeat(eta, len(y), axis=2), y)
     second = by_row.reshape(count, count, -1) @ weights
     # A coefficient either moves one class's predictor, or all of them together.
     total = second.diagonal().mean() if stacking.sets > 1 else second.sum()

@@ -36,6 +36,12 @@ def test_random_model_relaxed(seed):
     assert random_models.check(seed, relax=True)[1] < random_models.VIOLATION
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_random_negative_binomial_model(seed):
+    _, violation = random_models.check(seed, concave=seed % 5 == 0, negbin=True)
+    assert violation < random_models.VIOLATION
+
+
 def test_the_oracle_notices_a_fit_at_a_slightly_wrong_lambda(monkeypatch):
     case = random_case(287)
     fit = formpen.fit(case.formula(3e10), case.data, **case.arguments)
