@@ -20,6 +20,7 @@ _STATISTICS = {
     "events": ("Events", ",.0f"),
     "r_squared": ("R²", ".3f"),
     "concordance": ("Concordance", ".3f"),
+    "theta": ("θ", ".3g"),
     "deviance_explained": ("Deviance explained", ".3f"),
     "log_likelihood": ("Log-likelihood", ",.1f"),
     "aic": ("AIC", ",.1f"),
