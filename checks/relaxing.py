@@ -10,16 +10,20 @@ _BLEND = 1e-4
 
 
 def centred_link(fit: formpen.Fit) -> np.ndarray:
-    """(rows, predictors). Only the differences between a multinomial's classes mean anything."""
+    """(rows, predictors). Only differences from other classes, or from cut-points, mean anything."""
     link = fit.predict(type="link").to_numpy()
     link = link.reshape(len(link), -1)
+    if fit.thresholds is not None:
+        return link - fit.thresholds.to_numpy()
     return link - link.mean(axis=1, keepdims=True) * (fit.family == "multinomial")
 
 
 def check_blend(case: Case, relaxed: formpen.Fit, penalized: formpen.Fit) -> None:
     """`refit()` drops aliased columns where relax= has a faint ridge, so it checks that route."""
     share, slack = relaxed.relax, 1e-8 * penalized.stats["null_deviance"]
-    assert set(relaxed.selected) <= set(penalized.selected), "relaxing lets a term in"
+    # These may leave a bound at 0, where the penalized fit had them.
+    always = {term.label for term in case.terms if term.penalty in ("free", "ridge")}
+    assert set(relaxed.selected) <= {*penalized.selected, *always}, "relaxing lets a term in"
     assert relaxed.deviance <= penalized.deviance + slack, "relaxing raises the deviance"
     expected = centred_link(penalized)
     if share:

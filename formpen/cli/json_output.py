@@ -19,6 +19,7 @@ def describe_fit(fit: formpen.Fit) -> dict[str, Any]:
         "lambda": fit.lam,
         "lambda_min": fit.lam_min,
         "lambda_1se": fit.lam_1se,
+        **({} if fit.relax is None else {"relax": fit.relax}),
         "deviance": fit.deviance,
         "converged": bool(fit.converged),
         "selected": fit.selected,

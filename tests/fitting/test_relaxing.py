@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import formpen
 from checks.relaxing import centred_link as link
+from formpen.cli import main
+from formpen.sklearn import FormulaRegressor
 
 
 def simulated(family: str = "gaussian", rows: int = 200) -> pd.DataFrame:
@@ -80,6 +84,7 @@ def data():
         "binomial(event) ~ x0 + x4 + g | fused(λ=6RELAX)",
         "multinomial(grade) ~ x0 + x1 + x4 | lasso(λ=12RELAX)",
         "ordinal(grade) ~ x0 + x1 + x4 | lasso(λ=12RELAX)",
+        "negbin(count, theta=3) ~ x0 + x4 + g | lasso(λ=12RELAX)",
         "Surv(time, event) ~ x0 + x4 + bdiff(g) | coop(λ=9RELAX)",
     ],
 )
@@ -160,6 +165,26 @@ def test_a_response_far_from_zero_without_an_intercept(data):
     data = data.assign(y=data.y + 1e5)
     fit = formpen.fit("y ~ 0 + x0 + dummy(g, ref=none) | lasso(λ=5, relax=1)", data)
     assert link(fit) == pytest.approx(link(fit.refit()), abs=1e-4)
+
+
+def test_a_negative_binomials_theta_suits_the_blend(data):
+    fit = formpen.fit("negbin(count) ~ x0 + x4 | lasso(λ=40, relax=1)", data)
+    alone = formpen.fit("negbin(count) ~ x0", data)
+    assert link(fit) == pytest.approx(link(alone), abs=1e-6)
+    assert fit.stats["log_likelihood"] == pytest.approx(alone.stats["log_likelihood"])
+    chosen = formpen.fit("negbin(count) ~ x0 + x4 | lasso(λ=cv(3), grid=9, relax=true)", data)
+    plain = chosen.update(". ~ . | lasso(λ=cv(3), grid=9)")
+    assert chosen.cv["relax=0"][:9].to_numpy() == pytest.approx(plain.cv["mean"][:9], rel=1e-3)
+
+
+def test_the_command_and_the_estimators(data, tmp_path, capsys):
+    formula = "y ~ x0 + x1 + x4 | lasso(relax=true)"
+    fit, columns = formpen.fit(formula, data), data[["x0", "x1", "x4"]]
+    data.to_csv(tmp_path / "rows.csv", index=False)
+    main(["fit", formula, str(tmp_path / "rows.csv"), "--json"])
+    assert json.loads(capsys.readouterr().out)["relax"] == fit.relax == 1
+    estimator = FormulaRegressor(formula).fit(columns, data.y)
+    assert estimator.predict(columns) == pytest.approx(fit.predict())
 
 
 def test_wide_data():
