@@ -10,7 +10,7 @@ _BLEND = 1e-4
 
 
 def centred_link(fit: formpen.Fit) -> np.ndarray:
-    """(rows, predictors). Only differences from other classes, or from cut-points, mean anything."""
+    """(rows, predictors). Only differences from other classes or cut-points mean anything."""
     link = fit.predict(type="link").to_numpy()
     link = link.reshape(len(link), -1)
     if fit.thresholds is not None:
