@@ -54,6 +54,7 @@ class Case:
     alpha: float
     arguments: dict[str, str] = field(default_factory=dict)
     gamma: float = 3.0
+    ties: str = "efron"
 
     def formula(self, lam: float | str, label: str = "L") -> str:
         written = {id(t): ":".join(side.written(label) for side in t.sides) for t in self.terms}
@@ -75,7 +76,11 @@ class Case:
         calls += filter(None, map(_constraint, self.terms))
         link = f", link={self.link}" * (self.family == "binomial")
         offset = " + offset(shift)" * self.has_offset
-        return f"{self.family}(y{link}) ~ {' + '.join(right)}{offset} | {' + '.join(calls)}"
+        left = f"{self.family}(y{link})"
+        if self.family == "cox":
+            left = f"Surv({'start, ' * ('start' in self.data)}stop, y, ties={self.ties})"
+            right += ["strata(stratum)"] * ("stratum" in self.data)
+        return f"{left} ~ {' + '.join(right)}{offset} | {' + '.join(calls)}"
 
 
 def _constraint(term: Term) -> str:
@@ -147,6 +152,24 @@ def make_concave(case: Case, seed: int) -> None:
     for term in case.terms:
         term.penalty = new[term.penalty]
     case.gamma = float(random.choice([2.1, 3, 3.7, 10]))
+
+
+def make_survival(case: Case, seed: int) -> None:
+    """Times that shorten as the response rises, perhaps with ties, late entry and strata."""
+    random, data = np.random.default_rng([seed, 4]), case.data
+    rows, risk = len(data), data["y"].rank(pct=True) * random.choice([1, 3, 10])
+    life = random.exponential(np.exp(risk.mean() - risk))
+    seen = random.exponential(random.choice([0.3, 1, 100]), rows)
+    seen[-4:] = np.inf
+    ranks = np.minimum(life, seen).argsort().argsort()
+    data["y"], data["stop"] = 1 * (life <= seen), 1 + ranks // random.choice([1, 1, 3, rows // 4])
+    data["shift"] = random.normal(0, 0.5, rows)
+    if random.random() < 0.3:
+        data["start"] = np.floor(data["stop"] * random.uniform(-1, 1, rows).clip(0))
+    if random.random() < 0.3:
+        data["stratum"] = random.integers(random.choice([2, 5, rows // 5]), size=rows)
+    case.family, case.intercept = "cox", True
+    case.ties = str(random.choice(["efron", "efron", "breslow"]))
 
 
 def _standard_values(random: np.random.Generator, previous: np.ndarray) -> np.ndarray:

@@ -9,12 +9,15 @@ from scipy.special import expit, softmax
 
 import formpen
 from checks.generation import Case, Term
+from checks.survival import cox_slopes
 
 
 def loss_slopes(case: Case, fit: formpen.Fit) -> tuple[np.ndarray, np.ndarray]:
     """Each row's derivative of the loss in its links, and the derivative in any cut-points."""
     y, link = case.data["y"].to_numpy(), fit.predict(case.data, type="link").to_numpy()
     weights = row_weights(case)
+    if case.family == "cox":
+        return cox_slopes(case, link, weights)[:, None], np.zeros(0)
     if case.family == "multinomial":
         return (softmax(link, axis=1) - np.eye(4)[y]) * weights[:, None], np.zeros(0)
     if case.family == "ordinal":
@@ -66,7 +69,7 @@ def _null_curvature(case: Case, weights: np.ndarray) -> float:
         law = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}[case.link]
         link = law.ppf(mean) * case.intercept
         return law.pdf(link) ** 2 / (law.cdf(link) * law.sf(link))
-    power = {"poisson": 1, "tweedie": 0.5}.get(case.family, 0) * case.intercept
+    power = {"poisson": 1, "cox": 1, "tweedie": 0.5}.get(case.family, 0) * case.intercept
     return mean**power * (1 + (case.family == "gaussian"))
 
 

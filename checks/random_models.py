@@ -14,7 +14,7 @@ import pandas as pd
 import threadpoolctl
 
 import formpen
-from checks.generation import Case, add_gaps, make_concave, random_case
+from checks.generation import Case, add_gaps, make_concave, make_survival, random_case
 from checks.optimality import row_weights, worst_violation
 from checks.relaxing import check_blend
 from checks.sql import check_sql, disturbed
@@ -24,10 +24,16 @@ _PATIENCE = 30
 
 
 def check(
-    seed: int, gaps: bool = False, concave: bool = False, relax: bool = False
+    seed: int,
+    gaps: bool = False,
+    concave: bool = False,
+    relax: bool = False,
+    survival: bool = False,
 ) -> tuple[str, float]:
     """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
     case = random_case(seed)
+    if survival:
+        make_survival(case, seed)
     if gaps:
         add_gaps(case, seed)
     if concave:
@@ -98,6 +104,8 @@ def _check_law(case: Case, fit: formpen.Fit) -> None:
     offset = data[["shift"]].to_numpy() * case.has_offset
     link = fit.predict(data, type="link").to_numpy().reshape(len(data), -1)
     size = (np.abs(raw) @ np.abs(coef) + np.abs(offset)).max() + np.abs(link).max()
+    if case.family == "cox":
+        offset = offset - np.average(raw @ coef, axis=0, weights=row_weights(case))
     if fit.thresholds is not None:
         size += fit.thresholds.abs().max()
     assert np.abs(raw @ coef + offset - link).max() <= LAW * size, "the original-units law fails"
@@ -131,13 +139,13 @@ def _check_invariance(case: Case, fit: formpen.Fit, seed: int) -> None:
     assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
 
 
-def _outcome(gaps: bool, concave: bool, relax: bool, seed: int) -> tuple[str, float]:
+def _outcome(seed: int, **kinds: bool) -> tuple[str, float]:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_PATIENCE)
     try:
         # Each core has a process, and more threads would only compete.
         with threadpoolctl.threadpool_limits(1):
-            return check(seed, gaps, concave, relax)
+            return check(seed, **kinds)
     except Exception as error:
         print(f"seed {seed}: {type(error).__name__}: {str(error)[:150]}", flush=True)
         return "FAILED", 0.0
@@ -156,16 +164,12 @@ def main() -> None:
     parser.add_argument("--gaps", action="store_true", help="make some values missing")
     parser.add_argument("--concave", action="store_true", help="use mcp and scad")
     parser.add_argument("--relax", action="store_true", help="check relax= too")
-    given = parser.parse_args()
+    parser.add_argument("--survival", action="store_true", help="fit Cox models")
+    kinds = vars(parser.parse_args())
+    first, count = kinds.pop("first"), kinds.pop("count")
     with ProcessPoolExecutor() as pool:
-        seeds = range(given.first, given.first + given.count)
-        outcomes = list(
-            pool.map(
-                functools.partial(_outcome, given.gaps, given.concave, given.relax),
-                seeds,
-                chunksize=10,
-            )
-        )
+        seeds = range(first, first + count)
+        outcomes = list(pool.map(functools.partial(_outcome, **kinds), seeds, chunksize=10))
     print(dict(Counter(kind for kind, _ in outcomes)))
     print(f"largest violation {max(violation for _, violation in outcomes):.1e}")
     raise SystemExit(any(kind == "FAILED" for kind, _ in outcomes))

@@ -107,3 +107,10 @@ def _require_comparable(a: ModelFrame, b: ModelFrame) -> None:
             "so their deviances cannot be ranked.",
             hint='Compare one family at a time, or use fit.score(data, metric="mse").',
         )
+    if a.follow_up and b.follow_up:
+        first, second = ({"ties": "efron"} | own.family.settings for own in (a, b))
+        if first != second or set(a.spec.strata) != set(b.spec.strata):
+            raise FormulaError(
+                "the times, events, ties or strata differ, so the scores cannot be ranked.",
+                hint="Give every formula the same Surv() and strata().",
+            )

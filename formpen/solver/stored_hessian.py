@@ -27,8 +27,9 @@ class StoredHessian(Hessian):
         self.large = cost > _SMALL_COST / (1 if problem.family.quadratic else 3)
         is_tall = len(problem.y) > _TALL * z.width
         self.is_shared = is_tall and cost * problem.lanes > _SMALL_COST and problem.lanes > 1
-        # Within strata, the means of risk sets differ too much to be overlooked.
-        self.is_shared &= not (loss.partial and loss.partial.is_stratified)
+        if loss.partial:
+            # Sharing also spares each lane's excess, which only within strata is too large to omit.
+            self.is_shared = is_tall and problem.lanes > 1 and not loss.partial.is_stratified
         self.is_piecemeal = self.large or self.state_size > LARGE_MATRIX
         self.cost = 3 * cost * (1 if self.is_shared else problem.lanes) / rows.cost
 

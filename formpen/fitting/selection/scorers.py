@@ -53,7 +53,10 @@ class ValidationScorer:
 class CriterionScorer:
     def __init__(self, setup: Setup, rule: Criterion, workers: Workers) -> None:
         self._name, self._cases, self.notes = rule.name.upper(), setup.cases, list[str]()
-        self._price = np.log(self._cases) if rule.name == "bic" else 2.0
+        # In a partial likelihood it is the events that count, and the intercept does not.
+        sets = setup.problem.risk_sets
+        count, self._idle = (sets.y @ sets.cases, 1) if sets else (self._cases, 0)
+        self._price = np.log(count) if rule.name == "bic" else 2.0
         # For a Gaussian ridge, one spectrum serves every λ.
         self._spectrum: tuple[Path, float, np.ndarray] | None = None
         dispersion = rich_dispersion(setup, workers, self._edf)
@@ -67,6 +70,7 @@ class CriterionScorer:
     def score(self, repeat: int, path: Path, lams: list[float], fits: list[np.ndarray]) -> Any:
         measured = [self._measure(path, *fit) for fit in zip(lams, fits, strict=True)]
         deviance, edf = np.array(measured).T
+        edf -= self._idle
         if path.problem.family.has_dispersion:
             # As the fit nears the data, the logarithm of its error falls without limit.
             deviance = np.where(
