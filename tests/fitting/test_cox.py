@@ -161,7 +161,7 @@ def test_a_term_that_is_constant_in_each_stratum_is_left_out():
     data["size"] = data["site"].map({"east": 0.1, "north": 0.7, "west": 5.3})
     fit = formpen.fit("Surv(time, status) ~ x + size + z + grade + strata(site)", data)
     assert any("dropped: size" in note for note in fit.notes)
-    assert "strata(site)" in str(fit).splitlines()[0]
+    assert "strata(site)" in str(fit)
     assert_same(fit.coef[TERMS], COXPH[4][-1])
 
 

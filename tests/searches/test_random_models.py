@@ -42,6 +42,12 @@ def test_random_negative_binomial_model(seed):
     assert violation < random_models.VIOLATION
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_random_survival_model(seed):
+    found = random_models.check(seed, gaps=seed % 5 == 0, concave=seed % 4 == 3, survival=True)
+    assert found[1] < random_models.VIOLATION
+
+
 def test_the_oracle_notices_a_fit_at_a_slightly_wrong_lambda(monkeypatch):
     case = random_case(287)
     fit = formpen.fit(case.formula(3e10), case.data, **case.arguments)
