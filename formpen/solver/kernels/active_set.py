@@ -193,6 +193,13 @@ def conjugate_gradients(
             direction[k] = product[k] + current / previous * direction[k]
         _multiply(model, active, size, direction, product)
         curvature = dot(direction, product, size)
+        is_saddle = active.concave and curvature < 0.0 and not wary
+        if is_saddle:
+            # The objective falls ever faster this way, so the step ends with a move along it.
+            least = 0.0
+            for k in range(size):
+                least += _LEAST_TURNED * active.scale[k] * direction[k] ** 2.0
+            curvature = max(-curvature, least)
         if not curvature > 0.0:
             return current == 0.0
         length = current / curvature
@@ -203,7 +210,7 @@ def conjugate_gradients(
         # The gains of the last few iterations estimate what is left.
         recent = 0.5 * recent + length * current / 2.0
         left = max(recent * (iteration + 1), wary * current / (2.0 * softest))
-        if iteration >= 1 and left <= max(enough, _SHARE_LEFT * gain):
+        if is_saddle or (iteration >= 1 and left <= max(enough, _SHARE_LEFT * gain)):
             return True
     return False
 

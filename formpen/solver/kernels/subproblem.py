@@ -39,6 +39,9 @@ _DIRECT_SIZE = 48
 # Conjugate gradients get this many iterations and one for every two members, which is about what
 # factoring costs. Where there is no room to factor they get the second number.
 _SPARE_ITERATIONS, _MOST_ITERATIONS = 20, 2000
+# On wide data a concave fit passes many active sets on its way, and an exact step on each would be
+# wasted. So for this many rounds, a step takes only a few iterations.
+_BRIEF_ROUNDS, _BRIEF_ITERATIONS = 60, 12
 # What a run of conjugate gradients is charged towards _WORK, in products with the Hessian.
 _USUAL_ITERATIONS = 10.0
 # A factor in single precision has noise of its own, which these shares of the diagonal cover.
@@ -137,7 +140,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             )
             negligible = 0.0 if direct else enough / (_SPARE_SHARES + result.shape[1])
             total, reached, inside, factors = 0.0, False, False, direct
-            work, crowded = 0.0, False
+            work, crowded, roams = 0.0, False, concave and model.factored and not direct
             for attempt in range(_MOST_ROUNDS):
                 # Once as many coefficients are active as the rows can tell apart, each newcomer
                 # costs a step to remove. So a first sweep lets in none, and a second the best.
@@ -164,8 +167,11 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                     fits = size * size <= len(matrix)
                     if not (fits and (factors or size <= _DIRECT_SIZE)):
                         most = _SPARE_ITERATIONS + size // 2 if fits else _MOST_ITERATIONS
+                        is_brief = roams and attempt < _BRIEF_ROUNDS
+                        most = _BRIEF_ITERATIONS if is_brief else most
+                        solved = conjugate_gradients(model, active, size, enough, most, direct)
                         # Where iterating fails once, it will on the active sets that follow.
-                        factors = not conjugate_gradients(model, active, size, enough, most, direct)
+                        factors = not (solved or is_brief)
                     iterated = not (fits and (factors or size <= _DIRECT_SIZE))
                     if not iterated:
                         cholesky(model, active, size)
