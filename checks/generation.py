@@ -54,6 +54,8 @@ class Case:
     alpha: float
     arguments: dict[str, str] = field(default_factory=dict)
     gamma: float = 3.0
+    # The negative binomial's θ, if it is given.
+    shape: float | None = None
     ties: str = "efron"
 
     def formula(self, lam: float | str, label: str = "L") -> str:
@@ -75,6 +77,7 @@ class Case:
             shared = ""
         calls += filter(None, map(_constraint, self.terms))
         link = f", link={self.link}" * (self.family == "binomial")
+        link += f", theta={self.shape}" * bool(self.shape)
         offset = " + offset(shift)" * self.has_offset
         left = f"{self.family}(y{link})"
         if self.family == "cox":
@@ -170,6 +173,18 @@ def make_survival(case: Case, seed: int) -> None:
         data["stratum"] = random.integers(random.choice([2, 5, rows // 5]), size=rows)
     case.family, case.intercept = "cox", True
     case.ties = str(random.choice(["efron", "efron", "breslow"]))
+
+
+def make_negbin(case: Case, seed: int) -> None:
+    """Counts that follow the order of the response, from Poisson to wildly overdispersed."""
+    random = np.random.default_rng([seed, 4])
+    ranks = case.data["y"].rank(pct=True).to_numpy()
+    mean = np.exp(3 * ranks + random.choice([-3, -1, -1, 5]))
+    shape = random.choice([0.2, 1, 5, 1e6])
+    counts = random.poisson(mean * random.gamma(shape, 1 / shape, len(mean)))
+    case.data["y"] = np.append(counts[:-4], [1, 2, 1, 3])
+    case.data["shift"] = random.normal(0, 0.5, len(mean))
+    case.family, case.shape = "negbin", [None, None, None, 0.5, 300.0][random.integers(5)]
 
 
 def _standard_values(random: np.random.Generator, previous: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import expit, softmax
 
 import formpen
@@ -32,6 +32,7 @@ def loss_slopes(case: Case, fit: formpen.Fit) -> tuple[np.ndarray, np.ndarray]:
     slopes = {
         "gaussian": lambda: 2 * (link - y),
         "poisson": lambda: mean - y,
+        "negbin": lambda: (mean - y) / (1 + mean / fit.stats["theta"]),
         "gamma": lambda: 1 - y / mean,
         "tweedie": lambda: np.exp(link / 2) - y * np.exp(np.minimum(-link / 2, 700)),
         "logit": lambda: -sign * expit(-sign * link),
@@ -42,6 +43,19 @@ def loss_slopes(case: Case, fit: formpen.Fit) -> tuple[np.ndarray, np.ndarray]:
     }
     slope = slopes[case.link if case.family == "binomial" else case.family]()
     return (slope * weights)[:, None], np.zeros(0)
+
+
+def shape_gain(case: Case, fit: formpen.Fit) -> float:
+    """The log likelihood, per unit of weight, that another θ would gain at the fitted means."""
+    mean, shape = fit.predict(case.data).to_numpy(), fit.stats["theta"]
+    others = np.append(np.geomspace(1e-3, 1e4, 15), min(shape, 1e4) * np.array([0.999, 1.001]))
+    return max(_likelihood(case, mean, t) for t in others) - _likelihood(case, mean, shape)
+
+
+def _likelihood(case: Case, mean: np.ndarray, shape: float) -> float:
+    y = case.data["y"].to_numpy()
+    law = stats.poisson(mean) if np.isinf(shape) else stats.nbinom(shape, shape / (shape + mean))
+    return float(np.average(law.logpmf(y), weights=row_weights(case)))
 
 
 def row_weights(case: Case) -> np.ndarray:
@@ -69,6 +83,14 @@ def _null_curvature(case: Case, weights: np.ndarray) -> float:
         law = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}[case.link]
         link = law.ppf(mean) * case.intercept
         return law.pdf(link) ** 2 / (law.cdf(link) * law.sf(link))
+    if case.family == "negbin":
+        mean, bounds = mean if case.intercept else 1.0, (-12, 14)
+        best = optimize.minimize_scalar(
+            lambda t: -_likelihood(case, np.array(mean), np.exp(t)),
+            bounds=bounds,
+            options={"xatol": 1e-9},
+        )
+        return mean / (1 + mean / (case.shape or np.exp(best.x)))
     power = {"poisson": 1, "cox": 1, "tweedie": 0.5}.get(case.family, 0) * case.intercept
     return mean**power * (1 + (case.family == "gaussian"))
 

@@ -14,12 +14,14 @@ import pandas as pd
 import threadpoolctl
 
 import formpen
-from checks.generation import Case, add_gaps, make_concave, make_survival, random_case
-from checks.optimality import row_weights, worst_violation
+from checks.generation import Case, add_gaps, make_concave, make_negbin, make_survival, random_case
+from checks.optimality import row_weights, shape_gain, worst_violation
 from checks.relaxing import check_blend
 from checks.sql import check_sql, disturbed
 
 VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
+# SciPy's log likelihood has about this error at a large θ.
+LIKELIHOOD = 1e-9
 _PATIENCE = 30
 
 
@@ -29,11 +31,14 @@ def check(
     concave: bool = False,
     relax: bool = False,
     survival: bool = False,
+    negbin: bool = False,
 ) -> tuple[str, float]:
     """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
     case = random_case(seed)
     if survival:
         make_survival(case, seed)
+    if negbin:
+        make_negbin(case, seed)
     if gaps:
         add_gaps(case, seed)
     if concave:
@@ -52,6 +57,8 @@ def check(
         assert fit.converged, "not converged"
         violation = worst_violation(case, fit)
         assert violation < VIOLATION, f"not optimal: {violation:.1e}"
+        if negbin and not case.shape:
+            assert shape_gain(case, fit) < LIKELIHOOD, "another θ is likelier"
         _check_invariance(case, fit, seed)
         if relax and any(term.penalty not in ("ridge", "free") for term in case.terms):
             return _check_relaxed(case, seed), violation
@@ -165,6 +172,7 @@ def main() -> None:
     parser.add_argument("--concave", action="store_true", help="use mcp and scad")
     parser.add_argument("--relax", action="store_true", help="check relax= too")
     parser.add_argument("--survival", action="store_true", help="fit Cox models")
+    parser.add_argument("--negbin", action="store_true", help="use negative binomial counts")
     kinds = vars(parser.parse_args())
     first, count = kinds.pop("first"), kinds.pop("count")
     with ProcessPoolExecutor() as pool:
