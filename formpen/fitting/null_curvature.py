@@ -1,7 +1,5 @@
 """The loss's curvature along each coefficient in the model with no terms, which is γ's unit."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from formpen.coding.statistics import CANCELLATION, ColumnStatistics
@@ -27,7 +25,7 @@ def null_curvatures(
     y, weights, start = problem.y, problem.weights, np.zeros(stacking.size)
     if problem.intercepts:
         start[: problem.intercepts] = problem.family.start(y, weights, None)
-    plain = Rows(replace(problem.first_lane(), offset=None), workers)
+    plain = Rows(problem.first_lane().without_offset(), workers)
     # Every row has the same linear predictor, and so the same expected curvature.
     eta, count = plain.predictor_at(start[None])(slice(0, 1)), problem.family.predictors
     family = problem.family

@@ -23,10 +23,12 @@ from formpen.fitting.stacking import Stacking
 from formpen.formula.rules import Holdout
 from formpen.matrices.linear_map import LinearMap
 from formpen.penalties.weights import SQUARE, PenaltyWeights
+from formpen.shards.base import Shards
 from formpen.solver.first_fit import ridge_by_gcv
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.reml import RemlFit
+from formpen.solver.shard import Extent, Shard
 from formpen.solver.workers import Workers
 
 if TYPE_CHECKING:
@@ -261,12 +263,10 @@ def build_problem(
     penalty = groups.penalty_weights(1.0, model_frame.spec.objective, scale, units, None)
     penalty = bounded(penalty, model_frame.constraints, design_spec, transform, stacking)
     stacked = stacking.stack(transform)
+    shards = Shards(Shard(rows, y, weights, offset, partition.edges))
     problem = Problem(
-        rows,
-        y,
-        weights,
-        offset,
-        partition.edges,
+        shards,
+        shards.total(Extent.of, merge=Extent.merged),
         family,
         stacked,
         penalty,

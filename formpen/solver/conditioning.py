@@ -12,8 +12,10 @@ import numpy as np
 
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
+from formpen.shards.base import Shards
 from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
+from formpen.solver.shard import Columns
 from formpen.solver.stored_hessian import StoredHessian
 
 # Singular values of the columns at unit length. Below the first, the square nears what the kernels
@@ -125,4 +127,6 @@ def _with_columns(problem: Problem, replaced: list[tuple[int, int, np.ndarray]])
         (predictors * rows.width, t.width),
         t.chain,
     )
-    return replace(problem, rows=rows, transform=transform)
+    shard = replace(problem.shards.whole("conditioning"), rows=rows)
+    extent = problem.extent._replace(columns=Columns.of(rows))
+    return replace(problem, shards=Shards(shard), extent=extent, transform=transform)

@@ -11,6 +11,7 @@ from formpen.solver.forms import choose_hessian
 from formpen.solver.loss import Loss
 from formpen.solver.problem import Problem
 from formpen.solver.rows import Rows
+from formpen.solver.shard import Columns, Shard
 from formpen.solver.stored_hessian import StoredHessian
 from formpen.solver.tolerances import LARGE_MATRIX, TINY
 from formpen.solver.workers import Workers
@@ -47,7 +48,7 @@ def information(
 
 def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
     """The problem on some columns, with only the numeric columns and factors that they use."""
-    z, count = problem.rows, problem.family.predictors
+    z, count = problem.columns, problem.family.predictors
     t = problem.transform.as_sparse()[:, columns].tocoo()
     predictor, raw = np.divmod(t.row, z.width)
     bounds = np.append(z.strips[:, 2], z.width)
@@ -60,10 +61,19 @@ def _restricted(problem: Problem, columns: np.ndarray) -> Problem:
     )
     rows = predictor * len(kept) + np.searchsorted(kept, raw)
     shape, no_chain = (count * len(kept), len(columns)), np.full(len(columns), -1)
+    fewer = Columns(len(kept), len(dense), new_strips, len(dense), len(strips))
     return replace(
         problem,
-        rows=RawRows(z.numeric_columns(dense), z.codes, new_strips, len(kept)),
+        shards=problem.shards.map(_narrowed, dense, fewer),
+        extent=problem.extent._replace(columns=fewer),
         transform=LinearMap.from_entries(rows, t.col, t.data[None], shape, no_chain),
+    )
+
+
+def _narrowed(shard: Shard, dense: np.ndarray, fewer: Columns) -> Shard:
+    z = shard.rows
+    return replace(
+        shard, rows=RawRows(z.numeric_columns(dense), z.codes, fewer.strips, fewer.width)
     )
 
 

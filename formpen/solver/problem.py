@@ -13,6 +13,8 @@ from formpen.matrices.lanes import training_sums
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
 from formpen.penalties.weights import PenaltyWeights
+from formpen.shards.base import Shards
+from formpen.solver.shard import Columns, Extent, Shard
 
 if TYPE_CHECKING:
     from formpen.solver.risk_sets import RiskSets
@@ -22,15 +24,12 @@ if TYPE_CHECKING:
 class Problem:
     """Minimize Σ weight · loss(y, offset + Z·T·θ) + λ · penalty(θ) in each lane.
 
-    The rows are sorted into parts at `edges`. Lane 0 uses them all, and lane k + 1 leaves out
-    part k. With several linear predictors per row, T has a stack of Z's columns for each.
+    The rows are sorted into parts. Lane 0 uses them all, and lane k + 1 leaves out part k.
+    With several linear predictors per row, T has a stack of Z's columns for each.
     """
 
-    rows: RawRows
-    y: np.ndarray
-    weights: np.ndarray
-    offset: np.ndarray | None
-    edges: list[int]
+    shards: Shards[Shard]
+    extent: Extent
     family: Family
     transform: LinearMap
     penalty: PenaltyWeights
@@ -49,6 +48,36 @@ class Problem:
     def lanes(self) -> int:
         return len(self.transform.values)
 
+    @functools.cached_property
+    def count(self) -> int:
+        """Of rows."""
+        return int(self.extent.counts.sum())
+
+    @property
+    def columns(self) -> Columns:
+        return self.extent.columns
+
+    @property
+    def rows(self) -> RawRows:
+        return self.shards.whole("Problem.rows").rows
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.shards.whole("Problem.y").y
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.shards.whole("Problem.weights").weights
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        return self.shards.whole("Problem.offset").offset if self.extent.has_offset else None
+
+    @property
+    def edges(self) -> list[int]:
+        edges = self.shards.whole("Problem.edges").edges
+        return edges if len(self.extent.counts) > 1 else [0, self.count]
+
     @property
     def parts(self) -> list[slice]:
         return list(itertools.starmap(slice, itertools.pairwise(self.edges)))
@@ -59,7 +88,7 @@ class Problem:
 
     @functools.cached_property
     def lane_weights(self) -> np.ndarray:
-        return np.array(self.by_lane([self.weights[p].sum() for p in self.parts]))
+        return np.array(self.by_lane(list(self.extent.weights)))
 
     @functools.cached_property
     def lane_shares(self) -> np.ndarray:
@@ -68,14 +97,14 @@ class Problem:
 
     def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
         """(predictors, rows) from the coefficients of Z, with the offset."""
-        eta = self.rows.times(raw)
-        return eta if self.offset is None else eta + self.offset
+        return self.shards.whole("Problem.linear_predictors").linear_predictors(raw)
 
     def typical_loss(self) -> float:
         """The order of size of the loss with no terms, and of its curvature along one unit."""
         if self.family.is_survival:
-            return float(self.y @ self.weights)
-        return float(self.y**2 @ self.weights if self.family.quadratic else self.lane_weights[0])
+            shard = self.shards.whole("a Cox model")
+            return float(shard.y @ shard.weights)
+        return float(self.extent.squares if self.family.quadratic else self.lane_weights[0])
 
     def telling_lambda(self) -> float:
         """The λ at which a typical coefficient's penalty is about the whole loss; 0 if none."""
@@ -89,7 +118,11 @@ class Problem:
         """The fit to all rows alone."""
         return replace(
             self,
-            edges=[0, len(self.y)],
+            extent=self.extent.pooled(),
             transform=self.transform.first_lane(),
             penalty=self.penalty.first_lane(),
         )
+
+    def without_offset(self) -> Problem:
+        """On the same shards, whose offset `Rows` then leaves out."""
+        return replace(self, extent=self.extent._replace(has_offset=False))

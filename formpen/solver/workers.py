@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 
+from formpen.shards.base import Shards
 from formpen.solver import blas
 
 # Ten folds leave little for further threads to do.
@@ -19,6 +20,15 @@ _MOST_BY_DEFAULT = 8
 class Workers:
     def __init__(self, count: int = 1, pool: ThreadPoolExecutor | None = None) -> None:
         self.count, self._pool = count, pool
+        self._kept = contextlib.ExitStack()
+
+    def keep[Piece](self, shards: Shards[Piece]) -> Shards[Piece]:
+        """Has Dask's workers hold these shards until `release`, with which `working` ends."""
+        self._kept.enter_context(shards.kept())
+        return shards
+
+    def release(self) -> None:
+        self._kept.close()
 
     def share[Item, Result](
         self,
@@ -71,11 +81,13 @@ def working(n_jobs: int | None) -> Iterator[Workers]:
     """Workers for one fit, with BLAS held to one thread each meanwhile."""
     count = _thread_count(n_jobs)
     pool = ThreadPoolExecutor(max(count - 1, 1), "formpen", blas.limit_this_thread)
+    workers = Workers(count, pool)
     try:
         # Steps that overflow are expected; the line search turns them down.
         with blas.single_threaded(), np.errstate(all="ignore"):
-            yield Workers(count, pool)
+            yield workers
     finally:
+        workers.release()
         pool.shutdown(wait=False, cancel_futures=True)
 
 

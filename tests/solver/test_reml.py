@@ -11,9 +11,11 @@ from formpen.families import FAMILIES
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
 from formpen.penalties.weights import LOWER, UPPER, PenaltyWeights
+from formpen.shards.base import Shards
 from formpen.solver.forms import TooLarge
 from formpen.solver.problem import Problem
 from formpen.solver.reml import reml
+from formpen.solver.shard import Extent, Shard
 from formpen.solver.workers import working
 
 
@@ -54,9 +56,15 @@ def sample(family="gaussian", levels=(60, 7), curves=6, count=240):
     same = LinearMap.from_entries(every, every, np.ones((1, size)), (size, size), np.full(size, -1))
     penalty = PenaltyWeights(np.arange(size + 1), columns, np.zeros((1, 5, size)), np.zeros(size))
     units = np.ones(size)
+    shard = Shard(rows, y, weights, offset, [0, count])
     return Problem(
-        rows, y, weights, offset, [0, count], family, same, penalty, units, start, 1
+        Shards(shard), Extent.of(shard), family, same, penalty, units, start, 1
     ), loadings
+
+
+def with_response(problem, y):
+    shard = replace(problem.shards.whole("a test"), y=y)
+    return replace(problem, shards=Shards(shard), extent=Extent.of(shard))
 
 
 def solve(problem, loadings, cases=None, **options):
@@ -122,7 +130,7 @@ def test_a_groups_intercept_and_slope_are_eliminated_together(groups, start):
     problem, loadings = sample(levels=(groups, groups, 7))
     z = problem.rows
     z.strips[1, :2] = 0, 1
-    problem.y += np.sin(z.codes[0]) * z.dense[1] * 2
+    problem = with_response(problem, problem.y + np.sin(z.codes[0]) * z.dense[1] * 2)
     fit, given = (
         solve(problem, loadings, start=start),
         (problem, loadings, problem.y, problem.weights),
@@ -143,7 +151,7 @@ def test_the_units_of_the_response_and_the_loadings_do_not_matter(unit):
     problem, loadings = sample()
     fit, other = (
         solve(problem, loadings),
-        solve(replace(problem, y=problem.y * unit), loadings / unit),
+        solve(with_response(problem, problem.y * unit), loadings / unit),
     )
     assert other.edf == pytest.approx(fit.edf, abs=1e-8)
     assert other.dispersion / unit**2 == pytest.approx(fit.dispersion)
@@ -153,7 +161,7 @@ def test_groups_with_equal_means_have_a_variance_of_exactly_0():
     problem, loadings = sample(levels=(60,), curves=0)
     codes, y, weights = problem.rows.codes[0], problem.y, problem.weights
     means = np.bincount(codes, y * weights) / np.bincount(codes, weights).clip(1)
-    fit = solve(replace(problem, y=y - means[codes]), loadings)
+    fit = solve(with_response(problem, y - means[codes]), loadings)
     assert fit.converged
     assert not fit.variances.any()
     assert not fit.theta[2:].any()
@@ -172,7 +180,9 @@ def test_little_noise_is_still_measured(noise):
     problem, loadings = sample(levels=(60,), curves=0)
     rng = np.random.default_rng(2)
     errors = noise * rng.normal(size=240) / np.sqrt(problem.weights)
-    fit = solve(replace(problem, y=rng.normal(size=60)[problem.rows.codes[0]] + errors), loadings)
+    fit = solve(
+        with_response(problem, rng.normal(size=60)[problem.rows.codes[0]] + errors), loadings
+    )
     assert fit.converged
     assert fit.dispersion == pytest.approx(noise**2, rel=0.3)
     assert fit.variances[2] * fit.dispersion == pytest.approx(1, rel=0.4)
@@ -182,7 +192,7 @@ def test_little_noise_is_still_measured(noise):
 def test_a_response_with_no_noise_is_fitted_exactly(size):
     problem, loadings = sample()
     y = size * np.sin(problem.rows.codes[0])
-    fit = solve(replace(problem, y=y), loadings)
+    fit = solve(with_response(problem, y), loadings)
     assert problem.rows.times(fit.theta[None])[0] == pytest.approx(y, abs=1e-6)
 
 
