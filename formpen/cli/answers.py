@@ -31,6 +31,8 @@ def with_column(fit: Fit, table: DataFile, name: object) -> Fit:
         return fit
     frame = model_frame.frame.with_column(name, table.read([name])[name], set())
     model_frame = replace(model_frame, request=replace(model_frame.request, frame=frame))
+    rows = replace(model_frame.shards.whole("a column"), frame=frame)
+    model_frame = model_frame.with_rows(rows)
     return Fit(fit._model, replace(tuning, setup=replace(tuning.setup, model_frame=model_frame)))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from formpen.errors import DataError, FormulaError
 from formpen.families import Family, Gaussian
 from formpen.families.follow_up import FollowUp
 from formpen.fitting.choosing_rows import ChosenRows, choose_rows
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
@@ -24,6 +26,7 @@ from formpen.formula.rules import Criterion, Fixed, Reml, Validation, fold_colum
 from formpen.formula.specification import Specification
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import OWN_RIDGE, Penalty
+from formpen.shards.base import Shards
 from formpen.syntax import tree
 from formpen.syntax.terms import Expansion, Term
 
@@ -33,24 +36,21 @@ _MOST_PLAIN_FOLDS = 10
 
 @dataclass(frozen=True)
 class ModelFrame:
-    """Arrays have an item for each kept row; None stands for no offset, or for all ones."""
+    """What was learned from the rows, which are in `shards`."""
 
     formula: Formula
     request: Request
     spec: Specification
-    column_values: Values
     design_spec: DesignSpec
     penalties: list[Penalty]
     constraints: list[tuple[CodedTerm, Constraint]]
     family: Family
-    # Where the kept rows are in the frame; None if all are kept.
-    positions: np.ndarray | None
-    y: np.ndarray
-    offset: np.ndarray | None
-    # The given weights times the trials.
-    weights: np.ndarray | None
-    cases: np.ndarray | None
-    trials: np.ndarray | None
+    shards: Shards[FrameRows]
+    # How many rows are kept, and how many cases they stand for.
+    count: int
+    case_count: float
+    # Which of the arrays that may be None the rows have: offset, weights, cases and trials.
+    given: frozenset[str]
     # How many rows were left out, by cause; a row with two causes counts under both.
     dropped: dict[str, int]
     dropped_rows: int
@@ -59,27 +59,58 @@ class ModelFrame:
     # Whether the call gave weights, and they are not the counts of a frequency table.
     has_sampling_weights: bool = False
     as_written: Sequence[Term] = ()
-    follow_up: FollowUp | None = None
 
     @property
     def frame(self) -> Frame:
         return self.request.frame
 
     @property
+    def _whole(self) -> FrameRows:
+        return self.shards.whole("this")
+
+    @property
+    def column_values(self) -> Values:
+        return self._whole.column_values
+
+    @property
+    def positions(self) -> np.ndarray | None:
+        return self._whole.positions
+
+    @property
+    def y(self) -> np.ndarray:
+        return self._whole.y
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        return self._whole.offset
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self._whole.weights
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        return self._whole.cases
+
+    @property
+    def trials(self) -> np.ndarray | None:
+        return self._whole.trials
+
+    @property
+    def follow_up(self) -> FollowUp | None:
+        return self._whole.follow_up
+
+    @property
     def rows(self) -> np.ndarray | slice:
-        """Picks the kept rows out of a column of the frame."""
-        return slice(None) if self.positions is None else self.positions
+        return self._whole.rows
 
     @property
     def kept(self) -> np.ndarray:
-        kept = np.zeros(len(self.frame), bool)
-        kept[self.rows] = True
-        return kept
+        return self._whole.kept
 
     @property
     def total_weights(self) -> np.ndarray:
-        total = np.ones(len(self.y)) if self.weights is None else self.weights
-        return total if self.cases is None else total * self.cases
+        return self._whole.total_weights
 
     @property
     def clusters(self) -> tree.Name | None:
@@ -99,16 +130,11 @@ class ModelFrame:
 
     def subset(self, partition: Partition) -> ModelFrame:
         """Some of the rows, with the levels and codings that were learned from all."""
-        return replace(
-            self,
-            positions=partition.within(self.positions),
-            y=partition.take(self.y),
-            offset=partition.take(self.offset),
-            weights=partition.take(self.weights),
-            cases=partition.cases,
-            trials=partition.take(self.trials),
-            follow_up=self.follow_up and self.follow_up.take(partition.order),
-        )
+        return self.with_rows(self._whole.subset(partition))
+
+    def with_rows(self, rows: FrameRows) -> ModelFrame:
+        """Other rows, all in memory, under the same coding."""
+        return replace(self, **_holding(rows))
 
     def is_frequency_table(self) -> bool:
         """Whole-number weights, only categories, and no row twice."""
@@ -127,8 +153,7 @@ class ModelFrame:
         return len(np.unique(cells, axis=0)) == len(weights)
 
     def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
-        eta = self.design_spec.rows(self.column_values, self.positions).times(raw)
-        return eta if self.offset is None else eta + self.offset
+        return self._whole.linear_predictors(self.design_spec, raw)
 
     @property
     def tunes_alpha(self) -> bool:
@@ -202,11 +227,21 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
         seen: dict[frozenset[str], int] = {}
         firsts = [seen.setdefault(frozenset(map(str, t.parts)), i) for i, t in enumerate(terms)]
     distinct = sorted(set(firsts))
+    piece = FrameRows(
+        frame,
+        rows.builder.column_values,
+        None if keep is None else np.flatnonzero(keep),
+        y,
+        offset,
+        weights,
+        cases,
+        trials,
+        response.follow_up(keep) if isinstance(response, SurvivalResponse) else None,
+    )
     model_frame = ModelFrame(
         parsed.formula,
         parsed.request,
         parsed.spec,
-        rows.builder.column_values,
         DesignSpec(
             variables,
             [terms[i] for i in distinct],
@@ -217,19 +252,23 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
         [parsed.penalties[i] for i in distinct],
         [(terms[firsts[i]], constraint) for i, constraint in parsed.constraints],
         family,
-        None if keep is None else np.flatnonzero(keep),
-        y,
-        offset,
-        weights,
-        cases,
-        trials,
-        rows.dropped,
-        len(frame) - count,
-        parsed.left_out,
-        follow_up=response.follow_up(keep) if isinstance(response, SurvivalResponse) else None,
+        dropped=rows.dropped,
+        dropped_rows=len(frame) - count,
+        left_out=parsed.left_out,
+        **_holding(piece),
     )
     is_sampled = rows.weights is not None and not model_frame.is_frequency_table()
     return replace(model_frame, has_sampling_weights=is_sampled, as_written=expansion.as_written)
+
+
+def _holding(rows: FrameRows) -> dict[str, Any]:
+    optional = ("offset", "weights", "cases", "trials")
+    return {
+        "shards": Shards(rows),
+        "count": len(rows.y),
+        "case_count": float(len(rows.y) if rows.cases is None else rows.cases.sum()),
+        "given": frozenset(name for name in optional if getattr(rows, name) is not None),
+    }
 
 
 def _product(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray | None:

@@ -98,7 +98,8 @@ def predict_part(solution: Solution, tested: ModelFrame) -> np.ndarray:
     """(predictors, rows) for other rows of the frame that the solution was fitted to."""
     (raw,) = UnseenLevels(solution.setup).averaged(solution.raw[None])
     own = solution.setup.model_frame
-    return replace(own, positions=tested.positions, offset=tested.offset).linear_predictors(raw)
+    rows = replace(own.shards.whole("this"), positions=tested.positions, offset=tested.offset)
+    return rows.linear_predictors(own.design_spec, raw)
 
 
 def _learned_from(trained: ModelFrame, whole: ModelFrame) -> ModelFrame:

@@ -110,9 +110,10 @@ def _draw_trials(model_frame: ModelFrame, generator: np.random.Generator) -> Mod
     drawn = events + others
     trials, order = drawn / cases, np.flatnonzero(drawn)
     weights = model_frame.weights / model_frame.trials * trials
-    redrawn = replace(model_frame, y=events / np.maximum(drawn, 1), weights=weights, trials=trials)
+    rows = model_frame.shards.whole("the bootstrap")
+    redrawn = replace(rows, y=events / np.maximum(drawn, 1), weights=weights, trials=trials)
     kept_cases = None if model_frame.cases is None else model_frame.cases[order]
-    return redrawn.subset(Partition(order, kept_cases, [0, len(order)], 0))
+    return model_frame.with_rows(redrawn.subset(Partition(order, kept_cases, [0, len(order)], 0)))
 
 
 def _draw_usable(draw: _Draw, generator: np.random.Generator) -> ModelFrame:
