@@ -8,7 +8,7 @@ from formpen.coding.design import DesignSpec
 from formpen.data.frame import Frame
 from formpen.data.values import Values
 from formpen.families.follow_up import FollowUp
-from formpen.fitting.selection.folds import Partition
+from formpen.fitting.selection.arrangement import Arrangement
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,16 @@ class FrameRows:
         total = np.ones(len(self.y)) if self.weights is None else self.weights
         return total if self.cases is None else total * self.cases
 
-    def subset(self, partition: Partition) -> FrameRows:
+    def subset(self, arrangement: Arrangement) -> FrameRows:
         return replace(
             self,
-            positions=partition.within(self.positions),
-            y=partition.take(self.y),
-            offset=partition.take(self.offset),
-            weights=partition.take(self.weights),
-            cases=partition.cases,
-            trials=partition.take(self.trials),
-            follow_up=self.follow_up and self.follow_up.take(partition.order),
+            positions=arrangement.within(self.positions),
+            y=arrangement.take(self.y),
+            offset=arrangement.take(self.offset),
+            weights=arrangement.take(self.weights),
+            cases=arrangement.cases,
+            trials=arrangement.take(self.trials),
+            follow_up=self.follow_up and self.follow_up.take(arrangement.order),
         )
 
     def linear_predictors(self, design_spec: DesignSpec, raw: np.ndarray) -> np.ndarray:

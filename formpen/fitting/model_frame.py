@@ -130,7 +130,7 @@ class ModelFrame:
 
     def subset(self, partition: Partition) -> ModelFrame:
         """Some of the rows, with the levels and codings that were learned from all."""
-        return self.with_rows(self._whole.subset(partition))
+        return self.with_rows(self._whole.subset(partition.arrange(self._whole)))
 
     def with_rows(self, rows: FrameRows) -> ModelFrame:
         """Other rows, all in memory, under the same coding."""

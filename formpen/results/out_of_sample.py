@@ -10,6 +10,7 @@ from formpen.families.performance import Predictions
 from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.final_fit import Solution, solve, solving
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
+from formpen.fitting.selection.arrangement import Arrangement
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.held_out import HeldOut
 from formpen.fitting.selection.splitting import kept_together, split_rows, splitter_for
@@ -66,7 +67,9 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
     stop = partition.edges[partition.held_out]
     assert partition.order is not None
     cases = None if partition.cases is None else partition.cases[:stop]
-    tested = model_frame.subset(Partition(partition.order[:stop], cases, [0, stop], 0))
+    tested = model_frame.subset(
+        Partition.of(Arrangement(partition.order[:stop], cases, [0, stop], 0))
+    )
     predictions = predictions_of(tested, eta, family)
     return predictions, f"Held out by {method}{f', with {kept}' * bool(kept)}."
 
@@ -130,7 +133,7 @@ def _new_folds(model_frame: ModelFrame) -> tuple[Partition, str]:
                 f"too few rows have {model_frame.spec.response} {kind} for any to be held out.",
                 hint="Give other rows as data=.",
             )
-    return partition, method
+    return Partition.of(partition), method
 
 
 def _informative_rows(model_frame: ModelFrame) -> float:
@@ -168,7 +171,7 @@ def _unpenalized(
     parts = []
     with solving(model_frame) as workers:
         for k in range(partition.held_out):
-            setup = build_problem(model_frame, partition.without(k), workers)
+            setup = build_problem(model_frame, partition.without(k, model_frame.shards), workers)
             setup = setup.without_penalty(workers, None if thetas is None else thetas[k])
             solution = solve(setup, None, None, workers)
             parts.append(_predicted(solution, model_frame.subset(partition.only(k))))
@@ -180,7 +183,7 @@ def _from_scratch(model: Model, model_frame: ModelFrame, partition: Partition) -
         model_frame = model_frame_of(model.choice.asked, model_frame.request)
     parts = []
     for k in range(partition.held_out):
-        solution, _ = fit_part(model_frame, partition.without(k))
+        solution, _ = fit_part(model_frame, partition.without(k, model_frame.shards))
         parts.append(_predicted(solution, model_frame.subset(partition.only(k))))
     return _joined(parts)
 

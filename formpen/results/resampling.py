@@ -11,6 +11,7 @@ from formpen.fitting.dispersion import overdispersion
 from formpen.fitting.final_fit import solve, solving
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.reporting import report
+from formpen.fitting.selection.arrangement import Arrangement
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.splitting import splitter_for
 from formpen.fitting.selection.tuning import Tuning
@@ -96,7 +97,7 @@ def _drawing(model_frame: ModelFrame, by: tree.Node | None, by_trial: bool) -> _
     if by_trial and not by:
         return functools.partial(_draw_trials, model_frame)
     splitter = splitter_for(model_frame, by)
-    return lambda generator: model_frame.subset(splitter.draw(generator))
+    return lambda generator: model_frame.subset(Partition.of(splitter.draw(generator)))
 
 
 def _draw_trials(model_frame: ModelFrame, generator: np.random.Generator) -> ModelFrame:
@@ -113,7 +114,7 @@ def _draw_trials(model_frame: ModelFrame, generator: np.random.Generator) -> Mod
     rows = model_frame.shards.whole("the bootstrap")
     redrawn = replace(rows, y=events / np.maximum(drawn, 1), weights=weights, trials=trials)
     kept_cases = None if model_frame.cases is None else model_frame.cases[order]
-    return model_frame.with_rows(redrawn.subset(Partition(order, kept_cases, [0, len(order)], 0)))
+    return model_frame.with_rows(redrawn.subset(Arrangement(order, kept_cases, [0, len(order)], 0)))
 
 
 def _draw_usable(draw: _Draw, generator: np.random.Generator) -> ModelFrame:

@@ -1,85 +1,96 @@
 """Splitting rows into folds."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from formpen.matrices.lanes import left_out
+from formpen.fitting.frame_rows import FrameRows
+from formpen.fitting.selection.arrangement import Arrangement
+from formpen.shards.base import Shards
 
 # Up to this many, counted cases are dealt exactly as repeated rows would be.
 _CASES_DEALT_SINGLY = 5_000_000
 
+type Arrange = Callable[[FrameRows], Arrangement]
+
 
 @dataclass(frozen=True)
 class Partition:
-    """Rows sorted into parts at `edges`, of which the first `held_out` are each left out once.
+    """All the rows in parts, of which the first `held_out` are each left out once.
 
-    A row that stands for several cases may be in several parts.
+    It can be sent with a task, which has it `arrange` the rows of its piece.
     """
 
-    order: np.ndarray | None
-    cases: np.ndarray | None
+    arrange: Arrange
+    # Where the parts would start and end if all the pieces were one. None is empty.
     edges: list[int]
     held_out: int
     # Whether the parts are periods, latest first, each predicted from the earlier ones alone.
     forward: bool = False
 
     @classmethod
-    def whole(cls, count: int, cases: np.ndarray | None) -> Partition:
-        return cls(None, cases, [0, count], 0)
+    def whole(cls, count: int, cases: np.ndarray | None = None) -> Partition:
+        if cases is not None:
+            return cls.of(Arrangement.whole(count, cases))
+        return cls(_as_they_are, [0, count], 0)
 
     @classmethod
-    def by_part(
-        cls, parts: np.ndarray, cases: np.ndarray | None, rows: np.ndarray | None = None
-    ) -> Partition:
-        """`parts` numbers the parts from 0, for each row or for each of `rows`."""
-        sizes = np.bincount(parts)
-        order = np.argsort(parts.astype(np.min_scalar_type(len(sizes))), kind="stable")
-        edges = [0, *np.cumsum(sizes[sizes > 0]).tolist()]
-        sorted_cases = None if cases is None else cases[order].astype(float)
-        return cls(order if rows is None else rows[order], sorted_cases, edges, len(edges) - 1)
-
-    def take[T: (np.ndarray, np.ndarray | None)](self, values: T) -> T:
-        return values if values is None or self.order is None else values[self.order]
-
-    def within(self, positions: np.ndarray | None) -> np.ndarray | None:
-        """The order in a frame, given where the rows are in it."""
-        return self.order if positions is None else self.take(positions)
+    def of(cls, arrangement: Arrangement) -> Partition:
+        """For rows that are all in one piece."""
+        arrange = functools.partial(_given, arrangement)
+        return cls(arrange, arrangement.edges, arrangement.held_out, arrangement.forward)
 
     def only(self, part: int) -> Partition:
-        rows = slice(self.edges[part], self.edges[part + 1])
-        order = np.arange(rows.start, rows.stop) if self.order is None else self.order[rows]
-        return Partition(
-            order, None if self.cases is None else self.cases[rows], [0, len(order)], 0
-        )
+        size = self.edges[part + 1] - self.edges[part]
+        return Partition(functools.partial(_only, self.arrange, part), [0, size], 0)
 
-    def followed_by(self, other: Partition) -> Partition:
-        """The two parts that `only` gave, with this one held out."""
-        assert self.order is not None
-        assert other.order is not None
-        order = np.append(self.order, other.order)
-        cases = (
-            None
-            if self.cases is None or other.cases is None
-            else np.append(self.cases, other.cases)
-        )
-        return Partition(order, cases, [0, len(self.order), len(order)], 1)
-
-    def without(self, part: int) -> Partition:
+    def without(self, part: int, shards: Shards[FrameRows]) -> Partition:
         """The parts that are learned from while this one is held out, in the rows' own order."""
-        assert self.order is not None
-        rows = slice(*left_out(self.edges, part + 1, self.forward))
-        cases = None if self.cases is None else np.delete(self.cases, rows)
-        totals = np.bincount(np.delete(self.order, rows), cases)
-        order = np.flatnonzero(totals)
-        return Partition(order, None if cases is None else totals[order], [0, len(order)], 0)
+        arrange = functools.partial(_without, self.arrange, part)
+        return Partition(arrange, shards.total(_edges, arrange), 0)
 
-    def labels(self) -> np.ndarray:
-        """Each row's part, where no row is in two."""
-        parts = np.arange(len(self.edges) - 1, dtype=np.min_scalar_type(-len(self.edges)))
-        labels = np.empty(self.edges[-1], parts.dtype)
-        labels[self.order] = np.repeat(parts, np.diff(self.edges))
-        return labels
+    # What follows is for code that does not yet work piece by piece.
+    @property
+    def in_memory(self) -> Arrangement:
+        if self.arrange is _as_they_are:
+            return Arrangement.whole(self.edges[-1], None)
+        return self.arrange(None)  # type: ignore[arg-type]
+
+    @property
+    def order(self) -> np.ndarray | None:
+        return self.in_memory.order
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        return self.in_memory.cases
+
+    def take[T: (np.ndarray, np.ndarray | None)](self, values: T) -> T:
+        return self.in_memory.take(values)
+
+    def within(self, positions: np.ndarray | None) -> np.ndarray | None:
+        return self.in_memory.within(positions)
+
+
+def _as_they_are(rows: FrameRows) -> Arrangement:
+    return Arrangement.whole(len(rows.y), rows.cases)
+
+
+def _given(arrangement: Arrangement, rows: FrameRows) -> Arrangement:
+    return arrangement
+
+
+def _only(arrange: Arrange, part: int, rows: FrameRows) -> Arrangement:
+    return arrange(rows).only(part)
+
+
+def _without(arrange: Arrange, part: int, rows: FrameRows) -> Arrangement:
+    return arrange(rows).without(part)
+
+
+def _edges(rows: FrameRows, arrange: Arrange) -> list[int]:
+    return arrange(rows).edges
 
 
 @dataclass(frozen=True)
@@ -108,7 +119,7 @@ class Splitter:
             return int(self.clusters.max()) + 1
         return self.count if self.cases is None else int(self.cases.sum())
 
-    def draw(self, generator: np.random.Generator) -> Partition:
+    def draw(self, generator: np.random.Generator) -> Arrangement:
         """As many rows, cases or clusters as there are, with replacement."""
         cases = np.ones(self.count) if self.cases is None else self.cases
         if self.clusters is not None:
@@ -119,9 +130,9 @@ class Splitter:
         else:
             cases = generator.multinomial(self.units, cases / cases.sum()).astype(float)
         order = np.flatnonzero(cases)
-        return Partition(order, cases[order], [0, len(order)], 0)
+        return Arrangement(order, cases[order], [0, len(order)], 0)
 
-    def split(self, size: int | float, generator: np.random.Generator) -> Partition:
+    def split(self, size: int | float, generator: np.random.Generator) -> Arrangement:
         """Into `size` folds; or, if it is a share, into that share and the rest."""
         if self.clusters is not None:
             strata = None
@@ -130,9 +141,9 @@ class Splitter:
                     np.bincount(self.clusters, self.strata) / np.bincount(self.clusters)
                 )
             parts = _deal(self.units, strata, size, generator)
-            return Partition.by_part(parts[self.clusters], self.cases)
+            return Arrangement.by_part(parts[self.clusters], self.cases)
         if self.cases is None:
-            return Partition.by_part(_deal(self.count, self.strata, size, generator), None)
+            return Arrangement.by_part(_deal(self.count, self.strata, size, generator), None)
         shares = np.full(size, 1 / size) if isinstance(size, int) else np.array([size, 1 - size])
         if self.units <= _CASES_DEALT_SINGLY:
             rows = np.repeat(np.arange(self.count), self.cases.astype(int))
@@ -142,7 +153,7 @@ class Splitter:
         else:
             table = generator.multinomial(self.cases.astype(np.int64), shares).ravel()
             cells, cases = np.flatnonzero(table), table[table > 0]
-        return Partition.by_part(cells % len(shares), cases, cells // len(shares))
+        return Arrangement.by_part(cells % len(shares), cases, cells // len(shares))
 
 
 def _deal(

@@ -9,6 +9,7 @@ from formpen.data.columns import holds_numbers, read_labels, read_numbers
 from formpen.data.frame import Frame
 from formpen.errors import DataError
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.selection.arrangement import Arrangement
 from formpen.fitting.selection.folds import Partition
 from formpen.syntax import tree
 
@@ -36,12 +37,12 @@ def forward_folds(
     if folds is not None:
         periods = np.minimum(later / tested * folds, folds - 1).astype(int)
     parts = np.where(is_tested, periods, periods.max() + 1)
-    partition = Partition.by_part(parts[ranks], model_frame.cases)
+    partition = Arrangement.by_part(parts[ranks], model_frame.cases)
     count = partition.held_out - 1
     if count > limits.FOLDS:
         problem = f"{count:,} folds are more than the limit of {limits.FOLDS:,}."
         raise DataError(problem, hint="Use fewer folds.")
-    return replace(partition, held_out=count, forward=True)
+    return Partition.of(replace(partition, held_out=count, forward=True))
 
 
 def _times(frame: Frame, column: tree.Name) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from formpen.families.concordance import concordance
 from formpen.families.metrics import METRICS, Metric
+from formpen.fitting.selection.folds import Partition
 from formpen.fitting.setup import Setup, risk_sets_of
 from formpen.matrices.lanes import left_out
 
@@ -31,7 +32,7 @@ class HeldOutSurvival:
         problem, partition = setup.problem, setup.partition
         if setup.validation:
             tested = setup.validation.partition
-            partition = tested.followed_by(partition)
+            partition = Partition.of(tested.in_memory.followed_by(partition.in_memory))
             weights = np.append(setup.validation.problem.weights, problem.weights)
             sets = risk_sets_of(setup.model_frame, partition, weights)
         else:

@@ -10,6 +10,7 @@ from formpen.data import levels
 from formpen.data.columns import read_labels, read_numbers
 from formpen.errors import DataError
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.selection.arrangement import Arrangement
 from formpen.fitting.selection.folds import Partition, Splits, Splitter
 from formpen.fitting.selection.forward import forward_folds
 from formpen.formula.rules import (
@@ -32,7 +33,13 @@ _LEAST_ESTIMABLE = 0.5
 def split_rows(model_frame: ModelFrame) -> Splits:
     rule = model_frame.spec.rule
     if isinstance(rule, Criterion | Reml) or not model_frame.needs_tuning:
-        return Splits([Partition.whole(len(model_frame.y), model_frame.cases)])
+        return Splits(
+            [
+                Partition.whole(
+                    model_frame.count, model_frame.cases if "cases" in model_frame.given else None
+                )
+            ]
+        )
     if isinstance(rule, Fixed):
         rule = CrossValidation()  # It is α=cv or relax=true that asks for folds.
     # In a comparison over time, no formula may choose its λ by looking ahead.
@@ -87,7 +94,7 @@ def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -
     """Rows, or clusters, that were dealt in the same way before keep their folds."""
     earlier, partitions, remembered = model_frame.request.earlier_splits, [], []
     for repeat, partition in enumerate(splits.partitions):
-        labels = partition.labels()
+        labels = partition.in_memory.labels()
         in_frame = np.full(len(model_frame.frame), -1, labels.dtype)
         if earlier and earlier.labels and earlier.method == splits.method:
             in_frame = earlier.labels[repeat].copy()
@@ -97,9 +104,9 @@ def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -
                 by_cluster = np.full(clusters.max() + 1, -1)
                 np.maximum.at(by_cluster, clusters, known)
                 known = by_cluster[clusters]
-            kept = Partition.by_part(merged := np.where(known >= 0, known, labels), None)
+            kept = Arrangement.by_part(merged := np.where(known >= 0, known, labels), None)
             if len(kept.edges) == len(partition.edges):
-                partition, labels = replace(kept, held_out=partition.held_out), merged
+                partition, labels = Partition.of(replace(kept, held_out=partition.held_out)), merged
         in_frame[model_frame.rows] = labels
         partitions.append(partition)
         remembered.append(in_frame)
@@ -126,10 +133,12 @@ def splitter_for(model_frame: ModelFrame, by: tree.Node | None) -> Splitter:
 
 def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
     if isinstance(rule.folds, tree.Name):
-        partition = Partition.by_part(group_numbers(model_frame, rule.folds), model_frame.cases)
+        partition = Arrangement.by_part(group_numbers(model_frame, rule.folds), model_frame.cases)
         if partition.held_out < 2:
             raise DataError(f"folds={rule.folds} has only one value.", rule.folds.span)
-        return Splits([partition], f"{partition.held_out}-fold CV (folds={rule.folds})")
+        return Splits(
+            [Partition.of(partition)], f"{partition.held_out}-fold CV (folds={rule.folds})"
+        )
     splitter, notes = splitter_for(model_frame, rule.by), []
     count = min(rule.folds, splitter.units) if isinstance(rule.folds, int) else splitter.units
     if count > limits.FOLDS:
@@ -140,7 +149,7 @@ def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
         units = counted(count, "cluster" if rule.by else "row")
         notes.append(f"With {units} there are {count} folds, not {rule.folds}.")
     generator = np.random.default_rng(rule.seed)
-    partitions = [splitter.split(count, generator) for _ in range(rule.repeats)]
+    partitions = [Partition.of(splitter.split(count, generator)) for _ in range(rule.repeats)]
     if (lone := _lone_rows(model_frame)).any() and not rule.by:
         partitions = [_never_holding_out(lone, partition) for partition in partitions]
         count = partitions[0].held_out
@@ -162,9 +171,9 @@ def _lone_rows(model_frame: ModelFrame) -> np.ndarray:
 
 
 def _never_holding_out(rows: np.ndarray, partition: Partition) -> Partition:
-    parts = np.where(rows, partition.held_out, partition.labels().astype(int))
-    apart = Partition.by_part(parts, None)
-    return replace(apart, held_out=apart.held_out - 1)
+    parts = np.where(rows, partition.held_out, partition.in_memory.labels().astype(int))
+    apart = Arrangement.by_part(parts, None)
+    return Partition.of(replace(apart, held_out=apart.held_out - 1))
 
 
 def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
@@ -174,7 +183,7 @@ def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
             problem = f"{rule.rows} must be true in the validation rows and false in the others."
             raise DataError(problem, rule.rows.span, "There must be some of each.")
         partition, how = (
-            Partition.by_part((marks == 0).astype(int), model_frame.cases),
+            Arrangement.by_part((marks == 0).astype(int), model_frame.cases),
             str(rule.rows),
         )
     else:
@@ -182,7 +191,7 @@ def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
             rule.rows, np.random.default_rng(rule.seed)
         )
         how = f"{rule.rows:.0%}{f' by {rule.by}' if rule.by else ''}, seed {rule.seed}"
-    return Splits([replace(partition, held_out=1)], f"holdout ({how})")
+    return Splits([Partition.of(replace(partition, held_out=1))], f"holdout ({how})")
 
 
 def group_numbers(model_frame: ModelFrame, column: tree.Node) -> np.ndarray:
