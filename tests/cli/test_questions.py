@@ -27,6 +27,7 @@ MEANINGS = {
     "vcov": lambda fit: fit.vcov,
     "performance": lambda fit: fit.performance(),
     "sql sqlite": lambda fit: fit.sql("sqlite"),
+    "proportional_hazards": lambda fit: fit.proportional_hazards(),
 }
 
 
@@ -56,11 +57,12 @@ def test_every_question_is_tried():
 
 @pytest.mark.parametrize("line", MEANINGS)
 def test_a_question_gets_the_answer_of_its_method(line, data, shell, capsys):
-    expected = as_text(MEANINGS[line](formpen.fit(FORMULA, data)))
-    assert shell(FORMULA, line).out.endswith(f"{expected}\n")
-    assert main(["fit", FORMULA, "data.csv", "--ask", line]) == 0
+    formula = "Surv(abs(x), b) ~ g" if line == "proportional_hazards" else FORMULA
+    expected = as_text(MEANINGS[line](formpen.fit(formula, data)))
+    assert shell(formula, line).out.endswith(f"{expected}\n")
+    assert main(["fit", formula, "data.csv", "--ask", line]) == 0
     assert capsys.readouterr().out.endswith(f"{line}\n{expected}\n")
-    assert main(["fit", FORMULA, "data.csv", "--ask", line, "--json"]) == 0
+    assert main(["fit", formula, "data.csv", "--ask", line, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["answers"][line]
 
 
