@@ -62,10 +62,10 @@ def check_sql(
 
 
 def _rounding(fit: formpen.Fit, data: pd.DataFrame) -> np.ndarray:
-    """By row, the last digit of the link's sum. Where terms of 1e7 cancel, that is above 1e-9."""
+    """By row, a last digit of each side's sum. Where terms of 1e7 cancel, that is above 1e-9."""
     new = read_rows(fit._model, Frame(data), "nan")[0]
     sizes = replace(new, rows=replace(new.rows, dense=np.abs(new.rows.dense)))
-    return np.finfo(float).eps * np.abs(sizes.times(np.abs(fit._model.raw))).sum(axis=0)
+    return 2 * np.finfo(float).eps * np.abs(sizes.times(np.abs(fit._model.raw))).sum(axis=0)
 
 
 def disturbed(data: pd.DataFrame, seed: int, rows: int = 200) -> pd.DataFrame:

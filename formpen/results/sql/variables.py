@@ -121,4 +121,4 @@ def _interpolated(basis: Basis, start: float, width: float, degree: int) -> np.n
     # Chebyshev's points, between which a polynomial strays least.
     x = start + width * (1 - np.cos(np.linspace(0, np.pi, degree + 1))) / 2
     powers = np.vander((x - start) / width, increasing=True)
-    return np.linalg.lstsq(powers, basis.evaluate(x).T)[0]
+    return np.linalg.solve(powers, basis.evaluate(x).T)
