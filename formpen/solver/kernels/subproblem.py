@@ -144,7 +144,9 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
             for attempt in range(_MOST_ROUNDS):
                 # Once as many coefficients are active as the rows can tell apart, each newcomer
                 # costs a step to remove. So a first sweep lets in none, and a second the best.
-                hurdle, gain = np.inf if crowded else 0.0, 0.0
+                # With more candidates than rows, most may be there only through the start's error.
+                waits = attempt == 0 and model.factored and len(groups) > model.state_size
+                hurdle, gain = np.inf if crowded or waits else 0.0, 0.0
                 for _ in range(1 + (crowded and inside)):
                     fall, gain, best = sweep(
                         model,
