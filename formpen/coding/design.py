@@ -16,7 +16,7 @@ from formpen.coding.components import mark_shared_lines
 from formpen.coding.layout import Layout
 from formpen.coding.new_rows import read_new_rows
 from formpen.coding.records import transforms_table
-from formpen.coding.statistics import ColumnStatistics, measure
+from formpen.coding.statistics import ColumnStatistics, WeightedRows, measure
 from formpen.coding.transform import Transform, View
 from formpen.coding.units import INTERCEPT, OriginalUnits
 from formpen.coding.variables import Factor, Variable
@@ -25,6 +25,7 @@ from formpen.data.values import Values
 from formpen.errors import DataError
 from formpen.matrices.linear_map import LinearMap
 from formpen.matrices.raw_rows import RawRows
+from formpen.shards.base import Shards
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in, constant
 from formpen.syntax.grouping import is_nesting
@@ -51,7 +52,6 @@ class DesignSpec:
         self.layout = Layout(variables, dict.fromkeys(products))
         # The uncentred numbers that the solver sees shifted, and the map that undoes it.
         self.absorbed, self.true_theta = absorb_shifts(terms, intercept)
-        self._recoded: list[np.ndarray] | None = None
 
     def require_same_constants(self, frame: Frame, needed: Sequence[int] | None = None) -> None:
         """A column named pi or NA hides the constant, so it must not come or go after training."""
@@ -87,38 +87,25 @@ class DesignSpec:
             self.terms, self.intercept
         )
 
-    def rows(self, values: Values, order: np.ndarray | None) -> RawRows:
-        """Z for rows of the frame that the variables were learned from."""
-        return self.layout.rows(values, self._recodings(values), order)
+    def rows(self, values: Values, order: np.ndarray | None, parts: int = 0) -> RawRows:
+        """Z for rows that the variables were learned from, for a fit with so many `parts`."""
+        pairs = zip(self.layout.factors, values.labelled, strict=True)
+        levels = [factor.recoding(found) for factor, found in pairs]
+        return self.layout.rows(values, levels, order, parts=parts)
 
     def level_codes(self, values: Values, index: int, order: np.ndarray | None) -> np.ndarray:
         """The level of the factor at `index` among the variables, in those rows."""
         at = index - len(self.layout.numerics)
-        codes = values.labelled[at].codes
-        return self._recodings(values)[at][codes if order is None else codes[order]]
+        found = values.labelled[at]
+        codes = found.codes if order is None else found.codes[order]
+        return self.layout.factors[at].recoding(found)[codes]
 
-    def _recodings(self, values: Values) -> list[np.ndarray]:
-        if self._recoded is None:
-            pairs = zip(self.layout.factors, values.labelled, strict=True)
-            self._recoded = [factor.recoding(found) for factor, found in pairs]
-        return self._recoded
-
-    def training_rows(
-        self,
-        values: Values,
-        order: np.ndarray | None,
-        weights: np.ndarray,
-        cases: np.ndarray | None,
-        edges: Sequence[int],
-        held_out: int,
-        forward: bool = False,
-    ) -> tuple[RawRows, ColumnStatistics]:
-        """Z for the frame's rows at `order`, and the column statistics of each lane."""
-        layout = self.layout
-        rows = layout.rows(values, self._recodings(values), order, parts=len(edges) - 1)
+    def statistics[Piece: WeightedRows](
+        self, shards: Shards[Piece], held_out: int = 0, forward: bool = False
+    ) -> ColumnStatistics:
+        """Those of each lane."""
         scaled = {p.index for term in self.terms for p in term.parts if p.contrast and p.scaled}
-        levels = {index: self.level_codes(values, index, order) for index in scaled}
-        return rows, measure(layout, rows, weights, cases, edges, held_out, forward, levels)
+        return measure(shards, self.layout, sorted(scaled), held_out, forward)
 
 
 class Design:

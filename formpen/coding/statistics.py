@@ -4,15 +4,17 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
 from formpen.coding.coded_terms import Part, Rotation
-from formpen.coding.layout import SLAB_ROWS, Layout
+from formpen.coding.layout import SLAB_ROWS, Block, Layout
 from formpen.coding.variables import Smooth
 from formpen.errors import DataError
 from formpen.matrices.lanes import training_sums
 from formpen.matrices.raw_rows import RawRows
+from formpen.shards.base import Shards
 
 # Sums of products of larger values could overflow.
 LARGEST_VALUE = 1e60
@@ -68,23 +70,65 @@ class ColumnStatistics:
         return np.sqrt(variance * cases / np.maximum(cases - ddof, 1))
 
 
-def measure(
-    layout: Layout,
-    rows: RawRows,
-    weights: np.ndarray,
-    cases: np.ndarray | None,
-    edges: Sequence[int],
-    held_out: int,
-    forward: bool,
-    levels: dict[int, np.ndarray],
-) -> ColumnStatistics:
-    """Rows are sorted into parts at `edges`; each of the first `held_out` is left out in turn.
+class WeightedRows(Protocol):
+    """A piece of Z, sorted into parts at `edges`. The weights include the cases."""
 
-    `levels` has each row's level for the factors that are standardized.
-    """
-    parts = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+    @property
+    def rows(self) -> RawRows: ...
+    @property
+    def weights(self) -> np.ndarray: ...
+    @property
+    def cases(self) -> np.ndarray | None: ...
+    @property
+    def edges(self) -> Sequence[int]: ...
+
+
+def measure[Piece: WeightedRows](
+    shards: Shards[Piece], layout: Layout, scaled: Sequence[int], held_out: int, forward: bool
+) -> ColumnStatistics:
+    """Each of the first `held_out` parts is left out in turn; `scaled` are standardized factors."""
+
+    def by_lane(by_part: np.ndarray) -> np.ndarray:
+        return np.array(training_sums(list(by_part), held_out, forward), float)
+
+    counts, powers, levels = shards.total(_sums_by_part, layout, scaled)
+    moments = by_lane(powers)
+    first, second = (moments / moments[:, :1, :1]).swapaxes(0, 1)
+    widths = layout.widths[: len(layout.numerics)]
+    shifts = np.repeat([0.0, *(variable.shift for variable in layout.numerics)], [1, *widths])
+    _require_moderate(layout, second[0], shifts, widths)
+    shifts[layout.gap_columns] = 0
+    mean = _observed_means(layout, first, widths)
+    variance = second - first * mean
+    variance[variance <= np.fmax(CANCELLATION * second, (_LAST_DIGITS * (mean + shifts)) ** 2)] = 0
+    covariances = {}
+    if smooths := [index for index, variable in enumerate(layout.numerics) if variable.is_smooth]:
+        for index, scatter in shards.total(_scatters, layout, smooths, mean[0]).items():
+            varies = variance[0, layout.value_span(index)] > 0
+            covariances[index] = scatter / moments[0, 0, 0] * np.outer(varies, varies)
+    level_weights = {index: by_lane(table) for index, table in levels.items()}
+    return ColumnStatistics(by_lane(counts), mean, variance, level_weights, covariances)
+
+
+def cell_weights(piece: WeightedRows, layout: Layout, factors: Block) -> np.ndarray:
+    """(parts, levels of each factor...) sums of the rows' weights."""
+    shape = [layout.widths[i] for i in factors]
+    cells = np.ravel_multi_index([layout.levels_in(piece.rows, i) for i in factors], shape)
+    tables = [np.bincount(cells[p], piece.weights[p], layout.size(factors)) for p in _parts(piece)]
+    return np.array(tables, float).reshape(-1, *shape)
+
+
+def _parts(piece: WeightedRows) -> list[slice]:
+    return list(itertools.starmap(slice, itertools.pairwise(piece.edges)))
+
+
+def _sums_by_part(
+    piece: WeightedRows, layout: Layout, scaled: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray, dict[int, np.ndarray]]:
+    """The cases, the numeric columns and their squares, and the weights of levels."""
+    parts, weights, cases = _parts(piece), piece.weights, piece.cases
     sums = np.zeros((len(parts), 2, layout.numeric_width))
-    plain, places, bases = rows.apart()
+    plain, places, bases = piece.rows.apart()
     stored = places[places < layout.numeric_width]
     with np.errstate(over="ignore", invalid="ignore"):
         for total, part in zip(sums, parts, strict=True):
@@ -96,35 +140,26 @@ def measure(
             for basis in bases:
                 powers = np.array([basis.values, basis.values**2])
                 total[:, basis.columns] = powers @ basis.totals(weights, part)
-    moments = np.array(training_sums(list(sums), held_out, forward))
-    first, second = (moments / moments[:, :1, :1]).swapaxes(0, 1)
-    widths = layout.widths[: len(layout.numerics)]
-    shifts = np.repeat([0.0, *(variable.shift for variable in layout.numerics)], [1, *widths])
-    _require_moderate(layout, second[0], shifts, widths)
-    shifts[layout.gap_columns] = 0
-    mean = _observed_means(layout, first, widths)
-    variance = second - first * mean
-    variance[variance <= np.fmax(CANCELLATION * second, (_LAST_DIGITS * (mean + shifts)) ** 2)] = 0
     counts = [part.stop - part.start if cases is None else cases[part].sum() for part in parts]
-    level_weights = {}
-    for index, codes in levels.items():
-        tables = [np.bincount(codes[part], weights[part], layout.widths[index]) for part in parts]
-        level_weights[index] = np.array(training_sums(tables, held_out, forward))
-    covariances = {}
-    for index, variable in enumerate(layout.numerics):
-        if variable.is_smooth:
-            own, gaps = layout.value_span(index), layout.gap_columns[index]
-            first_row, gap_row = np.searchsorted(stored, [own.start, gaps])
-            observed = weights * (1 - plain.dense[gap_row]) if gaps else weights
-            if found := [basis for basis in bases if basis.columns == own]:
-                values, observed = found[0].values, found[0].totals(observed)
-            else:
-                values = plain.dense[first_row : first_row + variable.value_width]
-            varies = variance[0, own] > 0
-            covariance = _scatter(values, mean[0, own], observed) / weights.sum()
-            covariances[index] = covariance * np.outer(varies, varies)
-    totals = np.array(training_sums(counts, held_out, forward), float)
-    return ColumnStatistics(totals, mean, variance, level_weights, covariances)
+    levels = {index: cell_weights(piece, layout, (index,)) for index in scaled}
+    return np.array(counts, float), sums, levels
+
+
+def _scatters(
+    piece: WeightedRows, layout: Layout, smooths: Sequence[int], mean: np.ndarray
+) -> dict[int, np.ndarray]:
+    """Of each basis about the `mean` of all rows, which a first pass found, so no digit is lost."""
+    (plain, places, bases), weights, scatters = piece.rows.apart(), piece.weights, {}
+    for index in smooths:
+        own, gaps = layout.value_span(index), layout.gap_columns[index]
+        first_row, gap_row = np.searchsorted(places, [own.start, gaps])
+        observed = weights * (1 - plain.dense[gap_row]) if gaps else weights
+        if found := [basis for basis in bases if basis.columns == own]:
+            values, observed = found[0].values, found[0].totals(observed)
+        else:
+            values = plain.dense[first_row : first_row + own.stop - own.start]
+        scatters[index] = _scatter(values, mean[own], observed)
+    return scatters
 
 
 def _observed_means(layout: Layout, first: np.ndarray, widths: list[int]) -> np.ndarray:

@@ -23,6 +23,19 @@ class Sample(NamedTuple):
     trials: np.ndarray
 
 
+class Responses(NamedTuple):
+    """The arguments of `Family.start`."""
+
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray | None
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Responses]) -> Responses:
+        sides = zip(*pieces, strict=True)
+        return cls._make(None if side[0] is None else np.concatenate(side) for side in sides)
+
+
 @dataclass
 class Family:
     """η is (fits, predictors, rows) and y is (rows,). Losses and gradients are new arrays."""
@@ -157,6 +170,22 @@ class Family:
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         """Intercepts near those of the model with no terms."""
         raise NotImplementedError
+
+    def condensed(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Responses:
+        """A row, or one for each class, that can stand in for these among any others in `start`."""
+        kinds = y.astype(int) if self.by_class else None
+
+        def summed(values: np.ndarray) -> np.ndarray:
+            return values.sum(keepdims=True) if kinds is None else np.bincount(kinds, values)
+
+        totals = summed(weights)
+        present = np.flatnonzero(totals)
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return np.asarray(summed(values * weights)[present] / totals[present])
+
+        means = present.astype(float) if self.by_class else mean(y)
+        return Responses(means, totals[present], None if offset is None else mean(offset))
 
     def deviance(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """(fits, rows) unit deviances."""

@@ -97,4 +97,5 @@ class Binomial(Family):
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         share = np.clip(y @ weights / weights.sum(), _RAREST, 1 - _RAREST)
-        return np.array([self.link.of_mean(share) - (0 if offset is None else offset.mean())])
+        typical = 0 if offset is None else np.average(offset, weights=weights)
+        return np.array([self.link.of_mean(share) - typical])

@@ -130,4 +130,5 @@ class Ordinal(Multiclass):
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         below = np.cumsum(self._shares(y, weights))[:-1]
-        return np.log(below / (1 - below)) - (0 if offset is None else offset.mean())
+        typical = 0 if offset is None else np.average(offset, weights=weights)
+        return np.log(below / (1 - below)) - typical

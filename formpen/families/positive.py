@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from formpen.families.base import SAFE_EXPONENT, Family, Sample, are_whole, x_log_x
+from formpen.families.base import SAFE_EXPONENT, Family, Responses, Sample, are_whole, x_log_x
 from formpen.syntax import options
 
 
@@ -43,6 +43,14 @@ class LogLink(Family):
             return np.array([np.log(y @ weights / weights.sum())])
         observed = _log_sum((1 - self.power) * offset, y * weights)
         return np.array([observed - _log_sum((2 - self.power) * offset, weights)])
+
+    def condensed(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Responses:
+        if offset is None or not len(y):
+            return super().condensed(y, weights, offset)
+        # One row at the largest offset, with the same two sums as `start` takes of these.
+        top = offset.max(keepdims=True)
+        mean = np.exp(self.start(y, weights, offset) + top) if y.any() else np.zeros(1)
+        return Responses(mean, np.exp((2 - self.power) * (offset - top))[None] @ weights, top)
 
 
 def _log_sum(exponents: np.ndarray, weights: np.ndarray) -> float:
