@@ -110,7 +110,7 @@ def measure[Piece: WeightedRows](
     return ColumnStatistics(by_lane(counts), mean, variance, level_weights, covariances)
 
 
-def cell_weights(piece: WeightedRows, layout: Layout, factors: Block) -> np.ndarray:
+def weights_by_cell(piece: WeightedRows, layout: Layout, factors: Block) -> np.ndarray:
     """(parts, levels of each factor...) sums of the rows' weights."""
     shape = [layout.widths[i] for i in factors]
     cells = np.ravel_multi_index([layout.levels_in(piece.rows, i) for i in factors], shape)
@@ -141,7 +141,7 @@ def _sums_by_part(
                 powers = np.array([basis.values, basis.values**2])
                 total[:, basis.columns] = powers @ basis.totals(weights, part)
     counts = [part.stop - part.start if cases is None else cases[part].sum() for part in parts]
-    levels = {index: cell_weights(piece, layout, (index,)) for index in scaled}
+    levels = {index: weights_by_cell(piece, layout, (index,)) for index in scaled}
     return np.array(counts, float), sums, levels
 
 

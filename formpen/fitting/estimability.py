@@ -14,6 +14,7 @@ from formpen.families import Gaussian
 from formpen.fitting.setup import Setup
 from formpen.fitting.unseen_levels import cell_weights
 from formpen.solver.information import independent_columns, information
+from formpen.solver.shard import Shard
 from formpen.solver.workers import Workers
 
 # Enough arbitrary directions that no quantity is still along all of them by chance.
@@ -39,9 +40,14 @@ class OpenDirections:
         """Coefficients of Z, whose product with a row is beyond ±1 where its fit is open."""
         transform = setup.identification.merging(setup.transform.first_lane())
         probes, yardsticks = transform.apply(self.probes), transform.apply(self.yardsticks[:2])
-        times = setup.problem.rows.times
-        noise, ordinary = np.abs(times(probes)).max(), np.sqrt(np.mean(times(yardsticks) ** 2))
-        return probes / (max(_MARGIN * noise, _UNMOVED * ordinary) or 1.0)
+        noises, squares = np.array(setup.problem.shards.each(_sizes, probes, yardsticks)).T
+        ordinary = np.sqrt(squares.sum() / (setup.problem.count * len(yardsticks)))
+        return probes / (max(_MARGIN * noises.max(), _UNMOVED * ordinary) or 1.0)
+
+
+def _sizes(shard: Shard, probes: np.ndarray, yardsticks: np.ndarray) -> tuple[float, float]:
+    times = shard.rows.times
+    return np.abs(times(probes)).max(initial=0), np.sum(times(yardsticks) ** 2)
 
 
 def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
@@ -79,7 +85,5 @@ def open_directions(setup: Setup, workers: Workers) -> OpenDirections | None:
 def cells_with_gaps(setup: Setup, lam: float | None) -> dict[Block, np.ndarray]:
     """The weight in each cell, for the unpenalized interactions that have an empty one."""
     free = (term for term in setup.design_spec.terms if not term.penalized or lam == 0)
-    tables = {
-        block: cell_weights(setup, block)[0] for block in sorted(unseen.crossed_factors(free))
-    }
-    return {block: table for block, table in tables.items() if unseen.empty_cells(table).any()}
+    tables = cell_weights(setup, sorted(unseen.crossed_factors(free)))
+    return {block: own[0] for block, own in tables.items() if unseen.empty_cells(own[0]).any()}

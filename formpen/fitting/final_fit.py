@@ -103,8 +103,8 @@ def _estimated(setup: Setup, estimate: RemlFit, workers: Workers) -> Solution:
     problem, solved = setup.problem, estimate.theta
     rows, start = Rows(problem, workers), problem.start.copy()
     if problem.intercepts and problem.family.quadratic:
-        start[0] = np.average(problem.y, weights=problem.weights)
-    if problem.intercepts and problem.offset is not None:
+        start[0] = setup.response_mean
+    if problem.intercepts and problem.extent.has_offset:
         null_loss = Path(problem, workers).null_loss()
     else:
         null_loss = float(Loss(rows).evaluate(start[None])[0][0])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.fitting.credibility import posterior_root
-from formpen.fitting.dispersion import overdispersion, pearson_statistic
+from formpen.fitting.dispersion import overdispersion, pearson_of_fit
 from formpen.fitting.estimability import OpenDirections
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.own_lambdas import component_loadings
@@ -128,11 +128,10 @@ def _dispersion(solution: Solution, residual_df: float, se: str | None) -> float
         return np.nan
     if family.quadratic:
         return solution.deviance / residual_df
-    eta = problem.rows.times(solution.raw)[0]
-    mean = family.mean(eta if problem.offset is None else eta + problem.offset)
+    pearson = pearson_of_fit(problem, solution.raw)
     if family.has_dispersion:
-        return pearson_statistic(family, problem.y, mean, problem.weights) / residual_df
-    return overdispersion(family, problem.y, mean, problem.weights, residual_df)
+        return pearson / residual_df
+    return overdispersion(family, pearson, residual_df)
 
 
 def _open(

@@ -10,6 +10,7 @@ from formpen.fitting.final_fit import Solution
 from formpen.fitting.setup import Setup
 from formpen.model.model import Inference
 from formpen.penalties.kinds import OWN_RIDGE
+from formpen.solver.shard import Shard
 from formpen.text.phrases import listing
 
 INDEPENDENT_ROWS = "The standard errors take the rows as independent"
@@ -68,7 +69,7 @@ def design_notes(setup: Setup) -> list[str]:
     notes = left_out_notes(setup.model_frame.left_out)
     if constant:
         notes.append(f"Constant, so without effect: {listing(dict.fromkeys(constant))}.")
-    if setup.family.quadratic and not setup.problem.y.any():
+    if setup.family.quadratic and setup.response_is_constant:
         notes.append("The response is constant, so the model is its intercept alone.")
     if isinstance(family := setup.family, NegativeBinomial) and family.estimates_shape:
         notes += _shape_notes(family, setup)
@@ -81,12 +82,16 @@ def _shape_notes(family: NegativeBinomial, setup: Setup) -> list[str]:
     notes = []
     if np.isinf(family.shape):
         notes.append("The counts vary no more than a Poisson's, so θ is ∞: the Poisson limit.")
-    if not are_whole(setup.model_frame.y):
+    if setup.problem.shards.total(_has_fractions):
         notes.append(
             "θ is estimated as for counts, but the response has fractions. "
             "For rates, fit the counts with offset(log(exposure))."
         )
     return notes
+
+
+def _has_fractions(shard: Shard) -> bool:
+    return not are_whole(shard.y)
 
 
 def estimation_notes(

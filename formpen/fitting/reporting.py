@@ -8,10 +8,14 @@ from formpen.fitting.baselines import with_baselines
 from formpen.fitting.estimability import cells_with_gaps, open_directions
 from formpen.fitting.exposure import exposures
 from formpen.fitting.final_fit import Solution
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.inference import infer
+from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.own_lambdas import components, variance_notes
 from formpen.fitting.robust import sandwich_notes
+from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.tuning import Tuning
+from formpen.fitting.setup import Setup
 from formpen.model.model import Model, factors_needing_rows
 from formpen.penalties.kinds import Fused
 from formpen.solver.workers import Workers
@@ -47,8 +51,6 @@ def report(
     is_by_row = inference and not inference.clusters and not own_lambdas
     if is_by_row and (clusters := model_frame.sampled_clusters):
         said.append(f"{notes.INDEPENDENT_ROWS}; bootstrap() resamples whole values of {clusters}.")
-    order, weights, trials = setup.partition.order, model_frame.weights, model_frame.trials
-    may_repeat = order is not None and model_frame.cases is not None
     design = setup.design
     if infers:
         types = column_types(model_frame.frame, setup.design_spec)
@@ -62,7 +64,7 @@ def report(
         solution.raw,
         lam,
         notes.objective(setup, lam),
-        rows=len(np.unique(order) if may_repeat else setup.problem.y),  # type: ignore[arg-type]
+        rows=_rows_used(setup),
         dropped=model_frame.dropped,
         dropped_rows=model_frame.dropped_rows,
         deviance=solution.deviance,
@@ -70,7 +72,7 @@ def report(
         converged=converged,
         separated=solution.separated,
         notes=said,
-        is_weighted=weights is not None and (trials is None or not np.array_equal(weights, trials)),
+        is_weighted=_is_weighted(model_frame),
         weighted_by=model_frame.request.weight_columns,
         curve=tuning.curve if tuning else None,
         theta_path=tuning.setup.documented(tuning.path)[0] if tuning and tuning.curve else None,
@@ -85,3 +87,26 @@ def report(
         open_directions=directions.of_rows(setup) if directions else None,
     )
     return with_baselines(model, setup) if infers else model
+
+
+def _rows_used(setup: Setup) -> int:
+    """A row whose cases are in several parts counts once."""
+    if "cases" not in setup.model_frame.given or len(setup.partition.edges) == 2:
+        return setup.problem.count
+    return int(setup.model_frame.shards.total(_distinct_rows, setup.partition))
+
+
+def _distinct_rows(rows: FrameRows, partition: Partition) -> int:
+    order = partition.arrange(rows).order
+    return len(rows.y if order is None else np.unique(order))
+
+
+def _is_weighted(model_frame: ModelFrame) -> bool:
+    """By more than the trials."""
+    if "trials" not in model_frame.given:
+        return "weights" in model_frame.given
+    return bool(model_frame.shards.total(_weighs_trials))
+
+
+def _weighs_trials(rows: FrameRows) -> bool:
+    return bool(np.any(rows.weights != rows.trials))

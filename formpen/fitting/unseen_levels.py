@@ -4,23 +4,27 @@ The fit leaves such an effect open, and what the solver has there depends on the
 what `unseen="average"` would give.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from formpen.coding import unseen
-from formpen.coding.layout import Block
+from formpen.coding.layout import Block, Layout
+from formpen.coding.statistics import weights_by_cell
 from formpen.coding.variables import Factor
 from formpen.fitting.setup import Setup
+from formpen.solver.shard import Shard
 
 
-def cell_weights(setup: Setup, factors: Block) -> np.ndarray:
-    """(lanes, levels of each factor...) sums of the rows' weights."""
-    model_frame, problem = setup.model_frame, setup.problem
-    design_spec, order = model_frame.design_spec, setup.partition.within(model_frame.positions)
-    shape = [design_spec.layout.widths[i] for i in factors]
-    levels = [design_spec.level_codes(model_frame.column_values, i, order) for i in factors]
-    cells, count = np.ravel_multi_index(levels, shape), design_spec.layout.size(factors)
-    parts = [np.bincount(cells[p], problem.weights[p], count) for p in problem.parts]
-    return np.array(problem.by_lane(parts)).reshape(-1, *shape)
+def cell_weights(setup: Setup, blocks: Sequence[Block]) -> dict[Block, np.ndarray]:
+    """For each block, (lanes, levels of each factor...) sums of the rows' weights."""
+    problem, layout = setup.problem, setup.design_spec.layout
+    tables = problem.shards.total(_by_part, layout, blocks) if blocks else {}
+    return {block: np.array(problem.by_lane(list(table))) for block, table in tables.items()}
+
+
+def _by_part(shard: Shard, layout: Layout, blocks: Sequence[Block]) -> dict[Block, np.ndarray]:
+    return {block: weights_by_cell(shard, layout, block) for block in blocks}
 
 
 class UnseenLevels:
@@ -28,8 +32,10 @@ class UnseenLevels:
         design_spec = setup.design_spec
         free = [term for term in design_spec.terms if not term.penalized]
         factors = {p.index for t in free for p in t.parts if unseen.has_an_effect_per_level(p)}
-        by_level = {index: cell_weights(setup, (index,)) for index in factors}
-        by_cell = {block: cell_weights(setup, block) for block in unseen.crossed_factors(free)}
+        crossed = list(unseen.crossed_factors(free))
+        tables = cell_weights(setup, [*zip(factors), *crossed])
+        by_level = {index: tables[index,] for index in factors}
+        by_cell = {block: tables[block] for block in crossed}
         self._layout, self._ordered = design_spec.layout, unseen.ordered_factors(free)
         self._weights = {index: weights for index, weights in by_level.items() if not weights.all()}
         self._fillers = [

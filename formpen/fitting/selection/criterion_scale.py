@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from formpen.fitting.dispersion import overdispersion
+from formpen.fitting.dispersion import overdispersion, pearson_of_fit
+from formpen.fitting.frame_rows import FrameRows
+from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.grid import make_grid
 from formpen.fitting.setup import Setup
 from formpen.solver.held_back import holds_back_signal
@@ -21,7 +23,7 @@ _SATURATED = 1e-4
 
 def design_effect(setup: Setup) -> float:
     """Σw² / Σw over the cases and trials: by this, sampling weights inflate a gain in deviance."""
-    return float(np.average(_sampling_weights(setup), weights=setup.problem.weights))
+    return _sampling_weight(setup)[0]
 
 
 def rich_dispersion(
@@ -32,9 +34,9 @@ def rich_dispersion(
     if not problem.family.may_be_overdispersed:
         return 1.0
     path = Path(problem, workers)
-    unit = np.average(_sampling_weights(setup), weights=setup.partition.cases)
+    unit = _sampling_weight(setup)[1]
     # With more numbers than rows, the richest fit has no residuals.
-    is_wide = problem.rows.numeric > cases
+    is_wide = problem.columns.numeric > cases
     lams = make_grid(*path.ends(), _STEPS, None, is_wide).lams
     lam, theta, last_loss = lams[0], path.advance(lams[0]), np.inf
     for step, smaller in enumerate(lams[1:], 2):
@@ -48,18 +50,21 @@ def rich_dispersion(
         if is_settled and not holds_back_signal(path, 2 * loss, 2 * loss / cases):
             break
         last_loss = loss
-    rows = path.newton.rows
-    mean = problem.family.mean(rows.predictor_at(theta)(slice(0, len(problem.y))))[0, 0]
-    residual_df = cases - edf(path, lam, theta)
-    return overdispersion(problem.family, problem.y, mean, problem.weights / unit, residual_df)
+    pearson = pearson_of_fit(problem, path.newton.rows.to_raw(theta)[0]) / unit
+    return overdispersion(problem.family, pearson, cases - edf(path, lam, theta))
 
 
-def _sampling_weights(setup: Setup) -> np.ndarray:
-    model_frame = setup.model_frame
-    weights, trials = (
-        setup.partition.take(model_frame.weights),
-        setup.partition.take(model_frame.trials),
-    )
-    if weights is None or not model_frame.has_sampling_weights:
-        return np.ones(len(setup.problem.y))
-    return weights if trials is None else weights / trials
+def _sampling_weight(setup: Setup) -> tuple[float, float]:
+    """Its mean over the rows' whole weights, and over their cases."""
+    if not setup.model_frame.has_sampling_weights:
+        return 1.0, 1.0
+    by_weight, by_case = setup.model_frame.shards.total(_sampling_sums, setup.partition)
+    return float(by_weight / setup.problem.lane_weights[0]), float(by_case / setup.cases)
+
+
+def _sampling_sums(rows: FrameRows, partition: Partition) -> tuple[float, float]:
+    own = rows.subset(partition.arrange(rows))
+    assert own.weights is not None
+    weights = own.weights if own.trials is None else own.weights / own.trials
+    by_case = weights.sum() if own.cases is None else weights @ own.cases
+    return float(weights @ own.total_weights), float(by_case)
