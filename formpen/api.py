@@ -5,9 +5,11 @@ from typing import Any
 
 from formpen.coding.design import Design
 from formpen.fitting.choosing_rows import choose_rows
+from formpen.fitting.coded_rows import coded_shards
 from formpen.fitting.model_frame import learn_coding
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
+from formpen.fitting.selection.folds import Partition
 from formpen.formula.formula import Formula, read
 from formpen.results.fit import Fit
 
@@ -68,8 +70,5 @@ def design(
     request = Request.of(data, weights, counts, missing=missing)
     parsed = parse_terms(read(formula).filled(params), request, needs_response=False)
     learned = learn_coding(choose_rows(parsed))
-    weights, edges = learned.total_weights, [0, len(learned.y)]
-    _, statistics = learned.design_spec.training_rows(
-        learned.column_values, learned.positions, weights, learned.cases, edges, 0
-    )
-    return Design(learned.design_spec, statistics)
+    shards = coded_shards(learned, Partition.whole(learned.count))
+    return Design(learned.design_spec, learned.design_spec.statistics(shards))

@@ -134,7 +134,9 @@ class Layout:
         """Each row's level of the factor at `index`, read back from Z."""
         block = min((block for block in self._cells if index in block), key=len)
         codes = rows.codes[self._cells.index(block)]
-        return codes if len(block) == 1 else codes // self.strides(block)[index] % self.widths[index]
+        return (
+            codes if len(block) == 1 else codes // self.strides(block)[index] % self.widths[index]
+        )
 
     def _tables(self, values: Values, order: np.ndarray | None, parts: int) -> dict[int, Table]:
         """By variable. A product needs its sides row by row, so those have none."""

@@ -64,6 +64,7 @@ def solving(model_frame: ModelFrame) -> Iterator[Workers]:
 
 def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Workers) -> Solution:
     """With no λ, `setup` must have no penalty, or its estimate by REML."""
+    workers.keep(setup.problem.shards)
     if setup.estimate:
         return _estimated(setup.with_family(setup.estimate.family), setup.estimate, workers)
     setup = setup.without_penalty(workers) if lam == 0 else setup
@@ -102,8 +103,8 @@ def solve(setup: Setup, lam: float | None, start: np.ndarray | None, workers: Wo
 def _estimated(setup: Setup, estimate: RemlFit, workers: Workers) -> Solution:
     problem, solved = setup.problem, estimate.theta
     rows, start = Rows(problem, workers), problem.start.copy()
-    if problem.intercepts and problem.family.quadratic:
-        start[0] = setup.response_mean
+    if problem.intercepts and setup.spread:
+        start[0] = setup.spread.mean
     if problem.intercepts and problem.extent.has_offset:
         null_loss = Path(problem, workers).null_loss()
     else:

@@ -69,7 +69,7 @@ def design_notes(setup: Setup) -> list[str]:
     notes = left_out_notes(setup.model_frame.left_out)
     if constant:
         notes.append(f"Constant, so without effect: {listing(dict.fromkeys(constant))}.")
-    if setup.family.quadratic and setup.response_is_constant:
+    if setup.spread and not (setup.spread.mean or setup.spread.deviation):
         notes.append("The response is constant, so the model is its intercept alone.")
     if isinstance(family := setup.family, NegativeBinomial) and family.estimates_shape:
         notes += _shape_notes(family, setup)

@@ -9,11 +9,18 @@ import numpy as np
 from formpen.coding.design import Design, DesignSpec
 from formpen.coding.statistics import ColumnStatistics
 from formpen.coding.transform import View
-from formpen.errors import DataError, FormpenError
+from formpen.errors import FormpenError
 from formpen.families import Family, Gaussian
 from formpen.families.cox import Cox
 from formpen.families.negbin import NegativeBinomial
 from formpen.fitting.bounding import bounded
+from formpen.fitting.coded_rows import (
+    Spread,
+    coded_shards,
+    condensed_responses,
+    response_spread,
+    typical_response,
+)
 from formpen.fitting.identification import Identification, identify
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.null_curvature import null_curvatures
@@ -23,21 +30,15 @@ from formpen.fitting.stacking import Stacking
 from formpen.formula.rules import Holdout
 from formpen.matrices.linear_map import LinearMap
 from formpen.penalties.weights import SQUARE, PenaltyWeights
-from formpen.shards.base import Shards
 from formpen.solver.first_fit import ridge_by_gcv
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.reml import RemlFit
-from formpen.solver.shard import Extent, Shard
+from formpen.solver.shard import Extent
 from formpen.solver.workers import Workers
 
 if TYPE_CHECKING:
     from formpen.solver.risk_sets import RiskSets
-
-# The response is centred on the median of about this many rows: any typical value will do.
-_MEDIAN_ROWS = 15
-# Beyond this, sums of weighted squares could overflow.
-_LARGEST_RESPONSE = 1e100
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Setup:
     response_scale: float
     # What was taken off a Gaussian response, and belongs to the intercept.
     response_shift: float
+    # Of a Gaussian response as the solver has it.
+    spread: Spread | None
     identification: Identification = field(default_factory=Identification)
     # The value of α=cv, and each lane's ridge fit for adaptive=true.
     alpha: float = 1.0
@@ -98,7 +101,8 @@ class Setup:
     @functools.cached_property
     def raw_means(self) -> np.ndarray:
         """Of Z's columns, over all rows."""
-        return self.problem.rows.totals(self.problem.weights / self.problem.lane_weights[0])
+        shard = self.problem.shards.whole("a Cox model")
+        return shard.rows.totals(shard.weights / self.problem.lane_weights[0])
 
     def documented(self, solved: np.ndarray, shifted: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """(k, size) of the solver's θ as (k, sets, coded) documented θ, and (k, any cut-points).
@@ -219,34 +223,20 @@ def build_problem(
 ) -> Setup:
     """`like` is the setup of other rows, whose treatment of the response is to be kept."""
     design_spec, family = model_frame.design_spec, model_frame.family
-    y, offset = partition.take(model_frame.y), partition.take(model_frame.offset)
-    weights = partition.take(model_frame.weights)
-    weights = np.ones(len(y)) if weights is None else weights
-    if partition.cases is not None:
-        weights = weights * partition.cases
-    order = partition.within(model_frame.positions)
-    rows, statistics = design_spec.training_rows(
-        model_frame.column_values,
-        order,
-        weights,
-        partition.cases,
-        partition.edges,
-        partition.held_out,
-        partition.forward,
-    )
-    scale, noise, shift = 1.0, 1.0, 0.0
+    typical = typical_response(model_frame) if family.quadratic else 0.0
+    shift = like.response_shift if like else typical * design_spec.intercept
+    shards = coded_shards(model_frame, partition, shift)
+    workers.keep(shards)
+    extent = shards.total(Extent.of, merge=Extent.merged)
+    statistics = design_spec.statistics(shards, partition.held_out, partition.forward)
+    scale, noise, spread = 1.0, 1.0, None
     if family.quadratic:
-        y, offset = y if offset is None else y - offset, None
-        deviation = _deviation(y, weights)
-        noise = deviation or 1.0
+        spread = response_spread(shards, typical - shift)
+        noise = spread.deviation or 1.0
         # As in glmnet, the error of the model with no terms, which without an intercept predicts 0.
-        missed = 0.0 if design_spec.intercept else y @ weights / weights.sum()
-        scale = float(np.hypot(deviation, missed)) or 1.0
-        if design_spec.intercept:
-            shift = (
-                like.response_shift if like else float(np.median(y[:: len(y) // _MEDIAN_ROWS + 1]))
-            )
-            y = y - shift
+        scale = (
+            float(np.hypot(spread.deviation, 0 if design_spec.intercept else spread.mean)) or 1.0
+        )
     stacking = Stacking(
         family, [t.start for t in design_spec.terms], design_spec.width, design_spec.intercept
     )
@@ -258,15 +248,18 @@ def build_problem(
         _units(design_spec, transform, statistics)[stacking.columns] / noise,
         np.zeros(stacking.size),
     )
-    if design_spec.intercept and not like:
-        start[: stacking.intercepts] = family.start(y, weights, offset)
+    if design_spec.intercept and not (like or family.quadratic):
+        responses = condensed_responses(shards, family, extent.has_offset)
+        start[: stacking.intercepts] = family.start(*responses)
     penalty = groups.penalty_weights(1.0, model_frame.spec.objective, scale, units, None)
     penalty = bounded(penalty, model_frame.constraints, design_spec, transform, stacking)
     stacked = stacking.stack(transform)
-    shards = Shards(Shard(rows, y, weights, offset, partition.edges))
+    risk_sets = None
+    if family.is_survival:
+        risk_sets = risk_sets_of(model_frame, partition, shards.whole("a Cox model").weights)
     problem = Problem(
         shards,
-        shards.total(Extent.of, merge=Extent.merged),
+        extent,
         family,
         stacked,
         penalty,
@@ -274,10 +267,10 @@ def build_problem(
         start,
         stacking.intercepts,
         partition.forward,
-        risk_sets=risk_sets_of(model_frame, partition, weights),
+        risk_sets=risk_sets,
     )
     lam_scale = float(
-        weights.sum() if model_frame.spec.objective == "mean" else 1 / family.loss_scale
+        problem.lane_weights[0] if model_frame.spec.objective == "mean" else 1 / family.loss_scale
     )
     setup = Setup(
         model_frame,
@@ -290,6 +283,7 @@ def build_problem(
         lam_scale,
         scale,
         shift,
+        spread,
     )
     if like:
         return setup
@@ -315,15 +309,6 @@ def risk_sets_of(
 
     y = partition.take(model_frame.y)
     return RiskSets(follow_up.take(partition.order), y, weights, partition.cases, family.efron)
-
-
-def _deviation(y: np.ndarray, weights: np.ndarray) -> float:
-    total, shifted = weights.sum(), y - y[0]
-    shifted -= shifted @ weights / total
-    deviation = float(np.sqrt(np.einsum("i,i,i", shifted, shifted, weights) / total))
-    if not deviation < _LARGEST_RESPONSE:
-        raise DataError("the response has values beyond 1e100.", hint="Change its units.")
-    return deviation
 
 
 def _units(

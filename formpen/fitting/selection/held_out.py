@@ -9,6 +9,7 @@ from formpen.fitting.selection.held_out_survival import HeldOutSurvival
 from formpen.fitting.setup import Setup
 from formpen.fitting.unseen_levels import UnseenLevels
 from formpen.solver.path import Path
+from formpen.solver.reader import Reader
 from formpen.solver.rows import Rows
 from formpen.solver.workers import Workers
 
@@ -19,11 +20,10 @@ _SHARED_COEFFICIENTS, _SHARED_COLUMNS = 20_000, 500
 class HeldOut:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._unseen = setup, UnseenLevels(setup)
-        # Each lane that is scored, with the rows that it has not seen.
-        self._tests = list(enumerate(setup.problem.parts[: setup.partition.held_out], 1))
-        if setup.validation:
-            self._tests = [(0, setup.validation.problem.parts[0])]
+        # For each part in turn, the lane that has not seen its rows.
+        self._lanes = [0] if setup.validation else list(range(1, setup.partition.held_out + 1))
         self._survival = HeldOutSurvival.of(setup) if setup.family.is_survival else []
+        self._effective_rows: float | None = None
 
     def solved(self, lam: float, workers: Workers, exact: bool = True) -> Path:
         """Every lane at this λ and relax; unless `exact`, as precisely as when λ is chosen."""
@@ -38,20 +38,23 @@ class HeldOut:
     def predictors(self, path: Path) -> np.ndarray:
         """(predictors, held-out rows), in the order of the folds."""
         scored = self._setup.validation or self._setup
-        raw, rows = self._raw(path, path.theta), self._rows(path)
+        raw, reader = self._raw(path, path.theta), self._rows(path).whole("a prediction by row")
         if self._survival:
             # Each lane's intercept is arbitrary, so all are centred as the fit is.
             raw[:, 0, 0] -= raw[:, 0] @ self._setup.raw_means
-        eta = np.hstack([rows.predictor(raw[[lane]])(part)[0] for lane, part in self._tests])
+        tests = zip(self._lanes, reader.parts, strict=False)
+        eta = np.hstack([reader.predictor(raw[[lane]])(part)[0] for lane, part in tests])
         if scored.family.quadratic:
-            offset = scored.partition.take(scored.model_frame.offset)
+            rows = scored.model_frame.shards.whole("a prediction by row")
+            offset = scored.partition.arrange(rows).take(rows.offset)
             eta += scored.response_shift + (0 if offset is None else offset[: eta.shape[1]])
         return eta
 
     def family(self, path: Path) -> Family:
         """For the rows of `predictors`, each with the shape of the lane that left it out."""
         families = path.newton.families([path.theta])
-        parts = [(families[lane], part.stop - part.start) for lane, part in self._tests]
+        counts = (self._setup.validation or self._setup).problem.extent.counts.tolist()
+        parts = [(families[lane], count) for lane, count in zip(self._lanes, counts, strict=False)]
         return self._setup.family.by_row(parts)
 
     def means(self, lam: float, workers: Workers) -> np.ndarray:
@@ -64,53 +67,61 @@ class HeldOut:
         self, path: Path, fits: list[np.ndarray], metric: Metric
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean and its standard error for each λ's (lanes, size) θ."""
-        rows, tests, moments = self._rows(path), self._tests, path.newton.moments
-        problem, is_large = rows.problem, fits[0].size > _SHARED_COEFFICIENTS
+        rows, count = self._rows(path), len(self._lanes)
+        is_large = fits[0].size > _SHARED_COEFFICIENTS
         raw = rows.workers.map(lambda theta: self._raw(path, theta), fits, is_large)
-        families = path.newton.families(fits)
-        totals = np.array([problem.weights[part].sum() for _, part in tests])
-        if len(tests) == 1 or metric not in (METRICS["deviance"], METRICS["mse"]):
-            moments = None
-
-        def measure(number: int) -> np.ndarray:
-            """The mean error on one part, and the mean of its squares where that is needed."""
-            lane, part = tests[number]
-            coefficients = np.array([lanes[lane] for lanes in raw])
-            sums = np.zeros((2, len(raw)))
-            if moments:
-                sums[0] = moments.squared_error(number, coefficients[:, 0])
-                return sums / totals[number]
-            predict = rows.predictor(coefficients)
-            if self._survival:
-                eta = predict(slice(0, len(problem.y)))[:, 0]
-                if self._setup.validation:
-                    trained = path.newton.rows.predictor(coefficients)
-                    eta = np.hstack([eta, trained(self._setup.problem.parts[0])[:, 0]])
-                return self._survival[number].measure(eta, metric, alone=len(tests) == 1)
-            if metric.by_row is None:
-                sums[0] = metric.measure(
-                    problem.family, predict(part), problem.y[part], problem.weights[part]
+        by_part = [np.array([lanes[lane] for lanes in raw]) for lane in self._lanes]
+        totals = rows.problem.extent.weights[:count]
+        if self._survival or metric.by_row is None:
+            errors, squares = self._ranked(path, by_part, metric).swapaxes(0, 1)
+        elif (moments := path.newton.moments) and self.is_by_moments(metric):
+            errors = np.array(
+                rows.workers.map(
+                    lambda part: moments.squared_error(part, by_part[part][:, 0]) / totals[part],
+                    range(count),
+                    rows.large and rows.problem.columns.width >= _SHARED_COLUMNS,
                 )
-                return sums
-            for chunk in rows.chunks(part, len(raw) * rows.predictors):
-                errors = metric.by_row(families[lane], predict(chunk), problem.y[chunk])
-                sums[0] += errors @ problem.weights[chunk]
-                if len(tests) == 1:
-                    sums[1] += errors**2 @ problem.weights[chunk]
-            return sums / totals[number]
-
-        worth_it = rows.large and not (moments and problem.rows.width < _SHARED_COLUMNS)
-        measured = rows.workers.map(measure, range(len(tests)), worth_it)
-        errors, squares = np.array(measured).swapaxes(0, 1)
-        if len(tests) == 1:
-            weights = problem.weights[tests[0][1]]
-            count = max(totals[0] ** 2 / (weights @ weights) - 1, 1)
-            return errors[0], np.sqrt((squares[0] - errors[0] ** 2).clip(0) / count)
+            )
+        else:
+            families = path.newton.families(fits)
+            sums = rows.total(_error_sums, metric, by_part, [families[k] for k in self._lanes])
+            errors, squares = sums.swapaxes(0, 1) / totals[:, None]
+        if count == 1:
+            variance = (squares[0] - errors[0] ** 2).clip(0)
+            if self._effective_rows is None:
+                self._effective_rows = totals[0] ** 2 / rows.total(_squared_weight)
+            return errors[0], np.sqrt(variance / max(self._effective_rows - 1, 1))
         # A fold with one class has no AUC, and one with no event no concordance.
         usable = ~np.isnan(errors).all(axis=1)
         errors, shares = errors[usable], totals[usable] / totals[usable].sum()
         mean = shares @ errors
         return mean, np.sqrt(shares @ (errors - mean) ** 2 / max(len(errors) - 1, 1))
+
+    def is_by_moments(self, metric: Metric) -> bool:
+        """Whether cross-products give the errors. A lone part's standard error needs its rows."""
+        is_squared = metric in (METRICS["deviance"], METRICS["mse"])
+        return self._setup.family.quadratic and is_squared and len(self._lanes) > 1
+
+    def _ranked(self, path: Path, by_part: list[np.ndarray], metric: Metric) -> np.ndarray:
+        """(parts, 2, fits): a metric that compares rows with each other, and its mean square."""
+        reader, is_alone = (
+            self._rows(path).whole(f"metric={metric.title.lower()}"),
+            len(by_part) == 1,
+        )
+
+        def measure(number: int) -> np.ndarray:
+            predict, part = reader.predictor(by_part[number]), reader.parts[number]
+            if not self._survival:
+                y, weights = reader.y[part], reader.weights[part]
+                found = metric.measure(reader.family, predict(part), y, weights)
+                return np.array([found, np.zeros(len(found))])
+            eta = predict(reader.all)[:, 0]
+            if self._setup.validation:
+                trained = path.newton.rows.whole("a Cox model")
+                eta = np.hstack([eta, trained.predictor(by_part[number])(trained.all)[:, 0]])
+            return self._survival[number].measure(eta, metric, is_alone)
+
+        return np.array(reader.workers.map(measure, range(len(by_part)), reader.large))
 
     def _raw(self, path: Path, theta: np.ndarray) -> np.ndarray:
         """Each lane's coefficients of Z, for rows that it has not seen."""
@@ -119,3 +130,27 @@ class HeldOut:
     def _rows(self, path: Path) -> Rows:
         rows, validation = path.newton.rows, self._setup.validation
         return Rows(validation.problem, rows.workers) if validation else rows
+
+
+def _error_sums(
+    reader: Reader, metric: Metric, by_part: list[np.ndarray], families: list[Family]
+) -> np.ndarray:
+    """(parts, 2, fits) weighted sums of the errors and, for a lone part, of their squares."""
+
+    def measure(number: int) -> np.ndarray:
+        assert metric.by_row
+        fits, predict = len(by_part[number]), reader.predictor(by_part[number])
+        sums = np.zeros((2, fits))
+        for chunk in reader.chunks(reader.parts[number], fits * reader.predictors):
+            errors = metric.by_row(families[number], predict(chunk), reader.y[chunk])
+            sums[0] += errors @ reader.weights[chunk]
+            if len(by_part) == 1:
+                sums[1] += errors**2 @ reader.weights[chunk]
+        return sums
+
+    return np.array(reader.workers.map(measure, range(len(by_part)), reader.large))
+
+
+def _squared_weight(reader: Reader) -> float:
+    weights = reader.weights[reader.parts[0]]
+    return float(weights @ weights)
