@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.errors import DataError
-from formpen.fitting.dispersion import overdispersion
+from formpen.fitting.dispersion import overdispersion, pearson_statistic
 from formpen.fitting.final_fit import solve, solving
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.reporting import report
@@ -87,10 +87,8 @@ def draws_trials(model_frame: ModelFrame, model: Model) -> bool:
     mean = model.family.mean(model_frame.linear_predictors(model.raw)[0])
     cases = np.ones(len(mean)) if model_frame.cases is None else model_frame.cases
     residual_df = cases.sum() - np.count_nonzero(model.theta)
-    return (
-        overdispersion(model.family, model_frame.y, mean, model_frame.trials * cases, residual_df)
-        == 1
-    )
+    pearson = pearson_statistic(model.family, model_frame.y, mean, model_frame.trials * cases)
+    return overdispersion(model.family, pearson, residual_df) == 1
 
 
 def _drawing(model_frame: ModelFrame, by: tree.Node | None, by_trial: bool) -> _Draw:
