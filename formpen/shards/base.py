@@ -44,6 +44,10 @@ class Shards[Piece]:
         """New pieces, `make(piece, *shared)`, or `make(piece, its item of own, *shared)`."""
         return Shards(make(self._piece, *(own or ()), *shared))
 
+    def paired[Other](self, other: Shards[Other]) -> Shards[tuple[Piece, Other]]:
+        """Each piece with its like among others that were made from the same."""
+        return Shards((self._piece, other._piece))
+
     def each[Answer](self, task: Callable[..., Answer], *shared: Any) -> list[Answer]:
         """One round: `task(piece, *shared)` for each piece, in the data's order."""
         return [task(self._piece, *shared)]

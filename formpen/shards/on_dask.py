@@ -36,6 +36,11 @@ class DaskShards[Piece](Shards[Piece]):
     ) -> Shards[Made]:
         return DaskShards(self._calls(make, shared, own), self._names)
 
+    def paired[Other](self, other: Shards[Other]) -> Shards[tuple[Piece, Other]]:
+        assert isinstance(other, DaskShards)
+        pairs = zip(self._pieces, other._pieces, strict=True)
+        return DaskShards([dask.delayed(tuple)(list(pair)) for pair in pairs], self._names)
+
     def each[Answer](self, task: Callable[..., Answer], *shared: Any) -> list[Answer]:
         return list(dask.compute(*self._calls(task, shared)))
 
