@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from formpen.solver.cross_products import add_cross_products
-from formpen.solver.loss import Curvature, Loss
-from formpen.solver.rows import Sums, even_slices
-from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.loss import ChunkCurvature, Curvature, Loss
+from formpen.solver.reader import Reader, Sums, even_slices
+from formpen.solver.stored_hessian import Cross, StoredHessian
 
 # A refresh from the coded rows may take so many multiplications, and leaves this much rounding.
 _MOST_SHARP_COST, _SHARP_ROUNDING = 5e8, 1e-14
@@ -29,7 +29,7 @@ class DenseHessian(StoredHessian):
 
     def sharpen(self) -> bool:
         problem = self.rows.problem
-        cost = len(problem.y) * problem.lanes * self.rows.predictors * self.state_size**2
+        cost = problem.count * problem.lanes * self.rows.predictors * self.state_size**2
         is_by_row = not (problem.family.quadratic or self.loss.partial)
         if self._is_sharp or not is_by_row or cost > _MOST_SHARP_COST:
             return False
@@ -41,44 +41,14 @@ class DenseHessian(StoredHessian):
             return super().refresh(theta, lanes)
         # Where the rows with curvature lie close together far from Z's origin, T cancels digits
         # of ZᵀWZ. Applied to the rows first, it cancels half as many.
-        problem, size, curvature = self.rows.problem, self.state_size, self._curvature(theta)
-        maps = [problem.transform.as_sparse(lane).T.toarray() for lane in range(len(theta))]
-
-        def add(chunk: slice, sums: Sums) -> None:
-            z = problem.rows.sliced(chunk)
-            for matrix, t, weights in zip(sums[0], maps, curvature(chunk), strict=True):
-                x = z.times(t.reshape(-1, z.width)).reshape(size, self.rows.predictors, -1)
-                weighted = np.einsum("abn,jbn->jan", weights, x)
-                matrix += x.reshape(size, -1) @ weighted.reshape(size, -1).T
-
-        chunks = self.rows.chunks(slice(0, len(problem.y)), size)
-        (matrices,) = self.rows.reduce(add, lambda: [np.zeros((len(theta), size, size))], chunks)
+        transform = self.rows.problem.transform
+        maps = [transform.as_sparse(lane).T.toarray() for lane in range(len(theta))]
+        matrices = self.rows.total(_from_coded_rows, self._curvature(theta), maps)
         return self._hold(matrices, np.arange(len(theta)))
 
-    def cross(self, curvature: Curvature, lanes: int, part: slice) -> np.ndarray:
-        z = self.rows.problem.rows
-        count, width = self.rows.predictors, z.width
-        a, b = np.tril_indices(count) if count > 1 else np.zeros((2, 1), int)
-
-        def add(chunk: slice, sums: Sums) -> None:
-            weights = np.abs(curvature(chunk)[:, a, b], order="C")
-            add_cross_products(z, chunk, weights.reshape(len(sums[0]), -1), sums[0])
-
-        arrays = lanes * count**2
-        if z.compact.width > _WIDTH_FOR_LONG_CHUNKS:
-            chunks = even_slices(part, (part.stop - part.start) * arrays // _LONG_CHUNK_CELLS + 1)
-        else:
-            chunks = self.rows.chunks(part, max(arrays, 8))
-        (tables,) = self.rows.reduce(
-            add, lambda: [np.zeros((lanes * len(a), width, width))], chunks
-        )
-        if count == 1:
-            return tables
-        # Every family's curvature between two of its predictors is negative or zero.
-        tables = tables.reshape(lanes, -1, width, width) * np.where(a == b, 1, -1)[:, None, None]
-        grams = np.empty((lanes, count, width, count, width))
-        grams[:, a, :, b] = grams[:, b, :, a] = tables.swapaxes(0, 1)
-        return grams.reshape(lanes, count * width, -1)
+    @property
+    def cross(self) -> Cross:
+        return _cross
 
     def less_excess(self, gram: Any, theta: np.ndarray, lane: int) -> np.ndarray:
         assert self.loss.partial
@@ -103,3 +73,42 @@ class DenseHessian(StoredHessian):
 
     def multiply(self, theta: np.ndarray) -> np.ndarray:
         return (self._matrices @ theta[:, :, None])[:, :, 0]
+
+
+def _cross(reader: Reader, curvature: ChunkCurvature, lanes: int, part: slice) -> np.ndarray:
+    z = reader.z
+    count, width = reader.predictors, z.width
+    a, b = np.tril_indices(count) if count > 1 else np.zeros((2, 1), int)
+
+    def add(chunk: slice, sums: Sums) -> None:
+        weights = np.abs(curvature(chunk)[:, a, b], order="C")
+        add_cross_products(z, chunk, weights.reshape(len(sums[0]), -1), sums[0])
+
+    arrays = lanes * count**2
+    if z.compact.width > _WIDTH_FOR_LONG_CHUNKS:
+        chunks = even_slices(part, (part.stop - part.start) * arrays // _LONG_CHUNK_CELLS + 1)
+    else:
+        chunks = reader.chunks(part, max(arrays, 8))
+    (tables,) = reader.reduce(add, lambda: [np.zeros((lanes * len(a), width, width))], chunks)
+    if count == 1:
+        return tables
+    # Every family's curvature between two of its predictors is negative or zero.
+    tables = tables.reshape(lanes, -1, width, width) * np.where(a == b, 1, -1)[:, None, None]
+    grams = np.empty((lanes, count, width, count, width))
+    grams[:, a, :, b] = grams[:, b, :, a] = tables.swapaxes(0, 1)
+    return grams.reshape(lanes, count * width, -1)
+
+
+def _from_coded_rows(reader: Reader, curvature: Curvature, maps: list[np.ndarray]) -> np.ndarray:
+    """Each lane's H, given its Tᵀ."""
+    size, of_chunk = len(maps[0]), curvature(reader)
+
+    def add(chunk: slice, sums: Sums) -> None:
+        z = reader.z.sliced(chunk)
+        for matrix, t, weights in zip(sums[0], maps, of_chunk(chunk), strict=True):
+            x = z.times(t.reshape(-1, z.width)).reshape(size, reader.predictors, -1)
+            weighted = np.einsum("abn,jbn->jan", weights, x)
+            matrix += x.reshape(size, -1) @ weighted.reshape(size, -1).T
+
+    chunks = reader.chunks(reader.all, size)
+    return reader.reduce(add, lambda: [np.zeros((len(maps), size, size))], chunks)[0]

@@ -23,8 +23,13 @@ class TooLarge(DataError):
 
 def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     """The form with the fewest numbers to go through; with `stored`, one that holds H itself."""
-    rows, problem, z, transform = loss.rows, loss.problem, loss.problem.rows, loss.problem.transform
-    count, size = len(problem.y), max(transform.width, transform.height)
+    rows, problem, z, transform = (
+        loss.rows,
+        loss.problem,
+        loss.problem.columns,
+        loss.problem.transform,
+    )
+    count, size = problem.count, max(transform.width, transform.height)
     # A column that draws on a numeric column or a constant meets every other column.
     full = len(np.unique(transform.columns[transform.rows % z.width < z.numeric]))
     full = max(full, z.numeric * rows.predictors)
@@ -41,7 +46,9 @@ def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     gram_cells = 3 * problem.lanes * (entries if is_sparse else size**2)
     factor_cells = count * rows.predictors * max(transform.width, z.width)
     wide = entries > _WIDE * factor_cells and size > _LEAST_FACTORED
-    factored = not stored and (wide or gram_cells > max(_MOST_STORED, 3 * factor_cells))
+    # F has a number for each row, and so would bring the rows back from Dask's workers.
+    may_factor = problem.shards.is_local and not stored
+    factored = may_factor and (wide or gram_cells > max(_MOST_STORED, 3 * factor_cells))
     cells = (factor_cells if factored else gram_cells) + 8 * problem.lanes * size
     if cells > limits.CELLS:
         raise TooLarge(

@@ -7,9 +7,9 @@ releasing a direction with gradient g and curvature h would lower the deviance b
 
 import numpy as np
 
-from formpen.solver.loss import Loss
+from formpen.solver.loss import Curvature, Loss
 from formpen.solver.path import Path
-from formpen.solver.rows import Sums
+from formpen.solver.reader import Reader, Sums
 from formpen.solver.sparse_hessian import SparseHessian
 from formpen.solver.stored_hessian import StoredHessian
 from formpen.solver.tolerances import TINY
@@ -69,22 +69,8 @@ def _has_telling_run(gains: np.ndarray, noise: float, least: float) -> bool:
 
 def _diagonal(loss: Loss, theta: np.ndarray) -> np.ndarray:
     """Lane 0's curvature for each coefficient, as if the columns of Z were uncorrelated."""
-    rows, problem, curvature = loss.rows, loss.problem, loss.curvature(theta[:1], np.zeros(1, int))
-
-    def add(chunk: slice, sums: Sums) -> None:
-        z, weights = problem.rows.sliced(chunk), curvature(chunk)[0].diagonal().T.copy()
-        rows.add_products(chunk, weights, sums[0])
-        for squares, weight in zip(sums[1], weights, strict=True):
-            squares[: len(z.dense)] += np.einsum("ij,ij,j->i", z.dense, z.dense, weight)
-            for code, value, start in z.strips.tolist():
-                by_level = np.bincount(z.codes[code], weight * z.dense[value] ** 2)
-                squares[start : start + len(by_level)] += by_level
-
-    def zeros() -> Sums:
-        return [np.zeros((rows.predictors, z.width)) for z in (problem.rows.compact, problem.rows)]
-
-    products, squares = rows.reduce(add, zeros, rows.all_chunks[1])
-    sums = problem.rows.from_compact(products)
+    problem = loss.problem
+    sums, squares = loss.rows.total(_column_sums, loss.curvature(theta[:1], np.zeros(1, int)))
     if problem.intercepts:
         # Z's first column is all ones, so its sum is the total weight.
         centred = squares - sums**2 / np.maximum(sums[:, :1], TINY)
@@ -92,3 +78,23 @@ def _diagonal(loss: Loss, theta: np.ndarray) -> np.ndarray:
     plain = problem.transform.first_lane().unchained()
     parts = plain.values[0] ** 2 * squares.ravel()[plain.rows]
     return np.bincount(plain.columns, parts, plain.width)
+
+
+def _column_sums(reader: Reader, curvature: Curvature) -> Sums:
+    """Of Z's columns and of their squares, weighted by each predictor's curvature."""
+    of_chunk = curvature(reader)
+
+    def add(chunk: slice, sums: Sums) -> None:
+        z, weights = reader.z.sliced(chunk), of_chunk(chunk)[0].diagonal().T.copy()
+        reader.add_products(chunk, weights, sums[0])
+        for squares, weight in zip(sums[1], weights, strict=True):
+            squares[: len(z.dense)] += np.einsum("ij,ij,j->i", z.dense, z.dense, weight)
+            for code, value, start in z.strips.tolist():
+                by_level = np.bincount(z.codes[code], weight * z.dense[value] ** 2)
+                squares[start : start + len(by_level)] += by_level
+
+    def zeros() -> Sums:
+        return [np.zeros((reader.predictors, z.width)) for z in (reader.z.compact, reader.z)]
+
+    products, squares = reader.reduce(add, zeros, reader.all_chunks(1))
+    return [reader.z.from_compact(products), squares]

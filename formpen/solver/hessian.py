@@ -82,7 +82,7 @@ class FactoredHessian(Hessian):
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         rows = self.rows
-        weights = self._curvature(theta)(slice(0, len(rows.problem.y)))
+        weights = self._curvature(theta)(rows.in_memory)(rows.in_memory.all)
         if partial := self.loss.partial:
             eta = self.loss.predictor_at(theta)(slice(0, weights.shape[3]))[:, 0]
             sequence, shares, scales = partial.running_means(eta, weights[:, 0, 0])

@@ -1,12 +1,16 @@
 """The loss as the Newton method sees it: a value, a gradient and a curvature at θ, in each lane."""
 
 import functools
+import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from formpen.solver.partial_likelihood import PartialLikelihood, Predictor
-from formpen.solver.rows import Rows, Sums
+from formpen.families import Family
+from formpen.solver.partial_likelihood import PartialLikelihood
+from formpen.solver.reader import Predictor, Reader, Sums
+from formpen.solver.rows import Rows
 
 # Beyond this linear predictor, a probability is 0 or 1 but for its last digits.
 _FAR = 30
@@ -14,7 +18,12 @@ _FAR = 30
 _TYPICAL_ROWS = 1000
 
 # For a chunk, its (lanes, predictors, predictors, rows) second derivatives times the weights.
-Curvature = Callable[[slice], np.ndarray]
+ChunkCurvature = Callable[[slice], np.ndarray]
+# A task is sent these, and calls them with its reader.
+Curvature = Callable[[Reader], ChunkCurvature]
+Predictors = Callable[[Reader], Predictor]
+# For a chunk, each lane's loss and the (lanes · predictors, rows) weighted derivatives in η.
+Slopes = Callable[[slice], tuple[np.ndarray, np.ndarray]]
 
 
 class Loss:
@@ -36,92 +45,135 @@ class Loss:
         self, theta: np.ndarray, lanes: np.ndarray | None = None, damping: np.ndarray | None = None
     ) -> Curvature:
         """At θ in some lanes, by default the first `len(θ)`, each with its `damping` added."""
-        rows, y = self.rows, self.problem.y
+        rows, partial = self.rows, self.partial
         chosen = list(range(len(theta))) if lanes is None else lanes.tolist()
-        predict = (
-            self.predictor_at(theta) if lanes is None else rows.predictor(rows.to_raw(theta)[lanes])
-        )
+        predictors = self._predictors(theta) if lanes is None else _at(rows.to_raw(theta)[lanes])
+        if partial:
+
+            def of_events(reader: Reader) -> ChunkCurvature:
+                events = partial.expected(predictors(reader), chosen)[:, None, None]
+                if damping is not None:
+                    events += damping[:, None, None, None] * partial.typical(chosen)
+                return lambda chunk: events[..., chunk].copy()
+
+            return of_events
         extra = None
         if damping is not None and damping.any():
-            some = slice(0, min(len(y), _TYPICAL_ROWS))
-            start = rows.predictor_at(self.problem.start[None])(some)
-            extra = damping * np.abs(self._curvature([0], start, y[some])).mean()
-
-        if self.partial:
-            events = self.partial.expected(predict, chosen)[:, None, None]
-            if damping is not None:
-                events += damping[:, None, None, None] * self.partial.typical(chosen)
-            return lambda chunk: events[..., chunk].copy()
-
-        def of_chunk(chunk: slice) -> np.ndarray:
-            second = self._curvature(chosen, eta := predict(chunk), y[chunk])
-            second = second.reshape(len(chosen), rows.predictors, rows.predictors, -1)
-            if extra is not None:
-                # A row that is far out may move in proportion.
-                by_row = extra[:, None] / (1 + (np.abs(eta).max(axis=1) / _FAR) ** 2)
-                second += by_row[:, None, None] * np.eye(rows.predictors)[:, :, None]
-            return rows.weigh(chunk, second, chosen)
-
-        return of_chunk
+            start = rows.to_raw(self.problem.start[None])
+            total, count = rows.total(_some_curvature, start, self._expected)
+            extra = damping * (total / count)
+        return _RowCurvature(predictors, chosen, extra, self._expected)
 
     @functools.cached_property
     def saturated(self) -> np.ndarray:
         """Each lane's loss, were every row fitted exactly."""
-        problem = self.problem
         if self.partial:
             return self.partial.saturated
+        if self.problem.family.quadratic:
+            return np.zeros(self.problem.lanes)
+        return np.array(self.problem.by_lane(self.rows.total(_saturated)))
 
-        def add(chunk: slice, sums: Sums) -> None:
-            sums[0] += problem.family.saturated(problem.y[chunk]) @ problem.weights[chunk]
-
-        parts = [self.rows.reduce(add, lambda: [0.0], [part])[0] for part in problem.parts]
-        return np.array(problem.by_lane(parts))
-
-    def predictor_at(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
-        return self.rows.predictor_at(theta)
+    def predictor_at(self, theta: np.ndarray) -> Predictor:
+        """For rows in memory."""
+        return self.rows.in_memory.predictor(self.rows.to_raw(theta))
 
     def excess(self) -> float:
         """What makes lane 0's deviance one that can be ranked with those of other shapes."""
-        problem, rows, family = self.problem, self.rows, self.problem.family.in_lanes([0])
-        if not family.has_shape:
-            return 0.0
+        return float(self.rows.total(_excess)) if self.problem.family.has_shape else 0.0
 
-        def add(chunk: slice, sums: Sums) -> None:
-            sums[0] += np.sum(family.excess(problem.y[chunk]) * problem.weights[chunk])
-
-        return float(rows.reduce(add, lambda: [0.0], rows.all_chunks[1])[0])
-
-    def _curvature(self, lanes: list[int], eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        family = self.problem.family.in_lanes(lanes)
-        return (family.expected_curvature if self._expected else family.curvature)(eta, y)
+    def _predictors(self, theta: np.ndarray) -> Predictors:
+        return _at(self.rows.to_raw(theta))
 
     def _sums(self, theta: np.ndarray, rough: bool, ordered: bool = False) -> Sums:
         """The loss, and its gradient in the coefficients of Z."""
-        rows, predict, lanes = self.rows, self.predictor_at(theta), len(theta)
-        z, of_chunk = self.problem.rows, self._by_chunk(predict, lanes)
+        predictors = self._predictors(theta)
+        return self.rows.total(_loss_sums, predictors, len(theta), self.partial, ordered)
 
-        def add(chunk: slice, sums: Sums) -> None:
-            loss, derivative = of_chunk(chunk)
-            sums[0] += loss
-            rows.add_products(chunk, derivative, sums[1])
 
-        def zeros() -> Sums:
-            return [np.zeros(lanes), np.zeros((lanes * rows.predictors, z.compact.width))]
+def _at(raw: np.ndarray) -> Predictors:
+    return operator.methodcaller("predictor", raw)
 
-        loss, products = rows.reduce(add, zeros, rows.all_chunks[lanes], rows.large, ordered)
-        return [loss, z.from_compact(products)]
 
-    def _by_chunk(
-        self, predict: Predictor, lanes: int
-    ) -> Callable[[slice], tuple[np.ndarray, np.ndarray]]:
-        """As `_of_chunk`. A loss that is no sum over rows all goes to the first chunk."""
-        if not self.partial:
-            return lambda chunk: self._of_chunk(chunk, predict(chunk))
-        loss, derivative = self.partial.first(predict, lanes)
+def slopes(
+    reader: Reader, predict: Predictor, lanes: int, partial: PartialLikelihood | None
+) -> Slopes:
+    """A loss that is no sum over rows all goes to the first chunk."""
+    if partial:
+        loss, derivative = partial.first(predict, lanes)
         return lambda chunk: (loss * (not chunk.start), np.ascontiguousarray(derivative[:, chunk]))
 
-    def _of_chunk(self, chunk: slice, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each lane's loss, and the (lanes · predictors, rows) weighted derivatives in η."""
-        loss, derivative = self.problem.family.evaluate(eta, self.problem.y[chunk])
-        total = self.rows.weigh(chunk, loss).reshape(len(eta), -1).sum(axis=1)
-        return total, self.rows.weigh(chunk, derivative).reshape(len(eta) * eta.shape[1], -1)
+    def of_chunk(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
+        loss, derivative = reader.family.evaluate(predict(chunk), reader.y[chunk])
+        total = reader.weigh(chunk, loss).reshape(lanes, -1).sum(axis=1)
+        return total, reader.weigh(chunk, derivative).reshape(lanes * reader.predictors, -1)
+
+    return of_chunk
+
+
+def _loss_sums(
+    reader: Reader,
+    predictors: Predictors,
+    lanes: int,
+    partial: PartialLikelihood | None,
+    ordered: bool,
+) -> Sums:
+    z, of_chunk = reader.z, slopes(reader, predictors(reader), lanes, partial)
+
+    def add(chunk: slice, sums: Sums) -> None:
+        loss, derivative = of_chunk(chunk)
+        sums[0] += loss
+        reader.add_products(chunk, derivative, sums[1])
+
+    def zeros() -> Sums:
+        return [np.zeros(lanes), np.zeros((lanes * reader.predictors, z.compact.width))]
+
+    loss, products = reader.reduce(add, zeros, reader.all_chunks(lanes), reader.large, ordered)
+    return [loss, z.from_compact(products)]
+
+
+@dataclass
+class _RowCurvature:
+    predictors: Predictors
+    lanes: list[int]
+    # By lane, what damping adds.
+    extra: np.ndarray | None
+    expected: bool
+
+    def __call__(self, reader: Reader) -> ChunkCurvature:
+        predict, count, extra = self.predictors(reader), reader.predictors, self.extra
+        curvature = _second_derivative(reader.family.in_lanes(self.lanes), self.expected)
+
+        def of_chunk(chunk: slice) -> np.ndarray:
+            second = curvature(eta := predict(chunk), reader.y[chunk])
+            second = second.reshape(len(self.lanes), count, count, -1)
+            if extra is not None:
+                # A row that is far out may move in proportion.
+                by_row = extra[:, None] / (1 + (np.abs(eta).max(axis=1) / _FAR) ** 2)
+                second += by_row[:, None, None] * np.eye(count)[:, :, None]
+            return reader.weigh(chunk, second, self.lanes)
+
+        return of_chunk
+
+
+def _second_derivative(family: Family, expected: bool) -> Callable[..., np.ndarray]:
+    return family.expected_curvature if expected else family.curvature
+
+
+def _some_curvature(reader: Reader, raw: np.ndarray, expected: bool) -> tuple[float, int]:
+    """The sum of its sizes in the first rows, and their number."""
+    if not len(reader.y):
+        return 0.0, 0
+    some = slice(0, min(len(reader.y), _TYPICAL_ROWS))
+    curvature = _second_derivative(reader.family.in_lanes([0]), expected)
+    sizes = np.abs(curvature(reader.predictor(raw)(some), reader.y[some]))
+    return sizes.sum(), sizes.size
+
+
+def _saturated(reader: Reader) -> list[float]:
+    family, y, weights = reader.family, reader.y, reader.weights
+    return [float(family.saturated(y[part]) @ weights[part]) for part in reader.parts]
+
+
+def _excess(reader: Reader) -> float:
+    family, y, weights = reader.family.in_lanes([0]), reader.y, reader.weights
+    return sum(np.sum(family.excess(y[chunk]) * weights[chunk]) for chunk in reader.all_chunks(1))

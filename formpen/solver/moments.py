@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from formpen.matrices.lanes import training_sums
-from formpen.solver.rows import Sums
+from formpen.solver.reader import Reader, Sums
 from formpen.solver.steps import Point
-from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.stored_hessian import Cross, StoredHessian
 
 
 @dataclass
@@ -21,23 +21,7 @@ class Moments:
 
     @classmethod
     def of(cls, hessian: StoredHessian) -> Moments:
-        rows, problem, z = hessian.rows, hessian.rows.problem, hessian.rows.problem.rows
-
-        def add(chunk: slice, sums: Sums) -> None:
-            weighted = problem.y[chunk] * problem.weights[chunk]
-            rows.add_products(chunk, weighted[None], sums[0])
-            sums[1] += weighted @ problem.y[chunk]
-
-        def of_part(part: slice) -> tuple[Any, np.ndarray, float]:
-            products, squares = rows.reduce(
-                add, lambda: [np.zeros((1, z.compact.width)), 0.0], rows.chunks(part, 2)
-            )
-            grams = hessian.cross(lambda chunk: problem.weights[None, None, None, chunk], 1, part)
-            return grams[0], z.from_compact(products).T, squares
-
-        parts = problem.parts if problem.lanes > 1 else hessian.pieces()
-        by_part = rows.workers.map(of_part, parts, hessian.large)
-        return cls(*map(list, zip(*by_part, strict=True)))
+        return cls(*hessian.rows.total(_moments, hessian.cross, hessian.large))
 
     def first_lane(self) -> Moments:
         return Moments(
@@ -58,3 +42,22 @@ class Moments:
         """The part's weighted sum of squared errors, for each row of (k, width) coefficients."""
         pull = self.grams[part] @ raw.T - 2 * self.products[part]
         return np.maximum(self.squares[part] + (raw.T * pull).sum(axis=0), 0)
+
+
+def _moments(reader: Reader, cross: Cross, large: bool) -> list[list[Any]]:
+    z, y, weights = reader.z, reader.y, reader.weights
+
+    def add(chunk: slice, sums: Sums) -> None:
+        weighted = y[chunk] * weights[chunk]
+        reader.add_products(chunk, weighted[None], sums[0])
+        sums[1] += weighted @ y[chunk]
+
+    def of_part(part: slice) -> tuple[Any, np.ndarray, float]:
+        products, squares = reader.reduce(
+            add, lambda: [np.zeros((1, z.compact.width)), 0.0], reader.chunks(part, 2)
+        )
+        grams = cross(reader, lambda chunk: weights[None, None, None, chunk], 1, part)
+        return grams[0], z.from_compact(products).T, squares
+
+    parts = reader.parts if len(reader.parts) > 1 else reader.pieces(large)
+    return list(map(list, zip(*reader.workers.map(of_part, parts, large), strict=True)))

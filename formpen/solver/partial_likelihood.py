@@ -5,19 +5,16 @@ the columns' means differ between risk sets. `excess` is that part. The loss ign
 but it stays in the quadratic model, where it takes out the means that all risk sets share.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from formpen.matrices.lanes import left_out
-from formpen.solver.rows import Rows, even_slices
+from formpen.solver.reader import Predictor, even_slices
+from formpen.solver.rows import Rows
 
 # The excess is taken for as many columns at once as make this many numbers.
 _BLOCK_CELLS = 1 << 17
 # So much of it is left in, so that rounding cannot make the Hessian negative.
 _MARGIN = 1e-13
-
-Predictor = Callable[[slice], np.ndarray]
 
 
 class PartialLikelihood:
@@ -26,9 +23,9 @@ class PartialLikelihood:
         assert problem.risk_sets is not None
         self._rows, self._sets = rows, problem.risk_sets
         self.is_stratified = len(self._sets.follow_up.labels) > 1
-        kept = np.ones((problem.lanes, len(problem.y)), bool)
+        kept = np.ones((problem.lanes, problem.count), bool)
         for lane, marks in enumerate(kept):
-            marks[slice(*left_out(problem.edges, lane, problem.forward))] = False
+            marks[slice(*left_out(rows.in_memory.shard.edges, lane, problem.forward))] = False
         self._cohort = self._sets.cohort(kept) if problem.lanes > 1 else self._sets.whole
         self.saturated = self._cohort.saturated
 
@@ -47,14 +44,15 @@ class PartialLikelihood:
 
     def excess(self, theta: np.ndarray, lane: int, columns: np.ndarray) -> np.ndarray:
         """For some columns of Z, their (columns, width) part of ZᵀWZ less the true Hessian."""
-        rows, z, whole = self._rows, self._rows.problem.rows, slice(0, len(self._sets.y))
-        eta = rows.predictor(rows.to_raw(theta)[[lane]])(whole)[:, 0]
+        rows, reader = self._rows, self._rows.in_memory
+        z, whole = reader.z, reader.all
+        eta = reader.predictor(rows.to_raw(theta)[[lane]])(whole)[:, 0]
         between = self._sets.between(eta, self._cohort.take([lane]))
 
         def of_block(some: slice) -> np.ndarray:
             picks = (columns[some, None] == np.arange(z.width)).astype(float)
             sums = np.zeros((len(picks), z.compact.width))
-            rows.add_products(whole, between(z.times(picks)), sums)
+            reader.add_products(whole, between(z.times(picks)), sums)
             return z.from_compact(sums)
 
         count = min(len(columns) * whole.stop // _BLOCK_CELLS + 1, len(columns))
@@ -97,6 +95,6 @@ class PartialLikelihood:
             loss[some] = hazards.loss
             np.subtract(hazards.expected, cohort.observed if less_observed else 0, out=eta[some])
 
-        rows.workers.map(fill, rows.chunks(slice(0, len(sets.y)), len(lanes)), in_threads)
+        rows.workers.map(fill, rows.in_memory.chunks(rows.in_memory.all, len(lanes)), in_threads)
         rows.workers.map(evaluate, sets.blocks(len(lanes)), in_threads)
         return loss, eta

@@ -60,7 +60,7 @@ class Path:
     def null_loss(self) -> float:
         """Lane 0's loss with an intercept at most."""
         problem, start = self.problem, self.problem.start[None]
-        if problem.intercepts and (problem.offset is not None or problem.family.quadratic):
+        if problem.intercepts and (problem.extent.has_offset or problem.family.quadratic):
             others = np.arange(start.size) >= problem.intercepts
             alone = problem.penalty.pinned(others, at_zero=True)
             start = self.newton.solve(start, Goal(0.0, alone, np.full(1, _NULL)))
@@ -81,7 +81,7 @@ class Path:
         weights = Weights(penalty.edges, penalty.around_zero()[None], penalty.groups)
         top = zeroing_lambda(weights, pull, scratch, order)
         if penalty.is_concave:
-            is_wide = self.problem.transform.width - self.problem.intercepts > len(self.problem.y)
+            is_wide = self.problem.transform.width - self.problem.intercepts > self.problem.count
             self._ladder = Ladder(top * ROUNDING, self.theta, is_wide)
         square = np.where(penalty.selects | ~penalty.follows_lambda, 0.0, penalty.square[0])
         if not square.any():
@@ -148,7 +148,7 @@ class Path:
         if lam > 0 and self.penalty.is_concave:
             self.ends()
         elif lam > 0:
-            is_broad = problem.transform.width > min(_BROAD, len(problem.y))
+            is_broad = problem.transform.width > min(_BROAD, problem.count)
             reached = self._admit_gradually(lam) if is_broad else np.inf
             fading = _FADING * problem.telling_lambda()
             for stage in fading[(lam < fading) & (fading < reached)]:

@@ -21,6 +21,8 @@ _WORTH_PICKING = 50
 
 # Arrays, sparse matrices or numbers.
 Sums = list[Any]
+# For a chunk, its (lanes, predictors, rows) linear predictors.
+Predictor = Callable[[slice], np.ndarray]
 
 
 def even_slices(rows: slice, count: int) -> list[slice]:
@@ -76,7 +78,7 @@ class Reader:
                 add(chunk, sums)
             return sums
 
-        if ordered:
+        if ordered and chunks:
             total, *others = self.workers.map(add_up, [[chunk] for chunk in chunks], in_threads)
         else:
             total, *others = self.workers.share(add_up, chunks, in_threads)
@@ -90,12 +92,16 @@ class Reader:
         count = -(-(rows.stop - rows.start) // max(_CHUNK_CELLS // arrays, _LEAST_CHUNK))
         return even_slices(rows, max(-(-count // pieces), 1) * pieces)
 
+    def pieces(self, worth_it: bool) -> list[slice]:
+        """All the rows, in a piece for each thread if they are worth sharing."""
+        return even_slices(self.all, self.workers.count if worth_it else 1) or [self.all]
+
     def all_chunks(self, lanes: int) -> list[slice]:
         if lanes not in self._chunks:
             self._chunks[lanes] = self.chunks(self.all, lanes * self.predictors, self._plan.pieces)
         return self._chunks[lanes]
 
-    def predictor(self, raw: np.ndarray) -> Callable[[slice], np.ndarray]:
+    def predictor(self, raw: np.ndarray) -> Predictor:
         """For (k, predictors, width) coefficients, a chunk's (k, predictors, rows) predictors."""
         dense, offset = self.z.compact.dense, self.offset
         flat = self.z.to_compact(np.ascontiguousarray(raw).reshape(-1, raw.shape[2]))

@@ -1,5 +1,6 @@
 """Each lane's fit without λ, on the coefficients that its penalized fit selected."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from formpen.penalties.weights import GROUP_ROWS, LOWER, PAIRS, SQUARE, UPPER, P
 from formpen.solver.moments import Moments
 from formpen.solver.path import Path
 from formpen.solver.problem import Problem
-from formpen.solver.rows import Rows, Sums
+from formpen.solver.reader import Reader
+from formpen.solver.rows import Rows
 from formpen.solver.tolerances import RUNAWAY
 from formpen.solver.workers import Workers
 
@@ -133,14 +135,24 @@ def _unit_curvature(rows: Rows) -> float:
     problem = rows.problem
     if not problem.family.quadratic:
         return problem.typical_loss()
+    squares, weight = rows.total(_response_sums, merge=_pooled)[1:]
+    return float(squares or weight)
 
-    def add(chunk: slice, sums: Sums) -> None:
-        y, weights = problem.y[chunk] - problem.y[0], problem.weights[chunk]
-        sums[0] += [weights @ y, weights @ y**2]
 
-    ((total, squares),) = rows.reduce(add, lambda: [np.zeros(2)], rows.all_chunks[1])
-    weight = problem.lane_weights[0]
-    return float(squares - total**2 / weight or weight)
+def _response_sums(reader: Reader) -> tuple[float, float, float]:
+    """The response's mean, its sum of squares about that, and its weight."""
+    if not (weight := reader.weights.sum()):
+        return 0.0, 0.0, 0.0
+    y = reader.y - reader.y[0]
+    y -= (mean := reader.weights @ y / weight)
+    return reader.y[0] + mean, np.einsum("i,i,i", y, y, reader.weights), weight
+
+
+def _pooled(sums: Sequence[tuple[float, float, float]]) -> tuple[float, float, float]:
+    means, squares, weights = np.transpose(sums)
+    first = means[weights.argmax()]
+    mean = first + weights @ (means - first) / (weights.sum() or 1.0)
+    return mean, squares.sum() + weights @ (means - mean) ** 2, weights.sum()
 
 
 def _merged(transform: LinearMap, leaders: np.ndarray) -> LinearMap:

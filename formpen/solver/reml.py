@@ -20,7 +20,8 @@ from formpen.solver.pooling import Pools
 from formpen.solver.posterior import Blocks, Posterior
 from formpen.solver.problem import Problem
 from formpen.solver.quasi_newton import towards_mode
-from formpen.solver.rows import Rows, Sums
+from formpen.solver.reader import Reader, Sums
+from formpen.solver.rows import Rows
 from formpen.solver.sparse_hessian import SparseHessian
 from formpen.solver.steps import Point
 from formpen.solver.stored_hessian import StoredHessian
@@ -209,17 +210,21 @@ class _Estimation:
 
     def _squares(self, point: Point) -> float:
         """The working residuals' weighted sum of squares, where the dispersion needs it."""
-        problem, family, rows = self._problem, self._problem.family, self._loss.rows
+        family, rows = self._problem.family, self._loss.rows
         if family.quadratic or not family.has_dispersion:
             return 2 * float(point.loss) * family.quadratic
-        predict = rows.predictor_at(point.theta[None])
+        return float(rows.total(_pearson_squares, rows.to_raw(point.theta[None])))
 
-        def add(chunk: slice, sums: Sums) -> None:
-            mean = family.mean(predict(chunk)).ravel()
-            squares = (problem.y[chunk] - mean) ** 2 / family.variance(mean)
-            sums[0] += squares @ problem.weights[chunk]
 
-        return float(rows.reduce(add, lambda: [0.0], rows.all_chunks[1], rows.large)[0])
+def _pearson_squares(reader: Reader, raw: np.ndarray) -> float:
+    family, predict = reader.family, reader.predictor(raw)
+
+    def add(chunk: slice, sums: Sums) -> None:
+        mean = family.mean(predict(chunk)).ravel()
+        squares = (reader.y[chunk] - mean) ** 2 / family.variance(mean)
+        sums[0] += squares @ reader.weights[chunk]
+
+    return reader.reduce(add, lambda: [0.0], reader.all_chunks(1), reader.large)[0]
 
 
 def whole_matrix(hessian: StoredHessian, theta: np.ndarray) -> Any:
@@ -248,7 +253,7 @@ def _reported(trial: Trial, deviance: float, converged: bool) -> RemlFit:
 
 def _largest_factor(problem: Problem, eligible: np.ndarray) -> np.ndarray:
     """(levels, k): the intercept and any slopes of each level, for the factor that has most."""
-    z, transform = problem.rows, problem.transform.unchained()
+    z, transform = problem.columns, problem.transform.unchained()
     # Each of Z's columns gets a number for its factor and level; a numeric column has none.
     cells = np.full(z.width, -1)
     for (code, _, start), stop in zip(

@@ -7,7 +7,7 @@ import numpy as np
 
 from formpen.matrices.raw_rows import RawRows
 from formpen.solver.problem import Problem
-from formpen.solver.rows import even_slices
+from formpen.solver.reader import even_slices
 
 if TYPE_CHECKING:
     from formpen.solver.risk_sets import RiskSets
@@ -53,11 +53,12 @@ def score_meat(
     problem: Problem, raw: np.ndarray, root: np.ndarray, groups: np.ndarray | None
 ) -> np.ndarray:
     """R Σ ssᵀ Rᵀ over the scores s of the cases or the clusters, at the coefficients `raw`."""
-    sets, (eta,) = problem.risk_sets, problem.linear_predictors(raw)
+    shard = problem.shards.whole("a Cox model")
+    sets, (eta,) = problem.risk_sets, shard.linear_predictors(raw)
     assert sets is not None
     scores = RiskScores(sets, eta)
     units = in_blocks(
-        problem.rows,
+        shard.rows,
         problem.transform.apply(root),
         lambda x: by_unit(scores.residuals(x), groups, sets.cases),
     )

@@ -48,12 +48,21 @@ class Rows:
         merge: Callable[[Sequence[Any]], Any] = added,
     ) -> Any:
         """One round: the sum over the shards of `task(its Reader, *shared)`."""
-        return self.problem.shards.total(_read, self._plan(), task, *shared, merge=merge)
+        if self.problem.shards.is_local:
+            # Small fits would notice a new reader for each round.
+            return task(self.in_memory, *shared)
+        return self.problem.shards.total(_read, self._plan, task, *shared, merge=merge)
 
     def whole(self, wanted_for: str) -> Reader:
         """Of all the rows at once, which Dask refuses."""
-        return Reader(self.problem.shards.whole(wanted_for), self._plan())
+        return Reader(self.problem.shards.whole(wanted_for), self._plan)
 
+    @functools.cached_property
+    def in_memory(self) -> Reader:
+        """For Cox's loss and the factored Hessian, which hold a number for each row."""
+        return self.whole("this model")
+
+    @functools.cached_property
     def _plan(self) -> Plan:
         problem, extent = self.problem, self.problem.extent
         return Plan(
@@ -84,16 +93,12 @@ class Rows:
         return self.predictor(self.to_raw(theta))
 
     @functools.cached_property
-    def _reader(self) -> Reader:
-        return self.whole("Rows")
-
-    @functools.cached_property
     def all_chunks(self) -> dict[int, list[slice]]:
-        return {lanes: self._reader.all_chunks(lanes) for lanes in (1, self.problem.lanes)}
+        return {lanes: self.in_memory.all_chunks(lanes) for lanes in (1, self.problem.lanes)}
 
     def __getattr__(self, name: str) -> Any:
         if name in ("reduce", "chunks", "predictor", "weigh", "add_products"):
-            return getattr(self._reader, name)
+            return getattr(self.in_memory, name)
         raise AttributeError(name)
 
 

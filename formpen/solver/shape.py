@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from formpen.families.negbin import LEAST_SHAPE, Leverage, digamma_gap
-from formpen.solver.rows import Rows, Sums
+from formpen.solver.reader import Reader, Sums
+from formpen.solver.rows import Rows
 
 # A θ of this many typical counts adds nothing to the variance that rows could show: it is infinite.
 _POISSON = 1e5
@@ -37,16 +38,8 @@ class _Tally:
 
 class ShapeSearch:
     def __init__(self, rows: Rows, leverage: Leverage) -> None:
-        self._rows, self.leverage, lanes = rows, leverage, rows.problem.lanes
-
-        def add(chunk: slice, sums: Sums) -> None:
-            y = rows.problem.y[chunk]
-            sums[0] += _Tally(y, rows.weigh(chunk, np.ones((lanes, len(y)))))
-
-        def zeros() -> Sums:
-            return [_Tally(np.zeros(0), np.zeros((lanes, 0)))]
-
-        (tally,) = rows.reduce(add, zeros, rows.all_chunks[1])
+        self._rows, self.leverage = rows, leverage
+        tally = rows.total(_tally, rows.problem.lanes)
         self._counts, self._table = tally.counts, tally.weights
         # The count that a typical event belongs to.
         self.typical = (self._table @ self._counts**2 / (self._table @ self._counts)).clip(1)
@@ -89,23 +82,39 @@ class ShapeSearch:
 
     def _sides(self, theta: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A and B, each with its derivative in θ."""
-        rows, column, predict = self._rows, shape[:, None], self._rows.predictor_at(theta)
+        rows, column = self._rows, shape[:, None]
         gaps = digamma_gap(column) - digamma_gap(column + self._counts)
-
-        def add(chunk: slice, sums: Sums) -> None:
-            y, mean = rows.problem.y[chunk], np.exp(predict(chunk)[:, 0])
-            u = y - mean
-            mean += column
-            u /= mean
-            bend = u * u
-            bend /= np.add(y, column, out=mean)
-            u -= np.log1p(np.maximum(u, _ABOVE_MINUS_ONE, out=mean), out=mean)
-            sums[0] += [rows.weigh(chunk, u).sum(axis=1), -rows.weigh(chunk, bend).sum(axis=1)]
-
-        chunks = rows.all_chunks[len(shape)]
-        (b,) = rows.reduce(add, lambda: [np.zeros((2, len(shape)))], chunks, rows.large, True)
+        b = rows.total(_side_b, rows.to_raw(theta), shape)
         leverage = self.leverage
         spread = 1 + shape * leverage.inverse_mean
         extra = leverage.edf / (2 * shape * spread)
         b += [extra, -extra * (1 / shape + leverage.inverse_mean / spread)]
         return (gaps * self._table).sum(axis=2), b
+
+
+def _tally(reader: Reader, lanes: int) -> _Tally:
+    def add(chunk: slice, sums: Sums) -> None:
+        y = reader.y[chunk]
+        sums[0] += _Tally(y, reader.weigh(chunk, np.ones((lanes, len(y)))))
+
+    def zeros() -> Sums:
+        return [_Tally(np.zeros(0), np.zeros((lanes, 0)))]
+
+    return reader.reduce(add, zeros, reader.all_chunks(1))[0]
+
+
+def _side_b(reader: Reader, raw: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    column, predict = shape[:, None], reader.predictor(raw)
+
+    def add(chunk: slice, sums: Sums) -> None:
+        y, mean = reader.y[chunk], np.exp(predict(chunk)[:, 0])
+        u = y - mean
+        mean += column
+        u /= mean
+        bend = u * u
+        bend /= np.add(y, column, out=mean)
+        u -= np.log1p(np.maximum(u, _ABOVE_MINUS_ONE, out=mean), out=mean)
+        sums[0] += [reader.weigh(chunk, u).sum(axis=1), -reader.weigh(chunk, bend).sum(axis=1)]
+
+    chunks = reader.all_chunks(len(shape))
+    return reader.reduce(add, lambda: [np.zeros((2, len(shape)))], chunks, reader.large, True)[0]

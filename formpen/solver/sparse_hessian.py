@@ -1,13 +1,14 @@
 """The Hessian for factors with thousands of levels, most pairs of which share no row."""
 
+import functools
 import itertools
 from typing import Any
 
 import numpy as np
 
-from formpen.solver.loss import Curvature, Loss
-from formpen.solver.rows import Sums, even_slices
-from formpen.solver.stored_hessian import StoredHessian
+from formpen.solver.loss import ChunkCurvature, Loss
+from formpen.solver.reader import Reader, Sums, even_slices
+from formpen.solver.stored_hessian import Cross, StoredHessian
 
 # Each chunk costs a sum of sparse matrices, so chunks are far larger than the cache.
 _CHUNK_CELLS = 1 << 18
@@ -29,76 +30,25 @@ class SparseHessian(StoredHessian):
         problem, self.covered = self.rows.problem, columns
         plain, count = problem.transform.unchained(), self.rows.predictors
         # In ZᵀWZ, a column's predictors lie together.
-        predictor, raw = np.divmod(plain.rows, problem.rows.width)
+        predictor, raw = np.divmod(plain.rows, problem.columns.width)
         entries = (raw * count + predictor, plain.columns, plain.values * columns[plain.columns])
         part = plain.from_entries(*entries, (plain.height, plain.width), plain.chain)
         self._maps = [(t.T, t.tocsr()) for t in map(part.as_sparse, range(problem.lanes))]
-        self._used = np.bincount(part.rows // count, minlength=problem.rows.width) > 0
+        self._used = np.bincount(part.rows // count, minlength=problem.columns.width) > 0
 
-    def cross(self, curvature: Curvature, lanes: int, part: slice) -> list[Any]:
-        from scipy import sparse
-
-        count, size = self.rows.predictors, self.rows.problem.transform.height
-        if count == 1 and self.rows.problem.rows.numeric > _WORTH_BLAS and self.covered.all():
-            return self._cross_by_blocks(curvature, lanes, part)
-        a, b = np.tril_indices(count)
-
-        def add(chunk: slice, sums: Sums) -> None:
-            z = self.rows.problem.rows.sliced(chunk).as_sparse()
-            if not self.covered.all():
-                z.data *= self._used[z.indices]
-                z.eliminate_zeros()
-            transposed, shape = z.T.tocsr().tobsr((1, 1)), (z.shape[0], z.shape[1] * len(a))
-            for lane, weights in enumerate(curvature(chunk)):
-                # A cell of W·Z is a block, with a number for each pair of predictors.
-                cells = np.repeat(weights[a, b].T, np.diff(z.indptr), axis=0) * z.data[:, None]
-                blocks = (cells[:, None], z.indices, z.indptr)
-                product = transposed @ sparse.bsr_array(blocks, shape)
-                sums[lane] = product if sums[lane] is None else sums[lane] + product
-
-        chunks = even_slices(part, (part.stop - part.start) * len(a) // _CHUNK_CELLS + 1)
-        sums = self.rows.reduce(add, lambda: [None] * lanes, chunks)
-        pair = np.empty((count, count), int)
-        pair[a, b] = pair[b, a] = np.arange(len(a))
-        return [
-            sparse.bsr_array((g.data[:, 0, pair], g.indices, g.indptr), (size, size)).tocsr()
-            for g in sums
-        ]
-
-    def _cross_by_blocks(self, curvature: Curvature, lanes: int, part: slice) -> list[Any]:
-        """For one predictor, with the numeric columns multiplied as dense arrays."""
-        from scipy import sparse
-
-        whole = self.rows.problem.rows
-        count = whole.numeric
-
-        def add(chunk: slice, sums: Sums) -> None:
-            z = whole.sliced(chunk)
-            numeric, levels = np.ascontiguousarray(z.dense.T), z.levels()
-            for lane, weights in enumerate(curvature(chunk)[:, 0, 0]):
-                roots = np.sqrt(np.abs(weights))[:, None]
-                left, right = numeric * roots, (levels * roots).tocsr()
-                sums[3 * lane] += left.T @ left
-                sums[3 * lane + 1] += right.T @ left
-                sums[3 * lane + 2] += right.T @ right
-
-        def zeros() -> Sums:
-            return [0] * 3 * lanes
-
-        chunks = even_slices(part, (part.stop - part.start) * count // _BLOCK_CELLS + 1)
-        return [
-            sparse.block_array([[numeric, mixed.T], [mixed, levels]], format="csr")
-            for numeric, mixed, levels in itertools.batched(
-                self.rows.reduce(add, zeros, chunks), 3, strict=True
-            )
-        ]
+    @property
+    def cross(self) -> Cross:
+        if not self.covered.all():
+            return functools.partial(_cross, used=self._used)
+        is_blocked = self.rows.predictors == 1 and self.rows.problem.columns.numeric > _WORTH_BLAS
+        return _cross_by_blocks if is_blocked else _cross
 
     def less_excess(self, gram: Any, theta: np.ndarray, lane: int) -> Any:
         """Among the levels of large factors it would fill the matrix, and is left in."""
         from scipy import sparse
 
         assert self.loss.partial
-        z = self.rows.problem.rows
+        z = self.rows.problem.columns
         sizes = np.diff([*z.strips[:, 2], z.width])
         few = np.append(np.ones(z.numeric, bool), np.repeat(sizes <= _FEW_LEVELS, sizes))
         if not self.covered.all():
@@ -145,3 +95,74 @@ class SparseHessian(StoredHessian):
     def multiply(self, theta: np.ndarray) -> np.ndarray:
         lanes = range(len(theta))
         return np.array(self.rows.workers.map(lambda k: self._matrices[k] @ theta[k], lanes))
+
+
+def _cross(
+    reader: Reader,
+    curvature: ChunkCurvature,
+    lanes: int,
+    part: slice,
+    used: np.ndarray | None = None,
+) -> list[Any]:
+    """Among the `used` columns of Z, by default all."""
+    from scipy import sparse
+
+    count, size = reader.predictors, reader.predictors * reader.z.width
+    if part.stop == part.start:
+        return [sparse.csr_array((size, size))] * lanes
+    a, b = np.tril_indices(count)
+
+    def add(chunk: slice, sums: Sums) -> None:
+        z = reader.z.sliced(chunk).as_sparse()
+        if used is not None:
+            z.data *= used[z.indices]
+            z.eliminate_zeros()
+        transposed, shape = z.T.tocsr().tobsr((1, 1)), (z.shape[0], z.shape[1] * len(a))
+        for lane, weights in enumerate(curvature(chunk)):
+            # A cell of W·Z is a block, with a number for each pair of predictors.
+            cells = np.repeat(weights[a, b].T, np.diff(z.indptr), axis=0) * z.data[:, None]
+            blocks = (cells[:, None], z.indices, z.indptr)
+            product = transposed @ sparse.bsr_array(blocks, shape)
+            sums[lane] = product if sums[lane] is None else sums[lane] + product
+
+    chunks = even_slices(part, (part.stop - part.start) * len(a) // _CHUNK_CELLS + 1)
+    sums = reader.reduce(add, lambda: [None] * lanes, chunks)
+    pair = np.empty((count, count), int)
+    pair[a, b] = pair[b, a] = np.arange(len(a))
+    return [
+        sparse.bsr_array((g.data[:, 0, pair], g.indices, g.indptr), (size, size)).tocsr()
+        for g in sums
+    ]
+
+
+def _cross_by_blocks(
+    reader: Reader, curvature: ChunkCurvature, lanes: int, part: slice
+) -> list[Any]:
+    """For one predictor, with the numeric columns multiplied as dense arrays."""
+    from scipy import sparse
+
+    if part.stop == part.start:
+        return _cross(reader, curvature, lanes, part)
+    whole = reader.z
+    count = whole.numeric
+
+    def add(chunk: slice, sums: Sums) -> None:
+        z = whole.sliced(chunk)
+        numeric, levels = np.ascontiguousarray(z.dense.T), z.levels()
+        for lane, weights in enumerate(curvature(chunk)[:, 0, 0]):
+            roots = np.sqrt(np.abs(weights))[:, None]
+            left, right = numeric * roots, (levels * roots).tocsr()
+            sums[3 * lane] += left.T @ left
+            sums[3 * lane + 1] += right.T @ left
+            sums[3 * lane + 2] += right.T @ right
+
+    def zeros() -> Sums:
+        return [0] * 3 * lanes
+
+    chunks = even_slices(part, (part.stop - part.start) * count // _BLOCK_CELLS + 1)
+    return [
+        sparse.block_array([[numeric, mixed.T], [mixed, levels]], format="csr")
+        for numeric, mixed, levels in itertools.batched(
+            reader.reduce(add, zeros, chunks), 3, strict=True
+        )
+    ]

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from formpen.solver.loss import Loss
-from formpen.solver.rows import Rows, Sums, even_slices
+from formpen.solver.loss import Loss, Predictors, slopes
+from formpen.solver.reader import Sums, even_slices
+from formpen.solver.rows import Rows
 from formpen.solver.tolerances import TINY
 
 # BLAS multiplies this many columns where they lie; more, it first copies.
@@ -17,7 +18,7 @@ class WideLoss(Loss):
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
-        z = rows.problem.rows
+        z = rows.in_memory.z
         columns = z.as_sparse().T.toarray(order="C") if len(z.strips) else z.dense
         sizes = np.sqrt(np.einsum("ij,ij->i", columns, columns)) + TINY
         # A power of two changes no digits, so indicators still add up exactly.
@@ -31,24 +32,27 @@ class WideLoss(Loss):
         if self._kept is None or self._kept[0] is not theta:
             rows = self.rows
             pieces = rows.workers.map(
-                rows.predictor_at(theta), rows.all_chunks[len(theta)], rows.large
+                super().predictor_at(theta), rows.in_memory.all_chunks(len(theta)), rows.large
             )
             self._kept = theta, np.concatenate(pieces, axis=2)
         eta = self._kept[1]
         return lambda chunk: eta[..., chunk].copy()
 
+    def _predictors(self, theta: np.ndarray) -> Predictors:
+        return lambda _: self.predictor_at(theta)
+
     def _sums(self, theta: np.ndarray, rough: bool, ordered: bool = True) -> Sums:
         if not rough:
             return super()._sums(theta, rough, ordered)
-        rows, predict, lanes = self.rows, self.predictor_at(theta), len(theta)
-        derivatives = np.empty((lanes * rows.predictors, len(self.problem.y)))
-        of_chunk = self._by_chunk(predict, lanes)
+        reader, predict, lanes = self.rows.in_memory, self.predictor_at(theta), len(theta)
+        derivatives = np.empty((lanes * reader.predictors, self.problem.count))
+        of_chunk = slopes(reader, predict, lanes, self.partial)
 
         def add(chunk: slice, sums: Sums) -> None:
             loss, derivatives[:, chunk] = of_chunk(chunk)
             sums[0] += loss
 
-        loss = rows.reduce(add, lambda: [np.zeros(lanes)], rows.all_chunks[lanes])[0]
+        loss = reader.reduce(add, lambda: [np.zeros(lanes)], reader.all_chunks(lanes))[0]
         return [loss, self._rough_products(derivatives)]
 
     def _rough_products(self, values: np.ndarray) -> np.ndarray:

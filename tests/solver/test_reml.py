@@ -62,15 +62,23 @@ def sample(family="gaussian", levels=(60, 7), curves=6, count=240):
     ), loadings
 
 
+def rows_of(problem):
+    return problem.shards.whole("a test")
+
+
 def with_response(problem, y):
-    shard = replace(problem.shards.whole("a test"), y=y)
+    shard = replace(rows_of(problem), y=y)
     return replace(problem, shards=Shards(shard), extent=Extent.of(shard))
 
 
 def solve(problem, loadings, cases=None, **options):
     with working(1) as workers:
         return reml(
-            problem, sparse.csr_array(loadings), cases or len(problem.y), workers, **options
+            problem,
+            sparse.csr_array(loadings),
+            cases or len(rows_of(problem).y),
+            workers,
+            **options,
         )
 
 
@@ -82,7 +90,7 @@ def bounded(problem, column, lower, upper):
 
 def criterion(variances, problem, loadings, response, weights):
     """-2 log restricted likelihood, from the rows' own covariance."""
-    x = problem.rows.as_sparse().toarray()
+    x = rows_of(problem).rows.as_sparse().toarray()
     free, covariance = x[:, ~loadings.any(axis=0)], (x * (variances @ loadings)) @ x.T
     covariance += np.diag(1 / weights)
     scaled = np.linalg.solve(covariance, free)
@@ -99,13 +107,13 @@ def criterion(variances, problem, loadings, response, weights):
 )
 def test_the_fit_is_the_reml_fit_of_its_own_working_model(family, levels, curves):
     problem, loadings = sample(family, levels, curves)
-    fit, x = solve(problem, loadings), problem.rows.as_sparse().toarray()
+    fit, x = solve(problem, loadings), rows_of(problem).rows.as_sparse().toarray()
     assert fit.converged
     eta = x @ fit.theta
-    mean = eta if family == "gaussian" else problem.family.mean(eta + problem.offset)
+    mean = eta if family == "gaussian" else problem.family.mean(eta + rows_of(problem).offset)
     slope = {"gaussian": 1, "binomial": mean * (1 - mean)}.get(family, mean)
-    weights = problem.weights * slope**2 / problem.family.variance(mean)
-    response = eta + (problem.y - mean) / slope
+    weights = rows_of(problem).weights * slope**2 / problem.family.variance(mean)
+    response = eta + (rows_of(problem).y - mean) / slope
     given = (problem, loadings, response, weights)
     bounds = [(0, None)] * len(loadings)
     best = optimize.minimize(criterion, fit.variances, given, bounds=bounds, options={"maxiter": 3})
@@ -128,12 +136,12 @@ def test_the_fit_is_the_reml_fit_of_its_own_working_model(family, levels, curves
 @pytest.mark.parametrize("start", [None, np.zeros(5)])
 def test_a_groups_intercept_and_slope_are_eliminated_together(groups, start):
     problem, loadings = sample(levels=(groups, groups, 7))
-    z = problem.rows
+    z = rows_of(problem).rows
     z.strips[1, :2] = 0, 1
-    problem = with_response(problem, problem.y + np.sin(z.codes[0]) * z.dense[1] * 2)
+    problem = with_response(problem, rows_of(problem).y + np.sin(z.codes[0]) * z.dense[1] * 2)
     fit, given = (
         solve(problem, loadings, start=start),
-        (problem, loadings, problem.y, problem.weights),
+        (problem, loadings, rows_of(problem).y, rows_of(problem).weights),
     )
     assert fit.posterior.blocks.within.shape == (groups, 2, 2)
     assert fit.variances[2:4].all()
@@ -141,7 +149,7 @@ def test_a_groups_intercept_and_slope_are_eliminated_together(groups, start):
     assert criterion(fit.variances, *given) < best.fun + 1e-4
     kept = fit.prior > 0
     x, root = z.as_sparse().toarray()[:, kept], fit.posterior.root()
-    covariance = np.linalg.inv(x.T * problem.weights @ x + np.diag(1 / fit.prior[kept]))
+    covariance = np.linalg.inv(x.T * rows_of(problem).weights @ x + np.diag(1 / fit.prior[kept]))
     assert np.allclose((root.T @ root + fit.posterior.independent())[kept][:, kept], covariance)
     assert np.allclose(fit.posterior.variances()[kept], covariance.diagonal())
 
@@ -151,7 +159,7 @@ def test_the_units_of_the_response_and_the_loadings_do_not_matter(unit):
     problem, loadings = sample()
     fit, other = (
         solve(problem, loadings),
-        solve(with_response(problem, problem.y * unit), loadings / unit),
+        solve(with_response(problem, rows_of(problem).y * unit), loadings / unit),
     )
     assert other.edf == pytest.approx(fit.edf, abs=1e-8)
     assert other.dispersion / unit**2 == pytest.approx(fit.dispersion)
@@ -159,7 +167,7 @@ def test_the_units_of_the_response_and_the_loadings_do_not_matter(unit):
 
 def test_groups_with_equal_means_have_a_variance_of_exactly_0():
     problem, loadings = sample(levels=(60,), curves=0)
-    codes, y, weights = problem.rows.codes[0], problem.y, problem.weights
+    codes, y, weights = rows_of(problem).rows.codes[0], rows_of(problem).y, rows_of(problem).weights
     means = np.bincount(codes, y * weights) / np.bincount(codes, weights).clip(1)
     fit = solve(with_response(problem, y - means[codes]), loadings)
     assert fit.converged
@@ -169,7 +177,7 @@ def test_groups_with_equal_means_have_a_variance_of_exactly_0():
 
 def test_a_factor_that_is_also_unpenalized_has_no_variance():
     problem, loadings = sample(levels=(7, 7))
-    problem.rows.codes[1], loadings[3] = problem.rows.codes[0], 0
+    rows_of(problem).rows.codes[1], loadings[3] = rows_of(problem).rows.codes[0], 0
     fit = solve(problem, loadings)
     assert fit.converged
     assert fit.variances[2] == 0
@@ -179,9 +187,10 @@ def test_a_factor_that_is_also_unpenalized_has_no_variance():
 def test_little_noise_is_still_measured(noise):
     problem, loadings = sample(levels=(60,), curves=0)
     rng = np.random.default_rng(2)
-    errors = noise * rng.normal(size=240) / np.sqrt(problem.weights)
+    errors = noise * rng.normal(size=240) / np.sqrt(rows_of(problem).weights)
     fit = solve(
-        with_response(problem, rng.normal(size=60)[problem.rows.codes[0]] + errors), loadings
+        with_response(problem, rng.normal(size=60)[rows_of(problem).rows.codes[0]] + errors),
+        loadings,
     )
     assert fit.converged
     assert fit.dispersion == pytest.approx(noise**2, rel=0.3)
@@ -191,15 +200,18 @@ def test_little_noise_is_still_measured(noise):
 @pytest.mark.parametrize("size", [0, 1])
 def test_a_response_with_no_noise_is_fitted_exactly(size):
     problem, loadings = sample()
-    y = size * np.sin(problem.rows.codes[0])
+    y = size * np.sin(rows_of(problem).rows.codes[0])
     fit = solve(with_response(problem, y), loadings)
-    assert problem.rows.times(fit.theta[None])[0] == pytest.approx(y, abs=1e-6)
+    assert rows_of(problem).rows.times(fit.theta[None])[0] == pytest.approx(y, abs=1e-6)
 
 
 @pytest.mark.parametrize("count", [40, 50, 60, 70])
 def test_more_columns_than_rows_do_not_lead_to_interpolation(count):
     problem, loadings = sample(levels=(9,), curves=200, count=count)
-    fit, given = solve(problem, loadings), (problem, loadings, problem.y, problem.weights)
+    fit, given = (
+        solve(problem, loadings),
+        (problem, loadings, rows_of(problem).y, rows_of(problem).weights),
+    )
     best = optimize.minimize(criterion, np.ones(3), given, bounds=[(0, None)] * 3)
     assert fit.converged
     assert criterion(fit.variances, *given) < best.fun + 1e-4
@@ -207,13 +219,14 @@ def test_more_columns_than_rows_do_not_lead_to_interpolation(count):
 
 def test_counts_equal_repeated_rows():
     problem, loadings = sample()
-    rows = np.repeat(np.arange(240), problem.weights.astype(int))
+    rows = np.repeat(np.arange(240), rows_of(problem).weights.astype(int))
     z = replace(
-        problem.rows, dense=problem.rows.dense.take(rows, 1), codes=problem.rows.codes.take(rows, 1)
+        rows_of(problem).rows,
+        dense=rows_of(problem).rows.dense.take(rows, 1),
+        codes=rows_of(problem).rows.codes.take(rows, 1),
     )
-    repeated = replace(
-        problem, rows=z, y=problem.y[rows], weights=np.ones(len(rows)), edges=[0, len(rows)]
-    )
+    shard = Shard(z, rows_of(problem).y[rows], np.ones(len(rows)), None, [0, len(rows)])
+    repeated = replace(problem, shards=Shards(shard), extent=Extent.of(shard))
     assert solve(problem, loadings, len(rows)).theta == pytest.approx(
         solve(repeated, loadings).theta
     )
