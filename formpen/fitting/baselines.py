@@ -15,7 +15,8 @@ def with_baselines(model: Model, setup: Setup) -> Model:
     """Breslow's estimate, with ties treated as in the fit. Any other model is left as it is."""
     if (sets := setup.problem.risk_sets) is None:
         return model
-    (eta,), follow_up = setup.problem.linear_predictors(model.raw), sets.follow_up
+    (eta,) = setup.problem.shards.whole("a Cox model").linear_predictors(model.raw)
+    follow_up = sets.follow_up
     hazards, link = sets.evaluate(eta[None]), float(np.average(eta, weights=sets.weights))
     is_event = np.isfinite(sets.times)
     with np.errstate(over="ignore"):

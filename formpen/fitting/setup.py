@@ -40,6 +40,8 @@ from formpen.solver.workers import Workers
 if TYPE_CHECKING:
     from formpen.solver.risk_sets import RiskSets
 
+_BY_ROW = "A value for each training row"
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -128,10 +130,11 @@ class Setup:
 
         A row whose cases are in several folds gets their mean.
         """
-        order, cases = self.partition.within(self.model_frame.positions), self.partition.cases
+        kept = self.model_frame.shards.whole(_BY_ROW)
+        arrangement, count = self.partition.arrange(kept), len(kept.frame)
+        order, cases = arrangement.within(kept.positions), arrangement.cases
         if order is None:
             return values
-        count = len(self.model_frame.frame)
         cases = np.ones(values.shape[1]) if cases is None else cases[rows]
         totals = np.bincount(order[rows], cases, count)
         sums = np.array([np.bincount(order[rows], line * cases, count) for line in values])
@@ -139,7 +142,9 @@ class Setup:
 
     def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
         """(predictors, the data's rows) for coefficients of Z."""
-        eta, offset = self.problem.rows.times(raw), self.partition.take(self.model_frame.offset)
+        kept = self.model_frame.shards.whole(_BY_ROW)
+        eta = self.problem.shards.whole(_BY_ROW).rows.times(raw)
+        offset = self.partition.arrange(kept).take(kept.offset)
         return self.in_data_order(eta if offset is None else eta + offset)
 
     def with_alpha(self, alpha: float) -> Setup:
@@ -254,9 +259,6 @@ def build_problem(
     penalty = groups.penalty_weights(1.0, model_frame.spec.objective, scale, units, None)
     penalty = bounded(penalty, model_frame.constraints, design_spec, transform, stacking)
     stacked = stacking.stack(transform)
-    risk_sets = None
-    if family.is_survival:
-        risk_sets = risk_sets_of(model_frame, partition, shards.whole("a Cox model").weights)
     problem = Problem(
         shards,
         extent,
@@ -267,7 +269,7 @@ def build_problem(
         start,
         stacking.intercepts,
         partition.forward,
-        risk_sets=risk_sets,
+        risk_sets=risk_sets_of(model_frame, partition),
     )
     lam_scale = float(
         problem.lane_weights[0] if model_frame.spec.objective == "mean" else 1 / family.loss_scale
@@ -297,18 +299,17 @@ def build_problem(
     return setup
 
 
-def risk_sets_of(
-    model_frame: ModelFrame, partition: Partition, weights: np.ndarray
-) -> RiskSets | None:
-    """None but for a survival response. The weights are in the partition's order."""
-    family, follow_up = model_frame.family, model_frame.follow_up
-    if not (isinstance(family, Cox) and follow_up):
+def risk_sets_of(model_frame: ModelFrame, partition: Partition) -> RiskSets | None:
+    """None but for a survival response."""
+    if not isinstance(family := model_frame.family, Cox):
         return None
     # Imported only now, so that other fits do not wait for its kernels to be compiled.
     from formpen.solver.risk_sets import RiskSets
 
-    y = partition.take(model_frame.y)
-    return RiskSets(follow_up.take(partition.order), y, weights, partition.cases, family.efron)
+    rows = model_frame.shards.whole("a Cox model")
+    own = rows.subset(partition.arrange(rows))
+    assert own.follow_up
+    return RiskSets(own.follow_up, own.y, own.total_weights, own.cases, family.efron)
 
 
 def _units(

@@ -88,7 +88,7 @@ def _score(model: Model, setup: Setup, raw: np.ndarray) -> tuple[np.ndarray, np.
     has_trend = variance.diagonal() > _NO_TREND * np.einsum("ij,ij->i", plain, raw)
     if sandwich := choose_sandwich(setup):
         scores -= residuals(explained @ root, powers[0].residuals)
-        units = by_unit(scores, setup.partition.take(sandwich.groups), sets.cases)
+        units = by_unit(scores, sandwich.of_risk_sets(setup), sets.cases)
         variance = units @ units.T
     return score, variance * np.outer(has_trend, has_trend)
 

@@ -31,10 +31,10 @@ class HeldOutSurvival:
         """One for each held-out part. The rows of `setup.validation` come before the others."""
         problem, partition = setup.problem, setup.partition
         if setup.validation:
-            tested = setup.validation.partition
-            partition = Partition.of(tested.in_memory.followed_by(partition.in_memory))
-            weights = np.append(setup.validation.problem.weights, problem.weights)
-            sets = risk_sets_of(setup.model_frame, partition, weights)
+            rows = setup.model_frame.shards.whole("a Cox model")
+            tested = setup.validation.partition.arrange(rows)
+            partition = Partition.of(tested.followed_by(partition.arrange(rows)))
+            sets = risk_sets_of(setup.model_frame, partition)
         else:
             sets = problem.risk_sets
         assert sets is not None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.own_lambdas import estimate_variances, with_own_lambdas
 from formpen.fitting.relaxing import blend, refitter_for
 from formpen.fitting.request import Request
@@ -65,9 +66,8 @@ class Tuning:
         model_frame = self.setup.model_frame
         request, clusters = model_frame.request, model_frame.clusters
         reserved = [*request.reserved, *(name.name for name in model_frame.spec.other_columns)]
-        values, layout = model_frame.column_values, model_frame.design_spec.layout
-        has_gaps = [*values.may_have_gaps, *((found.codes < 0).any() for found in values.labelled)]
-        gapped = itertools.compress(layout.variables, has_gaps)
+        has_gaps = model_frame.shards.total(_has_gaps)
+        gapped = itertools.compress(model_frame.design_spec.layout.variables, has_gaps)
         gaps = {**request.earlier_gaps, **{str(v.node): v.keeps_gaps for v in gapped}}
         return replace(
             request,
@@ -76,6 +76,13 @@ class Tuning:
             clusters=clusters,
             earlier_gaps=gaps,
         )
+
+
+def _has_gaps(rows: FrameRows) -> np.ndarray:
+    """For each variable. Added up, these marks are those of any piece."""
+    values = rows.column_values
+    in_labels = [(found.codes < 0).any() for found in values.labelled]
+    return np.array([*values.may_have_gaps, *in_labels], bool)
 
 
 def choose_lambda(setups: list[Setup], splits: Splits, workers: Workers) -> Tuning:
