@@ -3,6 +3,7 @@
 import functools
 import os
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,13 +35,22 @@ def warn(message: str) -> None:
 
 
 def read_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> tuple[NewRows, Any]:
+    new, offset = coded_rows(model, frame, unseen, strict)
+    warn_of_new_gaps(new.new_gaps)
+    return new, offset
+
+
+def warn_of_new_gaps(gaps: Mapping[str, int]) -> None:
+    if gaps:
+        where = listing(f"{name} in {counted(n, 'row')}" for name, n in gaps.items())
+        warn(f"gaps where training had none get their term's mean effect: {where}.")
+
+
+def coded_rows(model: Model, frame: Frame, unseen: str, strict: bool = True) -> tuple[NewRows, Any]:
     """The frame's Z and its offset, which is 0 if there is none."""
     design_spec = model.design.design_spec
     design_spec.require_same_constants(frame, model.support.needed)
     new = read_new_rows(design_spec.layout, frame, unseen, model.support, strict)
-    if new.new_gaps:
-        where = listing(f"{name} in {counted(n, 'row')}" for name, n in new.new_gaps.items())
-        warn(f"gaps where training had none get their term's mean effect: {where}.")
     if model.open_directions is not None:
         is_open = (np.abs(new.times(model.open_directions)) > 1).any(axis=0) & ~new.averaged
         if unseen == "error" and is_open.any():

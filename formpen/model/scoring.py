@@ -1,5 +1,10 @@
 """A model's predictions of new rows, beside their responses."""
 
+import contextlib
+import operator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from formpen.coding.response import Response
@@ -8,20 +13,63 @@ from formpen.data.columns import read_numbers
 from formpen.data.frame import Frame
 from formpen.errors import DataError
 from formpen.families.metrics import metric_for
-from formpen.families.performance import Predictions
+from formpen.families.performance import Predictions, Rated, pooled
 from formpen.model.model import Model
-from formpen.model.prediction import read_rows, row_weights, warn
+from formpen.model.partitioned import frames_of, input_columns
+from formpen.model.prediction import coded_rows, row_weights, warn, warn_of_new_gaps
 from formpen.model.survival_scoring import SurvivalPredictions
+from formpen.syntax.arithmetic import columns_in
 from formpen.text.phrases import counted, listing
 
 
-def score(model: Model, frame: Frame, metric: str, unseen: str) -> float:
+class _Piece(NamedTuple):
+    predictions: Predictions
+    # The rows given, and those left out: in all, and by cause.
+    given: int
+    lost: int
+    causes: dict[str, int]
+    new_gaps: dict[str, int]
+
+
+def score(model: Model, data: Any, metric: str, unseen: str) -> float:
     metric_for(metric, model.family)
-    return predictions_for(model, frame, unseen).mean(metric)
+    with predictions_for(model, data, unseen) as predictions:
+        return predictions.mean(metric)
 
 
-def predictions_for(model: Model, frame: Frame, unseen: str) -> Predictions:
-    """Of the rows that can be scored; a warning counts the others."""
+@contextlib.contextmanager
+def predictions_for(model: Model, data: Any, unseen: str) -> Iterator[Rated]:
+    """Of the rows that can be scored; a warning counts the others. Workers hold them meanwhile."""
+    frames = frames_of(data, lambda: input_columns(model) | response_columns(model))
+    if model.baselines:
+        frames.whole("the score of a Cox model")
+    pieces = frames.map(_predicted, model, unseen)
+    with pieces.kept():
+        scored, has_event, count, lost, causes, new_gaps = pieces.total(_counts)
+        warn_of_new_gaps(new_gaps)
+        if not scored:
+            raise DataError("no row has the response and all the variables, so none can be scored.")
+        if causes:
+            why = listing(f"{cause} in {rows:,}" for cause, rows in causes.items())
+            warn(f"the score leaves out {counted(lost, 'row')} of {count:,}: {why}.")
+        if model.baselines and not has_event:
+            event = f"{model.response} = {model.family.settings['event']}"
+            raise DataError(f"no row has the event, {event}, so there is nothing to score.")
+        yield pooled(model.family, pieces.map(operator.attrgetter("predictions")))
+
+
+def response_columns(model: Model) -> set[str]:
+    """With its trials or times."""
+    nodes = [model.response, *map(model.family.settings.get, ("trials", "time", "start"))]
+    return {column.name for node in nodes if node for column in columns_in(node)}
+
+
+def _counts(piece: _Piece) -> tuple[Any, ...]:
+    y = piece.predictions.y
+    return len(y), int(y.any()), *piece[1:]
+
+
+def _predicted(frame: Frame, model: Model, unseen: str) -> _Piece:
     family, count, positions = model.family, len(frame), np.arange(len(frame))
     response = _response(model, frame)
     offsets = [(node, read_numbers(frame, node)) for node in model.design.design_spec.offsets]
@@ -31,7 +79,7 @@ def predictions_for(model: Model, frame: Frame, unseen: str) -> Predictions:
             left_out[cause], positions = int(rows.sum()), positions[~rows]
             frame = frame.take(positions)
             response = _response(model, frame)
-    new, offset = read_rows(model, frame, unseen)
+    new, offset = coded_rows(model, frame, unseen)
     eta, weights = new.times(model.raw) + offset, row_weights(model, frame, model.weighted_by)
     causes = dict(response.gaps()) | {
         "no prediction": np.isnan(eta[0]),
@@ -40,24 +88,17 @@ def predictions_for(model: Model, frame: Frame, unseen: str) -> Predictions:
     skipped = np.any([*causes.values()], axis=0)
     keep = ~skipped & (weights > 0)
     weights = weights if response.trials is None else weights * response.trials
-    if not keep.any():
-        raise DataError("no row has the response and all the variables, so none can be scored.")
     left_out |= {cause: int(rows.sum()) for cause, rows in causes.items() if rows.any()}
-    if left_out:
-        why = listing(f"{cause} in {rows:,}" for cause, rows in left_out.items())
-        lost = counted(count - int((~skipped).sum()), "row")
-        warn(f"the score leaves out {lost} of {count:,}: {why}.")
-    y, offset = response.values(family, keep), offset[keep] if offsets else None
+    y = response.values(family, keep) if keep.any() else np.zeros(0)
     # The second of these columns is that of the counts.
     counted_by = model.weighted_by[1:]
     cases = row_weights(model, frame, counted_by)[keep] if any(counted_by) else None
+    offset = offset[keep] if offsets else None
     found = (family, eta[:, keep], y, weights[keep], offset, positions[keep], cases)
-    if not isinstance(response, SurvivalResponse):
-        return Predictions(*found)
-    if not y.any():
-        event = f"{model.response} = {family.settings['event']}"
-        raise DataError(f"no row has the event, {event}, so there is nothing to score.")
-    return SurvivalPredictions(*found, response.follow_up(keep))
+    predictions = Predictions(*found)
+    if isinstance(response, SurvivalResponse) and keep.any():
+        predictions = SurvivalPredictions(*found, response.follow_up(keep))
+    return _Piece(predictions, count, count - int((~skipped).sum()), left_out, new.new_gaps)
 
 
 def _response(model: Model, frame: Frame) -> Response:

@@ -25,6 +25,7 @@ from formpen.model.components import components_table
 from formpen.model.covariance import covariance_table, threshold_names
 from formpen.model.curve import Curve
 from formpen.model.model import Model
+from formpen.model.partitioned import input_columns, is_dask, lazily
 from formpen.model.saving.files import read_model, write_model
 from formpen.results.performance import Performance, Trial
 from formpen.results.report import remarks
@@ -277,10 +278,19 @@ class Fit:
         unseen: what a new level gets: "error", "nan", or "average" for the mean effect.
         interval: "confidence" or "prediction" at `level`, for a fit with no penalty or by REML.
         population: leaves out the random effects, whose columns are then not needed.
+
+        For a Dask frame, the result is a lazy Dask series or frame.
         """
         _choose("type", type, _TYPES)
         _choose("unseen", unseen, UNSEEN_CHOICES)
         model, strict = self._model, data is not None
+        if is_dask(data):
+            model = model.for_population() if population else model
+            # A fit without its rows, since it is sent to the workers.
+            options: dict[str, Any] = {"type": type, "unseen": unseen, "times": times}
+            options |= {"interval": interval, "level": level}
+            predict = functools.partial(Fit(model, None).predict, **options)
+            return lazily(predict, data, input_columns(model))
         times = survival.asked_times(model, type, times)
         setup = None if strict else self._data("predict() without data").setup
         frame = setup.model_frame.frame if setup else Frame(data)
@@ -307,11 +317,14 @@ class Fit:
     def score(self, data: Any, metric: str = "deviance", unseen: str = "error") -> float:
         """The mean deviance, or another metric, on these rows."""
         _choose("unseen", unseen, UNSEEN_CHOICES)
-        return scoring.score(self._model, Frame(data), metric, unseen)
+        return scoring.score(self._model, data, metric, unseen)
 
     def performance(self, data: Any = None, unseen: str = "error") -> Performance:
         """How well it predicts `data`, or else its own rows while each is held out."""
-        return Performance(self._trial(data, unseen))
+        _choose("unseen", unseen, UNSEEN_CHOICES)
+        if data is None:
+            return Performance.of(self._held_out_trial)
+        return Performance.on(self._model, data, unseen)
 
     def summary(self, full: bool = False) -> Summary:
         """The summary; `full` shows every term and level, however many."""
@@ -430,7 +443,7 @@ class Fit:
 
     def _trial(self, data: Any, unseen: str) -> Trial:
         _choose("unseen", unseen, UNSEEN_CHOICES)
-        return self._held_out_trial if data is None else Trial.on(self._model, Frame(data), unseen)
+        return self._held_out_trial if data is None else Trial.on(self._model, data, unseen)
 
     @functools.cached_property
     def _held_out_trial(self) -> Trial:

@@ -1,13 +1,15 @@
 """`Performance`: how well a fit predicts rows that it has not seen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from formpen.data.frame import Frame
-from formpen.families.performance import MEASURES, Predictions
+from formpen.families.performance import MEASURES, Predictions, Rated
 from formpen.model.model import Model
+from formpen.model.partitioned import frames_of, is_dask
 from formpen.model.scoring import predictions_for
 from formpen.results.report import html, text
 from formpen.results.report.figures import number
@@ -20,7 +22,7 @@ _BY_CHANCE = {"auc": 0.5, "gini": 0.0}
 
 @dataclass(frozen=True)
 class Trial:
-    """A model's predictions of some rows of a frame, and a sentence on where they come from."""
+    """For plots: predictions of some rows of a frame, and a sentence on where they come from."""
 
     model: Model
     frame: Frame
@@ -28,26 +30,29 @@ class Trial:
     source: str
 
     @classmethod
-    def on(cls, model: Model, frame: Frame, unseen: str) -> Trial:
-        source = "On the data given."
-        absent = [name for name in model.weighted_by if name and name not in frame.names]
-        if absent:
-            source = f"On the data given, which has no column {listing(absent)} to weight by."
-        elif model.is_weighted and not any(model.weighted_by):
-            source = "On the data given, without weights."
-        return cls(model, frame, predictions_for(model, frame, unseen), source)
+    def on(cls, model: Model, data: Any, unseen: str) -> Trial:
+        frame = frames_of(data, set).whole("a plot of predictions")
+        with predictions_for(model, frame, unseen) as predictions:
+            return cls(model, frame, predictions.shards.whole(""), _source(model, frame.names))
 
     @property
     def rows(self) -> int:
-        return int(np.count_nonzero(np.bincount(self.predictions.positions)))
+        return self.predictions.extent.rows
+
+
+def _source(model: Model, names: Collection[str]) -> str:
+    if absent := [name for name in model.weighted_by if name and name not in names]:
+        return f"On the data given, which has no column {listing(absent)} to weight by."
+    if model.is_weighted and not any(model.weighted_by):
+        return "On the data given, without weights."
+    return "On the data given."
 
 
 class Performance(Mapping[str, float]):
     """The measures by name. `source` says which predictions they rate, and `rows` of how many."""
 
-    def __init__(self, trial: Trial) -> None:
-        model, predictions = trial.model, trial.predictions
-        self.source, self.rows = trial.source, trial.rows
+    def __init__(self, model: Model, predictions: Rated, source: str) -> None:
+        self.source, self.rows = source, predictions.extent.rows
         self._values = {
             name: measure.of(predictions)
             for name, measure in MEASURES.items()
@@ -56,7 +61,7 @@ class Performance(Mapping[str, float]):
         if not model.selected:
             # Held-out predictions then differ only as the folds' intercepts do.
             self._values["calibration_slope"] = np.nan
-            if predictions.offset is None or predictions.has_exposure:
+            if not predictions.extent.has_offset or model.family.link_name == "log":
                 # So they order no rows, though those differences run against the response.
                 known = (k for k in _BY_CHANCE if not np.isnan(self._values.get(k, np.nan)))
                 self._values |= {name: _BY_CHANCE[name] for name in known}
@@ -64,6 +69,17 @@ class Performance(Mapping[str, float]):
             f"{model.family.title.capitalize()} response {model.response} · "
             f"{counted(self.rows, 'row')}"
         ]
+
+    @classmethod
+    def on(cls, model: Model, data: Any, unseen: str) -> Performance:
+        data = data if is_dask(data) else Frame(data)
+        names = list(map(str, data.columns)) if is_dask(data) else data.names
+        with predictions_for(model, data, unseen) as predictions:
+            return cls(model, predictions, _source(model, names))
+
+    @classmethod
+    def of(cls, trial: Trial) -> Performance:
+        return cls(trial.model, trial.predictions, trial.source)
 
     def __getitem__(self, name: str) -> float:
         return self._values[name]
@@ -90,4 +106,4 @@ class Performance(Mapping[str, float]):
 def written(name: str, value: float, digits: int = 4) -> str:
     """A measure's value; nothing for NaN."""
     is_share = MEASURES[name].is_share and abs(value) < 10
-    return f"{value:.1%}" if is_share else number(value, digits)
+    return f"{value:z.1%}" if is_share else number(value, digits)
