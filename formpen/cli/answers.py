@@ -2,6 +2,7 @@
 
 import numbers
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,12 +13,17 @@ from formpen.results.report.figures import count_or_number, p_value
 from formpen.results.report.text import in_columns
 from formpen.results.stats import STATISTIC_DIGITS
 
+if TYPE_CHECKING:
+    from formpen.cli.files.partitioned import PartitionedFile
+
 # A coefficient's name already says these.
 _REPEATED = ["term", "level"]
 
 
-def answer_to(asked: Asked, fit: Fit, table: DataFile) -> object:
-    found = getattr(with_column(fit, table, asked.keywords.get("by")), asked.name)
+def answer_to(asked: Asked, fit: Fit, table: DataFile | PartitionedFile) -> object:
+    if isinstance(table, DataFile):
+        fit = with_column(fit, table, asked.keywords.get("by"))
+    found = getattr(fit, asked.name)
     return found(*asked.arguments, **asked.keywords) if callable(found) else found
 
 

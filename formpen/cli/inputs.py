@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,13 +15,18 @@ from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 from formpen.syntax.options import Numeral
 
+if TYPE_CHECKING:
+    from formpen.cli.files.partitioned import PartitionedFile
+
 # As the label of a number is written, which 007 is not.
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
 
 
 def training_data(
-    table: DataFile, formulas: Iterable[formpen.Formula], keywords: Mapping[str, Any]
-) -> pd.DataFrame:
+    table: DataFile | PartitionedFile,
+    formulas: Iterable[formpen.Formula],
+    keywords: Mapping[str, Any],
+) -> Any:
     roles = ("weights", "counts", "by", "time", "cluster")
     used = [keywords[role] for role in roles if keywords.get(role)]
     for formula in formulas:

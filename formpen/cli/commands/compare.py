@@ -19,7 +19,8 @@ from formpen.cli.arguments import (
     model_keywords,
     nfc,
 )
-from formpen.cli.files.options import FileOptions, add_file_arguments
+from formpen.cli.cluster import add_cluster_arguments, opened
+from formpen.cli.files.options import add_file_arguments
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.terminal import show
 
@@ -51,12 +52,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the table as JSON")
     add_model_arguments(parser)
     add_file_arguments(parser)
+    add_cluster_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.file, *formula_files(*arguments.formulas)], plot=arguments.plot)
 
-    from formpen.cli.files.opening import open_table
     from formpen.cli.inputs import training_data
     from formpen.cli.json_output import print_json, records
     from formpen.formula.formula import alternatives
@@ -69,11 +70,11 @@ def run(arguments: argparse.Namespace) -> None:
     splits = arguments.splits
     if arguments.test is not None:
         splits = formpen.Resample(times=splits, test=arguments.test)
-    options = FileOptions.from_arguments(arguments)
-    data = training_data(open_table(arguments.file, options), formulas, keywords)
-    ranking = formpen.compare(
-        texts if len(texts) > 1 else texts[0], data, splits=splits, **keywords
-    )
+    with opened(arguments) as table:
+        data = training_data(table, formulas, keywords)
+        ranking = formpen.compare(
+            texts if len(texts) > 1 else texts[0], data, splits=splits, **keywords
+        )
     if arguments.plot:
         save_figure(ranking.plot(), arguments.plot)
     if arguments.json:

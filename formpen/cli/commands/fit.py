@@ -10,6 +10,7 @@ Put the formula in single quotes, or the shell will act on its |, $ and backtick
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import formpen
 from formpen.cli.arguments import (
@@ -21,11 +22,16 @@ from formpen.cli.arguments import (
     model_keywords,
     nfc,
 )
-from formpen.cli.files.options import FileOptions, add_file_arguments
+from formpen.cli.cluster import add_cluster_arguments, opened
+from formpen.cli.files.options import add_file_arguments
 from formpen.cli.outputs import check_outputs, save_figure
-from formpen.cli.questions import QUESTIONS, read_question, usage
+from formpen.cli.questions import QUESTIONS, Asked, read_question, usage
 from formpen.cli.terminal import show
 from formpen.results.report.plots import PLOT_KINDS
+
+if TYPE_CHECKING:
+    from formpen.cli.files.partitioned import PartitionedFile
+    from formpen.cli.files.table import DataFile
 
 SUMMARY = "fit a formula to a file and print the summary"
 
@@ -51,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_se_argument(parser)
     add_model_arguments(parser)
     add_file_arguments(parser)
+    add_cluster_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -60,16 +67,23 @@ def run(arguments: argparse.Namespace) -> None:
     formula, keywords = formpen.parse(formula_text(arguments.formula)), model_keywords(arguments)
     questions = {line: read_question(line) for line in arguments.ask}
 
-    from formpen.cli.answers import answer_to, as_text
-    from formpen.cli.files.opening import open_table
     from formpen.cli.inputs import training_data
+
+    keywords |= {"se": arguments.se, "cluster": arguments.cluster}
+    with opened(arguments) as table:
+        fit = formpen.fit(formula, training_data(table, [formula], keywords), **keywords)
+        _report(fit, arguments, questions, table)
+
+
+def _report(
+    fit: formpen.Fit,
+    arguments: argparse.Namespace,
+    questions: dict[str, Asked],
+    table: DataFile | PartitionedFile,
+) -> None:
+    from formpen.cli.answers import answer_to, as_text
     from formpen.cli.json_output import as_json, describe_fit, print_json
 
-    options = FileOptions.from_arguments(arguments)
-    table = open_table(arguments.file, options)
-    keywords |= {"se": arguments.se, "cluster": arguments.cluster}
-    data = training_data(table, [formula], keywords)
-    fit = formpen.fit(formula, data, **keywords)
     # Files come first, so that a pipe that closes early (| head) does not cost them.
     if arguments.save:
         fit.save(arguments.save)

@@ -3,22 +3,20 @@
 examples:
   formpen predict model.json new.csv --keep id -o predictions.csv
   formpen predict cox.json new.csv --times 365,730
+  formpen predict model.json folder/ --workers 4 --keep id -o predictions/
 """
 
 import argparse
-import warnings
 from pathlib import Path
 
 import formpen
 from formpen.cli.arguments import add_output_argument, nfc
-from formpen.cli.files.options import FileOptions, add_file_arguments
+from formpen.cli.cluster import add_cluster_arguments, is_on_dask, opened
+from formpen.cli.files.options import add_file_arguments
 from formpen.cli.outputs import check_outputs
-from formpen.errors import DataError, FormpenError, FormpenWarning
-from formpen.text.phrases import counted, listing
+from formpen.errors import FormpenError
 
 SUMMARY = "apply a saved model to a file"
-
-_GAPS_LISTED = 5  # Enough to see a pattern, and few enough for one line.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="copy this column, such as an identifier, to the output; may be repeated",
     )
     add_file_arguments(parser)
+    add_cluster_arguments(parser)
 
 
 def _times(text: str) -> list[float]:
@@ -69,7 +68,13 @@ def add_unseen_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    check_outputs([arguments.model, arguments.file], table=arguments.output)
+    inputs = [arguments.model, arguments.file]
+    if not is_on_dask(arguments):
+        check_outputs(inputs, table=arguments.output)
+    elif arguments.output is None or str(arguments.output) == "-":
+        raise FormpenError("workers write a folder of predictions.", hint="Name it: -o FOLDER.")
+    else:
+        check_outputs(inputs, folder=arguments.output)
     times = arguments.times
     kind = arguments.type or ("survival" if times else "response")
     if (kind == "survival") != bool(times):
@@ -80,57 +85,12 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.population:
         fit = formpen.Fit(fit._model.for_population(), None)
 
-    from formpen.cli.bad_rows import all_at_once
-    from formpen.cli.files.cells import name_places
-    from formpen.cli.files.opening import open_table
-    from formpen.cli.files.writing import write_table
-    from formpen.cli.inputs import column_kinds, strata_kinds
-    from formpen.coding.new_rows import read_new_rows
-    from formpen.data.frame import Frame
+    from formpen.cli.files.table import DataFile
+    from formpen.cli.predictions import Predictor
 
-    table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    kinds = (strata_kinds(fit._model) if times else {}) | column_kinds(fit._model)
-    keep = list(dict.fromkeys(arguments.keep))
-    # Read as labels, an identifier keeps its leading zeros.
-    unread: dict[str, DataError] = {}
-    data = table.read([*kinds, *keep], {name: [] for name in keep} | kinds, unread)
-    try:
-        if unread:
-            raise next(iter(unread.values()))
-        predicted = fit.predict(data, kind, arguments.unseen, times=times)
-    except DataError as error:
-        raise all_at_once(fit._model, data, arguments.unseen, unread) or error from None
-    result = predicted.to_frame("prediction") if predicted.ndim == 1 else predicted
-    if result.columns.nlevels > 1:
-        result.columns = [f"{label}: {term}" for label, term in result.columns]
-    if times:
-        result.columns = [f"survival at {time:.15g}" for time in times]
-    if table.gaps and not keep:
-        _warn(
-            "lines that hold no data have no row in the output: "
-            f"{listing(table.gaps, _GAPS_LISTED)}. "
-            "Pass --keep COL to tell the rows apart."
-        )
-    is_blank = result.isna().all(axis=1).to_numpy()
-    if arguments.unseen == "average" or data[list(kinds)].isna().any(axis=None):
-        layout, support = fit._model.design.design_spec.layout, fit._model.support
-        averaged = read_new_rows(layout, Frame(data), arguments.unseen, support).averaged
-        if len(filled := result.index[averaged & ~is_blank]):
-            _warn(
-                "a mean effect stands in for an unseen level or a gap in "
-                f"{counted(len(filled), 'row')}: {name_places(filled.name, filled)}."
-            )
-    if len(blank := result.index[is_blank]):
-        _warn(
-            f"no prediction for {counted(len(blank), 'row')} with a missing input or an unseen "
-            f"level{', or past its follow-up' * bool(times)}: {name_places(blank.name, blank)}."
-        )
-    for position, name in enumerate(keep):
-        if name in result.columns:
-            raise FormpenError(f"cannot keep {name!r}: the output has a column of that name.")
-        result.insert(position, name, data[name])
-    write_table(result, arguments.output)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, FormpenWarning, stacklevel=2)
+    predictor = Predictor(fit, kind, arguments.unseen, times, list(dict.fromkeys(arguments.keep)))
+    with opened(arguments) as table:
+        if isinstance(table, DataFile):
+            predictor.write(table, arguments.output)
+        else:
+            predictor.write_folder(table, arguments.output)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import formpen
 from formpen.cli.arguments import nfc
+from formpen.cli.cluster import add_cluster_arguments, is_on_dask, opened
 from formpen.cli.commands.predict import add_unseen_argument
-from formpen.cli.files.options import FileOptions, add_file_arguments
+from formpen.cli.files.options import add_file_arguments
 from formpen.cli.outputs import check_outputs, save_figure
 from formpen.cli.terminal import show
 from formpen.errors import DataError, FormpenError
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the measures as JSON")
     add_file_arguments(parser)
+    add_cluster_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -42,27 +44,31 @@ def run(arguments: argparse.Namespace) -> None:
     term = arguments.term
     if (term or arguments.plot_kind) and not arguments.plot:
         raise FormpenError("--plot-kind and --term need a file to draw in.", hint="Add --plot OUT.")
+    if arguments.plot and is_on_dask(arguments):
+        raise FormpenError("--plot needs all the rows in one process.", hint="Plot a sample.")
     model = formpen.load(arguments.model)._model
 
     from formpen.cli.bad_rows import all_at_once
-    from formpen.cli.files.opening import open_table
     from formpen.cli.inputs import column_kinds, strata_kinds
     from formpen.cli.json_output import print_json
-    from formpen.data.frame import Frame
     from formpen.results.performance import Performance, Trial
     from formpen.results.report.plots import plot
 
-    table = open_table(arguments.file, FileOptions.from_arguments(arguments))
-    kinds = _observed_kinds(model, table.names) | strata_kinds(model) | column_kinds(model)
-    data = table.read([*kinds, *filter(None, [term])], dict.fromkeys(filter(None, [term])) | kinds)
-    try:
-        trial = Trial.on(model, Frame(data), arguments.unseen)
-    except DataError as error:
-        raise all_at_once(model, data, arguments.unseen, {}) or error from None
+    with opened(arguments) as table:
+        kinds = _observed_kinds(model, table.names) | strata_kinds(model) | column_kinds(model)
+        plotted = [term] if term else []
+        data = table.read([*kinds, *plotted], dict.fromkeys(plotted) | kinds)
+        if is_on_dask(arguments):
+            performance = Performance.on(model, data, arguments.unseen)
+        else:
+            try:
+                trial = Trial.on(model, data, arguments.unseen)
+            except DataError as error:
+                raise all_at_once(model, data, arguments.unseen, {}) or error from None
+            performance = Performance.of(trial)
     if arguments.plot:
         kind = arguments.plot_kind or ("actual" if term else "calibration")
         save_figure(plot(model, kind, term=term, trial=lambda: trial), arguments.plot)
-    performance = Performance(trial)
     if arguments.json:
         print_json({"rows": performance.rows, "source": performance.source, **performance})
     else:
@@ -71,12 +77,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _observed_kinds(model: Model, names: list[str]) -> dict[str, Kind]:
     """The columns of the response, with its trials or times, and any weights in the file."""
+    from formpen.model.scoring import response_columns
     from formpen.syntax import tree
-    from formpen.syntax.arithmetic import columns_in
 
     family, response = model.family, model.response
-    nodes = filter(None, [response, *map(family.settings.get, ("trials", "time", "start"))])
-    kinds: dict[str, Kind] = {column.name: None for node in nodes for column in columns_in(node)}
+    kinds: dict[str, Kind] = dict.fromkeys(sorted(response_columns(model)))
     has_labels = family.classes and all(isinstance(c, str) for c in family.classes)
     if isinstance(response, tree.Name) and not (family.classes or family.is_survival):
         kinds[response.name] = "number"

@@ -25,8 +25,10 @@ class TextColumn:
     name: str
     texts: list[str]
     codes: NDArray[np.integer]
-    line_numbers: Sequence[int]
+    line_numbers: Sequence[int | str]
     unit: str = "line"
+    # How many rows of a folder's files each row stands for.
+    repeats: NDArray[np.integer] | None = None
 
     def respelled(self, texts: Sequence[str | None]) -> Self:
         """The column with each text replaced. Equal ones merge, and `None` is missing."""
@@ -40,7 +42,9 @@ class TextColumn:
 
     def counts(self) -> NDArray[np.intp]:
         """How many rows hold each text."""
-        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))
+        filled = self.codes >= 0
+        repeats = None if self.repeats is None else self.repeats[filled]
+        return np.bincount(self.codes[filled], repeats, len(self.texts)).astype(np.intp, copy=False)
 
     def expand(self, values: ArrayLike) -> pd.Series:
         """A value for each row, from a value for each text."""

@@ -31,6 +31,10 @@ _BARE_WORD = re.compile(rb"\b[A-Za-z]+")
 _R_CONSTANTS = {b"NA", b"NaN", b"Inf", b"TRUE", b"FALSE"}
 
 
+class NoRows(DataError):
+    """No fault in one file of a folder."""
+
+
 @dataclass(frozen=True)
 class FileLayout:
     """A table whose rows all have a cell for each name. An unnamed column's name is empty."""
@@ -98,7 +102,7 @@ def find_layout(text: bytes, options: FileOptions) -> FileLayout:
         line_numbers.append(first)
         last_row, end = cells, last
     if not line_numbers:
-        raise DataError("the file has no rows of data.")
+        raise NoRows("the file has no rows of data.")
     body = kept.getvalue().encode()
     return FileLayout(separator, names, body, line_numbers, first_rows, last_row, gaps, quoted)
 
@@ -120,7 +124,7 @@ def _find_header(
     if not rows:
         skips = {"--skip": options.skip, "--skip-under": options.skip_under}
         after = " and ".join(f"{flag} {count}" for flag, count in skips.items() if count)
-        raise DataError(f"the file has no rows of data{after and ' after '}{after}.")
+        raise NoRows(f"the file has no rows of data{after and ' after '}{after}.")
     if options.skip_under is None:
         refuse_rows_under_header(rows, options)
     return header, header_line, end, [cells for _, _, cells in rows]

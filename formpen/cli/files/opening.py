@@ -12,37 +12,41 @@ from formpen.cli.files.table import DataFile
 from formpen.errors import DataError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
+PARQUET = (".parquet", ".pq")
 _LABELLED = (".dta", ".sav", ".zsav")
-_FOR_CELLS = ("sep", "decimal", "skip", "skip_under", "names", "sheet")
+FOR_CELLS = ("sep", "decimal", "skip", "skip_under", "names", "sheet")
 
 
 def open_table(path: Path, options: FileOptions) -> DataFile:
     suffix = path.suffix.lower()
     try:
-        if suffix in _PARQUET or (str(path) != "-" and path.is_dir()):
+        if suffix in PARQUET or (str(path) != "-" and path.is_dir()):
             from formpen.cli.files.parquet import ParquetFile
 
-            _refuse_flags(path, options, *_FOR_CELLS, "encoding")
+            refuse_flags(path, options, *FOR_CELLS, "encoding")
             return ParquetFile(path, options)
         if suffix in _LABELLED:
             from formpen.cli.files.labelled import LabelledFile
 
-            _refuse_flags(path, options, *_FOR_CELLS)
+            refuse_flags(path, options, *FOR_CELLS)
             return LabelledFile(path, options)
         if suffix in _WORKBOOKS:
             from formpen.cli.files.workbook import open_sheet
 
-            _refuse_flags(path, options, "sep", "encoding")
+            refuse_flags(path, options, "sep", "encoding")
             return open_sheet(path, options)
-        _refuse_flags(path, options, "sheet")
+        refuse_flags(path, options, "sheet")
         return DelimitedFile(_read_text(path, options.encoding or "utf-8"), options)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read '{path}': {cause}.") from error
 
 
-def _refuse_flags(path: Path, options: FileOptions, *flags: str) -> None:
+def is_text(path: Path) -> bool:
+    return path.suffix.lower() not in (*PARQUET, *_LABELLED, *_WORKBOOKS)
+
+
+def refuse_flags(path: Path, options: FileOptions, *flags: str) -> None:
     for flag in flags:
         if getattr(options, flag) != getattr(FileOptions, flag):
             raise DataError(

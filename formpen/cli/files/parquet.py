@@ -1,6 +1,7 @@
 """A Parquet file or a folder of them, whose columns keep the types that they declare."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -19,17 +20,24 @@ from formpen.data.frame import PANDAS_ROW_LABELS
 from formpen.data.spellings import tidy
 from formpen.errors import DataError
 
-_IN_FOLDER_NAMES = NumberDialect(".", ",", set())
+IN_FOLDER_NAMES = NumberDialect(".", ",", set())
 
 
 class ParquetFile(DataFile):
-    def __init__(self, path: Path, options: FileOptions) -> None:
+    def __init__(self, path: Path, options: FileOptions, row_groups: range | None = None) -> None:
         self._path, self._options = path, options
         self._keys: list[str] = []
+        before = 0
         try:
             if path.is_dir():
                 folder, self._keys = _open_folder(path)
                 self._load, schema, rows = folder.to_table, folder.schema, folder.count_rows()
+            elif row_groups is not None:
+                file = pq.ParquetFile(pa.OSFile(os.fsencode(path)))
+                self._load = functools.partial(file.read_row_groups, row_groups)
+                sizes = [file.metadata.row_group(k).num_rows for k in range(row_groups.stop)]
+                schema, rows = file.schema_arrow, sum(sizes[row_groups.start :])
+                before = sum(sizes) - rows
             else:
                 file = pq.ParquetFile(pa.BufferReader(path.read_bytes()))
                 self._load, schema, rows = file.read, file.schema_arrow, file.metadata.num_rows
@@ -37,7 +45,7 @@ class ParquetFile(DataFile):
             raise DataError(f"cannot read '{path}' as Parquet: {error}") from error
         self._stored = [name for name in schema.names if not PANDAS_ROW_LABELS.fullmatch(name)]
         self.header = list(map(tidy, self._stored))
-        self.index = pd.RangeIndex(1, rows + 1, name="row")
+        self.index = pd.RangeIndex(before + 1, before + rows + 1, name="row")
 
     def column_readers(
         self, indices: list[int], kinds: Mapping[str, Kind] | None
@@ -57,7 +65,7 @@ class ParquetFile(DataFile):
             elif isinstance(column.dtype, pd.ArrowDtype):
                 column = column.array.__arrow_array__().to_pandas()
             if self._stored[index] in self._keys:
-                return read_column(text_cells(name, column), _IN_FOLDER_NAMES, self._options, kind)
+                return read_column(text_cells(name, column), IN_FOLDER_NAMES, self._options, kind)
             return read_typed(name, column, self._options, kind)
 
         return [functools.partial(read, index) for index in indices]
@@ -66,6 +74,11 @@ class ParquetFile(DataFile):
 def _open_folder(path: Path) -> tuple[ds.Dataset, list[str]]:
     """The files as one table, and its columns that only folder names such as site=north hold."""
     root = path.resolve()
+    if text := next(root.glob("[!._]*.[ct]sv", case_sensitive=False), None):
+        raise DataError(
+            f"the folder '{path}' has files that are not Parquet, such as '{text.name}'.",
+            hint="fit, predict, score and compare read a folder of CSV files with --workers N.",
+        )
     plain = ds.dataset(root, format="parquet")
     if not plain.files:
         raise DataError(f"the folder '{path}' has no Parquet files.")
