@@ -20,6 +20,8 @@ CLASSES = 100
 DEGREE = 20
 BASIS_COLUMNS = 200
 FOLDS = 20_000
+# On Dask, clusters whose labels are gathered in one process.
+LISTED_CLUSTERS = 1_000_000
 ALTERNATIVES = 1_000
 SPLITS = 100_000
 # Numbers held at once for the design's columns, or for the curvature of all folds: 8 GB each.

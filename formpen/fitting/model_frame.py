@@ -1,5 +1,6 @@
 """Learn the coding: the chosen rows, with all that is learned from them once for every fold."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +21,7 @@ from formpen.fitting.choosing_rows import ChosenRows, choose_rows
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
-from formpen.fitting.selection.folds import Partition
+from formpen.fitting.selection.folds import Arrange, Partition
 from formpen.formula.formula import Formula
 from formpen.formula.rules import Criterion, Fixed, Reml, Validation, fold_column
 from formpen.formula.specification import Specification
@@ -130,7 +131,10 @@ class ModelFrame:
 
     def subset(self, partition: Partition) -> ModelFrame:
         """Some of the rows, with the levels and codings that were learned from all."""
-        return self.with_rows(self._whole.subset(partition.arrange(self._whole)))
+        counts, cases = zip(*self.shards.each(_size_of, partition.arrange), strict=True)
+        firsts = [0, *itertools.accumulate(counts[:-1])]
+        shards = self.shards.map(_subset, partition.arrange, own=firsts)
+        return replace(self, shards=shards, count=sum(counts), case_count=float(sum(cases)))
 
     def with_rows(self, rows: FrameRows) -> ModelFrame:
         """Other rows, all in memory, under the same coding."""
@@ -259,6 +263,15 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
     )
     is_sampled = rows.weights is not None and not model_frame.is_frequency_table()
     return replace(model_frame, has_sampling_weights=is_sampled, as_written=expansion.as_written)
+
+
+def _size_of(rows: FrameRows, arrange: Arrange) -> tuple[int, float]:
+    found = arrange(rows)
+    return found.edges[-1], found.edges[-1] if found.cases is None else found.cases.sum()
+
+
+def _subset(rows: FrameRows, first_kept: int, arrange: Arrange) -> FrameRows:
+    return replace(rows.subset(arrange(rows)), first_kept=first_kept)
 
 
 def _holding(rows: FrameRows) -> dict[str, Any]:

@@ -148,16 +148,14 @@ def _outer_splits(
     splitter, generator = splitter_for(model_frame, clusters), np.random.default_rng(seed)
     details = f"{f' by {clusters}' if clusters else ''} (seed {seed})"
     if isinstance(splits, Resample):
-        dealt = (
-            Partition.of(splitter.split(float(splits.test), generator)) for _ in range(splits.times)
-        )
+        dealt = (splitter.split(float(splits.test), generator) for _ in range(splits.times))
         method = f"{counted(splits.times, 'split')} with {splits.test:.0%} held out{details}"
         return (
             splits.times,
             method,
             ((split.without(0, model_frame.shards), split.only(0)) for split in dealt),
         )
-    folds = Partition.of(splitter.split(min(int(splits), splitter.units), generator))
+    folds = splitter.split(min(int(splits), splitter.units), generator)
     pairs = ((folds.without(k, model_frame.shards), folds.only(k)) for k in range(folds.held_out))
     return folds.held_out, f"{folds.held_out} folds{details}", pairs
 

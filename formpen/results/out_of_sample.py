@@ -10,10 +10,14 @@ from formpen.families.performance import Predictions
 from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.final_fit import Solution, solve, solving
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
-from formpen.fitting.selection.arrangement import Arrangement
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.held_out import HeldOut
-from formpen.fitting.selection.splitting import kept_together, split_rows, splitter_for
+from formpen.fitting.selection.splitting import (
+    kept_together,
+    kinds_by_part,
+    split_rows,
+    splitter_for,
+)
 from formpen.fitting.selection.tuning import Tuning, choose_lambda
 from formpen.fitting.setup import Setup, build_problem, build_problems
 from formpen.fitting.unseen_levels import UnseenLevels
@@ -64,12 +68,7 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
         kept = "" if lam is None else "this fit's λ" + " and relax" * bool(setup.relax)
         if tuning.setup.estimate:
             kept = f"this fit's {'formula and ' * bool(model.choice)}λs"
-    stop = partition.edges[partition.held_out]
-    assert partition.order is not None
-    cases = None if partition.cases is None else partition.cases[:stop]
-    tested = model_frame.subset(
-        Partition.of(Arrangement(partition.order[:stop], cases, [0, stop], 0))
-    )
+    tested = model_frame.subset(partition.only(0, partition.held_out))
     predictions = predictions_of(tested, eta, family)
     return predictions, f"Held out by {method}{f', with {kept}' * bool(kept)}."
 
@@ -121,19 +120,17 @@ def _new_folds(model_frame: ModelFrame) -> tuple[Partition, str]:
     splitter, by = splitter_for(model_frame, clusters), f" by {clusters}" if clusters else ""
     partition = splitter.split(min(_FOLDS, splitter.units), np.random.default_rng(0))
     method = f"{partition.held_out}-fold CV{by} (seed 0)"
-    if min(len(model_frame.y), splitter.units) >= _ONE_FOLD_FROM:
-        partition = replace(
-            partition, edges=[*partition.edges[:2], partition.edges[-1]], held_out=1
-        )
+    if min(model_frame.count, splitter.units) >= _ONE_FOLD_FROM:
+        partition = partition.holding_out_first(model_frame.shards)
         method = f"holdout ({1 / _FOLDS:.0%}{by}, seed 0)"
-    for kind, rows in model_frame.family.needed_rows(partition.take(model_frame.y)).items():
-        present = np.logical_or.reduceat(rows, partition.edges[:-1])
+    for kind, rows in kinds_by_part(model_frame, partition).items():
+        present = rows > 0
         if (present.sum() - present[: partition.held_out]).min() == 0:
             raise DataError(
-                f"too few rows have {model_frame.spec.response} {kind} for any to be held out.",
+                f"too few rows have {kind} for any to be held out.",
                 hint="Give other rows as data=.",
             )
-    return Partition.of(partition), method
+    return partition, method
 
 
 def _informative_rows(model_frame: ModelFrame) -> float:

@@ -12,8 +12,9 @@ from formpen.fitting.final_fit import solve, solving
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.reporting import report
 from formpen.fitting.selection.arrangement import Arrangement
+from formpen.fitting.selection.clusters import group_numbers
 from formpen.fitting.selection.folds import Partition
-from formpen.fitting.selection.splitting import splitter_for
+from formpen.fitting.selection.splitting import require_units
 from formpen.fitting.selection.tuning import Tuning
 from formpen.fitting.setup import Setup, build_problem
 from formpen.model.model import Model
@@ -94,8 +95,26 @@ def draws_trials(model_frame: ModelFrame, model: Model) -> bool:
 def _drawing(model_frame: ModelFrame, by: tree.Node | None, by_trial: bool) -> _Draw:
     if by_trial and not by:
         return functools.partial(_draw_trials, model_frame)
-    splitter = splitter_for(model_frame, by)
-    return lambda generator: model_frame.subset(Partition.of(splitter.draw(generator)))
+    clusters = group_numbers(model_frame, by) if by else None
+    units = int(model_frame.case_count if clusters is None else clusters.max() + 1)
+    require_units(model_frame, units, by)
+    return functools.partial(_draw, model_frame, clusters, units)
+
+
+def _draw(
+    model_frame: ModelFrame, clusters: np.ndarray | None, units: int, generator: np.random.Generator
+) -> ModelFrame:
+    """As many rows, cases or clusters as there are, with replacement."""
+    rows = model_frame.shards.whole("the bootstrap")
+    cases = np.ones(len(rows.y)) if rows.cases is None else rows.cases
+    if clusters is None:
+        cases = generator.multinomial(units, cases / cases.sum()).astype(float)
+    else:
+        cases = (
+            cases * np.bincount(generator.integers(units, size=units), minlength=units)[clusters]
+        )
+    order = np.flatnonzero(cases)
+    return model_frame.with_rows(rows.subset(Arrangement(order, cases[order], [0, len(order)], 0)))
 
 
 def _draw_trials(model_frame: ModelFrame, generator: np.random.Generator) -> ModelFrame:

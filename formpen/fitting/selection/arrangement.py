@@ -27,14 +27,13 @@ class Arrangement:
 
     @classmethod
     def by_part(
-        cls, parts: np.ndarray, cases: np.ndarray | None, rows: np.ndarray | None = None
+        cls, parts: np.ndarray, count: int, cases: np.ndarray | None, rows: np.ndarray | None = None
     ) -> Arrangement:
-        """`parts` numbers the parts from 0, for each row or for each of `rows`."""
-        sizes = np.bincount(parts)
-        order = np.argsort(parts.astype(np.min_scalar_type(len(sizes))), kind="stable")
-        edges = [0, *np.cumsum(sizes[sizes > 0]).tolist()]
+        """`parts` numbers `count` parts from 0, for each row or for each of `rows`."""
+        order = np.argsort(parts.astype(np.min_scalar_type(count), copy=False), kind="stable")
+        edges = [0, *np.bincount(parts, minlength=count).cumsum().tolist()]
         sorted_cases = None if cases is None else cases[order].astype(float)
-        return cls(order if rows is None else rows[order], sorted_cases, edges, len(edges) - 1)
+        return cls(order if rows is None else rows[order], sorted_cases, edges, count)
 
     def take[T: (np.ndarray, np.ndarray | None)](self, values: T) -> T:
         return values if values is None or self.order is None else values[self.order]
@@ -43,8 +42,9 @@ class Arrangement:
         """The order in a frame, given where the rows are in it."""
         return self.order if positions is None else self.take(positions)
 
-    def only(self, part: int) -> Arrangement:
-        rows = slice(self.edges[part], self.edges[part + 1])
+    def only(self, part: int, count: int = 1) -> Arrangement:
+        """`count` parts from this one on, as one."""
+        rows = slice(self.edges[part], self.edges[part + count])
         order = np.arange(rows.start, rows.stop) if self.order is None else self.order[rows]
         return Arrangement(
             order, None if self.cases is None else self.cases[rows], [0, len(order)], 0

@@ -2,16 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.selection.arrangement import Arrangement
 from formpen.shards.base import Shards
-
-# Up to this many, counted cases are dealt exactly as repeated rows would be.
-_CASES_DEALT_SINGLY = 5_000_000
 
 type Arrange = Callable[[FrameRows], Arrangement]
 
@@ -42,14 +39,38 @@ class Partition:
         arrange = functools.partial(_given, arrangement)
         return cls(arrange, arrangement.edges, arrangement.held_out, arrangement.forward)
 
-    def only(self, part: int) -> Partition:
-        size = self.edges[part + 1] - self.edges[part]
-        return Partition(functools.partial(_only, self.arrange, part), [0, size], 0)
+    @classmethod
+    def over(
+        cls,
+        shards: Shards[FrameRows],
+        arrange: Arrange,
+        held_out: int,
+        sizes: np.ndarray | None = None,
+        forward: bool = False,
+    ) -> Partition:
+        """Less the parts that are empty in every piece. Knowing their `sizes` saves a round."""
+        arrange = settled(shards, arrange)
+        if sizes is None:
+            sizes = np.diff(shards.total(_edges, arrange))
+        filled = np.flatnonzero(sizes)
+        held_out = int(np.count_nonzero(filled < held_out))
+        arrange = functools.partial(_filled, arrange, filled, held_out, forward)
+        edges = [0, *sizes[filled].astype(int).cumsum().tolist()]
+        return cls(settled(shards, arrange), edges, held_out, forward)
+
+    def only(self, part: int, count: int = 1) -> Partition:
+        """`count` parts from this one on, as one."""
+        size = self.edges[part + count] - self.edges[part]
+        return Partition(functools.partial(_only, self.arrange, part, count), [0, size], 0)
+
+    def holding_out_first(self, shards: Shards[FrameRows]) -> Partition:
+        """The first part, and all the others as one."""
+        sizes = np.array([self.edges[1], self.edges[-1] - self.edges[1]])
+        return Partition.over(shards, functools.partial(_in_two, self.arrange), 1, sizes)
 
     def without(self, part: int, shards: Shards[FrameRows]) -> Partition:
         """The parts that are learned from while this one is held out, in the rows' own order."""
-        arrange = functools.partial(_without, self.arrange, part)
-        return Partition(arrange, shards.total(_edges, arrange), 0)
+        return Partition.over(shards, functools.partial(_without, self.arrange, part), 0)
 
     # What follows is for code that does not yet work piece by piece.
     @property
@@ -73,16 +94,36 @@ class Partition:
         return self.in_memory.within(positions)
 
 
+def settled[Answer](
+    shards: Shards[FrameRows], task: Callable[[FrameRows], Answer]
+) -> Callable[[FrameRows], Answer]:
+    """The task; or, for rows in memory, what gives its answer without working it out again."""
+    return functools.partial(_given, shards.each(task)[0]) if shards.is_local else task
+
+
 def _as_they_are(rows: FrameRows) -> Arrangement:
     return Arrangement.whole(len(rows.y), rows.cases)
 
 
-def _given(arrangement: Arrangement, rows: FrameRows) -> Arrangement:
-    return arrangement
+def _given[Answer](answer: Answer, rows: FrameRows) -> Answer:
+    return answer
 
 
-def _only(arrange: Arrange, part: int, rows: FrameRows) -> Arrangement:
-    return arrange(rows).only(part)
+def _filled(
+    arrange: Arrange, parts: np.ndarray, held_out: int, forward: bool, rows: FrameRows
+) -> Arrangement:
+    found = arrange(rows)
+    edges = [0, *(found.edges[part + 1] for part in parts.tolist())]
+    return replace(found, edges=edges, held_out=held_out, forward=forward)
+
+
+def _in_two(arrange: Arrange, rows: FrameRows) -> Arrangement:
+    found = arrange(rows)
+    return replace(found, edges=[*found.edges[:2], found.edges[-1]])
+
+
+def _only(arrange: Arrange, part: int, count: int, rows: FrameRows) -> Arrangement:
+    return arrange(rows).only(part, count)
 
 
 def _without(arrange: Arrange, part: int, rows: FrameRows) -> Arrangement:
@@ -102,71 +143,5 @@ class Splits:
     notes: list[str] = field(default_factory=list)
     # For each repeat, the fold of each row of the data, or -1: an updated fit keeps these.
     labels: list[np.ndarray] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Splitter:
-    """Deals rows, their cases or their clusters at random, evenly within each stratum."""
-
-    count: int
-    strata: np.ndarray | None
-    cases: np.ndarray | None
-    clusters: np.ndarray | None
-
-    @property
-    def units(self) -> int:
-        if self.clusters is not None:
-            return int(self.clusters.max()) + 1
-        return self.count if self.cases is None else int(self.cases.sum())
-
-    def draw(self, generator: np.random.Generator) -> Arrangement:
-        """As many rows, cases or clusters as there are, with replacement."""
-        cases = np.ones(self.count) if self.cases is None else self.cases
-        if self.clusters is not None:
-            times = np.bincount(
-                generator.integers(self.units, size=self.units), minlength=self.units
-            )
-            cases = cases * times[self.clusters]
-        else:
-            cases = generator.multinomial(self.units, cases / cases.sum()).astype(float)
-        order = np.flatnonzero(cases)
-        return Arrangement(order, cases[order], [0, len(order)], 0)
-
-    def split(self, size: int | float, generator: np.random.Generator) -> Arrangement:
-        """Into `size` folds; or, if it is a share, into that share and the rest."""
-        if self.clusters is not None:
-            strata = None
-            if self.strata is not None:
-                strata = np.round(
-                    np.bincount(self.clusters, self.strata) / np.bincount(self.clusters)
-                )
-            parts = _deal(self.units, strata, size, generator)
-            return Arrangement.by_part(parts[self.clusters], self.cases)
-        if self.cases is None:
-            return Arrangement.by_part(_deal(self.count, self.strata, size, generator), None)
-        shares = np.full(size, 1 / size) if isinstance(size, int) else np.array([size, 1 - size])
-        if self.units <= _CASES_DEALT_SINGLY:
-            rows = np.repeat(np.arange(self.count), self.cases.astype(int))
-            strata = None if self.strata is None else self.strata[rows]
-            dealt = rows * len(shares) + _deal(len(rows), strata, size, generator)
-            cells, cases = np.unique(dealt, return_counts=True)
-        else:
-            table = generator.multinomial(self.cases.astype(np.int64), shares).ravel()
-            cells, cases = np.flatnonzero(table), table[table > 0]
-        return Arrangement.by_part(cells % len(shares), cases, cells // len(shares))
-
-
-def _deal(
-    count: int, strata: np.ndarray | None, size: int | float, generator: np.random.Generator
-) -> np.ndarray:
-    order = generator.permutation(count)
-    if strata is not None:
-        order = order[np.argsort(strata.astype(np.uint16)[order], kind="stable")]
-    if isinstance(size, int):
-        turns = np.tile(np.arange(size, dtype=np.min_scalar_type(size)), count // size + 1)[:count]
-    else:
-        held = min(max(round(size * count), 1), count - 1)
-        turns = np.diff((np.arange(count + 1) * held + count // 2) // count) == 0
-    parts = np.empty(count, np.min_scalar_type(max(int(size), 1)))
-    parts[order] = turns
-    return parts
+    # On Dask there are none, and the same folds come only from dealing the same: what that was.
+    dealt: object = None

@@ -1,17 +1,20 @@
 """The splits that a rule for λ asks for, checked against the model frame."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 
 from formpen import limits
-from formpen.coding.coded_terms import CodedTerm, Part
-from formpen.data import levels
-from formpen.data.columns import read_labels, read_numbers
+from formpen.data.columns import read_numbers
 from formpen.errors import DataError
+from formpen.families import Family
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.selection.arrangement import Arrangement
-from formpen.fitting.selection.folds import Partition, Splits, Splitter
+from formpen.fitting.selection.clusters import Clusters, free_term_of, group_numbers
+from formpen.fitting.selection.dealing import Splitter, by_cluster
+from formpen.fitting.selection.folds import Arrange, Partition, Splits
 from formpen.fitting.selection.forward import forward_folds
 from formpen.formula.rules import (
     Criterion,
@@ -26,8 +29,10 @@ from formpen.syntax import tree
 from formpen.text.phrases import counted
 
 _FIXED_LAMBDA = "Give λ a value, as in lasso(λ=1)"
-# A few levels seen in one cluster alone just get the mean effect; most rows must not need that.
-_LEAST_ESTIMABLE = 0.5
+_DEALT_ANEW = (
+    "The folds were dealt anew, since the rows or classes are not the last fit's. On a Dask frame "
+    "only cv(folds=column) keeps them then."
+)
 
 
 def split_rows(model_frame: ModelFrame) -> Splits:
@@ -55,7 +60,7 @@ def split_rows(model_frame: ModelFrame) -> Splits:
         else _holdout(model_frame, rule)
     )
     given = rule.folds if isinstance(rule, CrossValidation) else rule.rows
-    if model_frame.cases is None and isinstance(given, int | float):
+    if "cases" not in model_frame.given and isinstance(given, int | float):
         splits = _remembered(model_frame, rule.by, splits)
     for partition in splits.partitions:
         _require_events(model_frame, partition, rule.metric == "auc")
@@ -70,7 +75,7 @@ def kept_together(model_frame: ModelFrame) -> tree.Name | None:
     if clusters := model_frame.clusters:
         return clusters
     column = model_frame.request.stated_clusters
-    return None if column is None or _free_term_of(model_frame, column) else column
+    return None if column is None or free_term_of(model_frame, column) else column
 
 
 def _in_time(model_frame: ModelFrame, rule: CrossValidation | Holdout, time: tree.Name) -> Splits:
@@ -93,52 +98,57 @@ def _in_time(model_frame: ModelFrame, rule: CrossValidation | Holdout, time: tre
 def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -> Splits:
     """Rows, or clusters, that were dealt in the same way before keep their folds."""
     earlier, partitions, remembered = model_frame.request.earlier_splits, [], []
+    if earlier and earlier.method != splits.method:
+        earlier = None
+    if not model_frame.shards.is_local:
+        classes = model_frame.family.classes and (
+            model_frame.spec.response,
+            model_frame.family.classes,
+        )
+        dealt = (model_frame.dropped, model_frame.count, classes)
+        is_new = bool(earlier and earlier.dealt != dealt)
+        return replace(splits, dealt=dealt, notes=splits.notes + [_DEALT_ANEW] * is_new)
+    rows = model_frame.shards.whole("keeping the folds")
     for repeat, partition in enumerate(splits.partitions):
-        labels = partition.in_memory.labels()
-        in_frame = np.full(len(model_frame.frame), -1, labels.dtype)
-        if earlier and earlier.labels and earlier.method == splits.method:
+        labels, parts = partition.arrange(rows).labels(), len(partition.edges) - 1
+        in_frame = np.full(len(rows.frame), -1, labels.dtype)
+        if earlier and earlier.labels:
             in_frame = earlier.labels[repeat].copy()
-            known = in_frame[model_frame.rows]
+            known = in_frame[rows.rows]
             if by:
                 clusters = group_numbers(model_frame, by)
-                by_cluster = np.full(clusters.max() + 1, -1)
-                np.maximum.at(by_cluster, clusters, known)
-                known = by_cluster[clusters]
-            kept = Arrangement.by_part(merged := np.where(known >= 0, known, labels), None)
-            if len(kept.edges) == len(partition.edges):
+                of_cluster = np.full(clusters.max() + 1, -1)
+                np.maximum.at(of_cluster, clusters, known)
+                known = of_cluster[clusters]
+            found, merged = np.unique(np.where(known >= 0, known, labels), return_inverse=True)
+            if len(found) == parts:
+                kept = Arrangement.by_part(merged, parts, None)
                 partition, labels = Partition.of(replace(kept, held_out=partition.held_out)), merged
-        in_frame[model_frame.rows] = labels
+        in_frame[rows.rows] = labels
         partitions.append(partition)
         remembered.append(in_frame)
     return replace(splits, partitions=partitions, labels=remembered)
 
 
 def splitter_for(model_frame: ModelFrame, by: tree.Node | None) -> Splitter:
+    splitter = Splitter(model_frame, by)
+    require_units(model_frame, splitter.units, by)
+    return splitter
+
+
+def require_units(model_frame: ModelFrame, units: int, by: tree.Node | None) -> None:
+    """The rows, cases or clusters must be such as can be dealt or drawn."""
     _refuse_frequency_table(model_frame)
-    family = model_frame.family
-    strata = model_frame.y if family.classes or family.is_survival else None
-    splitter = Splitter(
-        len(model_frame.y),
-        strata,
-        model_frame.cases,
-        group_numbers(model_frame, by) if by else None,
-    )
-    if splitter.units < 2:
+    if units < 2:
         unit = f"value of {by}" if by else "row"
         raise DataError(
             f"there is only one {unit}, so none can be held out.", hint=f"{_FIXED_LAMBDA}."
         )
-    return splitter
 
 
 def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
     if isinstance(rule.folds, tree.Name):
-        partition = Arrangement.by_part(group_numbers(model_frame, rule.folds), model_frame.cases)
-        if partition.held_out < 2:
-            raise DataError(f"folds={rule.folds} has only one value.", rule.folds.span)
-        return Splits(
-            [Partition.of(partition)], f"{partition.held_out}-fold CV (folds={rule.folds})"
-        )
+        return _given_folds(model_frame, rule.folds)
     splitter, notes = splitter_for(model_frame, rule.by), []
     count = min(rule.folds, splitter.units) if isinstance(rule.folds, int) else splitter.units
     if count > limits.FOLDS:
@@ -149,9 +159,10 @@ def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
         units = counted(count, "cluster" if rule.by else "row")
         notes.append(f"With {units} there are {count} folds, not {rule.folds}.")
     generator = np.random.default_rng(rule.seed)
-    partitions = [Partition.of(splitter.split(count, generator)) for _ in range(rule.repeats)]
-    if (lone := _lone_rows(model_frame)).any() and not rule.by:
-        partitions = [_never_holding_out(lone, partition) for partition in partitions]
+    partitions = [splitter.split(count, generator) for _ in range(rule.repeats)]
+    if not rule.by and (lone := _lone_classes(model_frame, splitter)).any():
+        arranges = (functools.partial(_set_apart, lone, own.arrange) for own in partitions)
+        partitions = [Partition.over(model_frame.shards, arrange, count) for arrange in arranges]
         count = partitions[0].held_out
         notes.append(f"Never held out, being alone in its class: {counted(lone.sum(), 'row')}.")
     by = f" by {rule.by}" if rule.by else ""
@@ -161,51 +172,52 @@ def _folds(model_frame: ModelFrame, rule: CrossValidation) -> Splits:
     return Splits(partitions, f"{repeats}{count}-fold CV{by} (seed {rule.seed})", notes)
 
 
-def _lone_rows(model_frame: ModelFrame) -> np.ndarray:
-    """Those alone in their class, provided that two other classes are left to validate on."""
-    y = model_frame.y
-    if model_frame.cases is not None or not model_frame.family.by_class:
-        return np.zeros(len(y), bool)
-    sizes = np.bincount(classes := y.astype(int))
-    return (sizes[classes] == 1) & (np.count_nonzero(sizes > 1) > 1)
+def _given_folds(model_frame: ModelFrame, column: tree.Name) -> Splits:
+    folds = Clusters.of(model_frame, column)
+    if folds.count < 2:
+        raise DataError(f"folds={column} has only one value.", column.span)
+    partition = by_cluster(model_frame.shards, folds, np.arange(folds.count), folds.count)
+    return Splits([partition], f"{partition.held_out}-fold CV (folds={column})")
 
 
-def _never_holding_out(rows: np.ndarray, partition: Partition) -> Partition:
-    parts = np.where(rows, partition.held_out, partition.in_memory.labels().astype(int))
-    apart = Arrangement.by_part(parts, None)
-    return Partition.of(replace(apart, held_out=apart.held_out - 1))
+def _lone_classes(model_frame: ModelFrame, splitter: Splitter) -> np.ndarray:
+    """Those of one row, provided that two other classes are left to validate on."""
+    if "cases" in model_frame.given or not model_frame.family.by_class:
+        return np.zeros(1, bool)
+    sizes = splitter.strata.sizes
+    return np.asarray((sizes == 1) & (np.count_nonzero(sizes > 1) > 1))
+
+
+def _set_apart(classes: np.ndarray, arrange: Arrange, rows: FrameRows) -> Arrangement:
+    """With the rows of those classes in one more part."""
+    dealt = arrange(rows)
+    parts = np.where(classes[rows.y.astype(int)], dealt.held_out, dealt.labels().astype(int))
+    return Arrangement.by_part(parts, dealt.held_out + 1, None)
 
 
 def _holdout(model_frame: ModelFrame, rule: Holdout) -> Splits:
     if isinstance(rule.rows, tree.Name):
-        marks = read_numbers(model_frame.frame, rule.rows)[model_frame.rows]
-        if set(np.unique(marks)) != {0, 1}:
-            problem = f"{rule.rows} must be true in the validation rows and false in the others."
-            raise DataError(problem, rule.rows.span, "There must be some of each.")
-        partition, how = (
-            Arrangement.by_part((marks == 0).astype(int), model_frame.cases),
-            str(rule.rows),
-        )
-    else:
-        partition = splitter_for(model_frame, rule.by).split(
-            rule.rows, np.random.default_rng(rule.seed)
-        )
-        how = f"{rule.rows:.0%}{f' by {rule.by}' if rule.by else ''}, seed {rule.seed}"
-    return Splits([Partition.of(replace(partition, held_out=1))], f"holdout ({how})")
+        partition = Partition.over(model_frame.shards, functools.partial(_marked, rule.rows), 1)
+        if len(partition.edges) < 3:
+            raise _badly_marked(rule.rows)
+        return Splits([partition], f"holdout ({rule.rows})")
+    partition = splitter_for(model_frame, rule.by).split(
+        rule.rows, np.random.default_rng(rule.seed)
+    )
+    by = f" by {rule.by}" if rule.by else ""
+    return Splits([partition], f"holdout ({rule.rows:.0%}{by}, seed {rule.seed})")
 
 
-def group_numbers(model_frame: ModelFrame, column: tree.Node) -> np.ndarray:
-    """The kept rows' labels, numbered from 0 in their sorted order; a row with none is alone."""
-    found = read_labels(model_frame.frame, column)
-    codes = found.codes[model_frame.rows]
-    present = [
-        found.labels[code] for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()
-    ]
-    numbers = {label: number for number, label in enumerate(levels.sort(present))}
-    groups = np.array([numbers.get(label, 0) for label in found.labels], np.int32)[codes]
-    alone = np.flatnonzero(codes < 0)
-    groups[alone] = len(numbers) + np.arange(len(alone))
-    return groups
+def _marked(column: tree.Name, rows: FrameRows) -> Arrangement:
+    marks = read_numbers(rows.frame, column)[rows.rows]
+    if ((marks != 0) & (marks != 1)).any():
+        raise _badly_marked(column)
+    return Arrangement.by_part((marks == 0).view(np.uint8), 2, rows.cases)
+
+
+def _badly_marked(column: tree.Name) -> DataError:
+    problem = f"{column} must be true in the validation rows and false in the others."
+    return DataError(problem, column.span, "There must be some of each.")
 
 
 def _refuse_free_clusters(model_frame: ModelFrame, column: tree.Name) -> None:
@@ -213,7 +225,7 @@ def _refuse_free_clusters(model_frame: ModelFrame, column: tree.Name) -> None:
 
     The held-out error is then mostly those effects, and says little of the penalized terms.
     """
-    if term := _free_term_of(model_frame, column):
+    if term := free_term_of(model_frame, column):
         raise DataError(
             f"{term.label} has no penalty, and its effects cannot be estimated for a value "
             f"of {column} that is held out, so they would swamp the choice of λ.",
@@ -224,44 +236,11 @@ def _refuse_free_clusters(model_frame: ModelFrame, column: tree.Name) -> None:
         )
 
 
-def _free_term_of(model_frame: ModelFrame, column: tree.Name) -> CodedTerm | None:
-    """The first unpenalized term whose effects mostly belong to single clusters."""
-    design_spec = model_frame.design_spec
-    free = [term for term in design_spec.terms if not term.penalized and _factors(term)]
-    if not free:
-        return None
-    clusters = group_numbers(model_frame, column)
-    for term in free:
-        cells = np.zeros(len(clusters), np.int64)
-        for part in _factors(term):
-            codes = design_spec.level_codes(
-                model_frame.column_values, part.index, model_frame.positions
-            )
-            cells = cells * part.variable.width + codes
-        owner = np.zeros(cells.max() + 1, clusters.dtype)
-        owner[cells] = clusters
-        is_shared = np.bincount(cells, owner[cells] != clusters) > 0
-        if np.average(is_shared[cells], weights=model_frame.total_weights) < _LEAST_ESTIMABLE:
-            return term
-    return None
-
-
-def _factors(term: CodedTerm) -> list[Part]:
-    """Those with an effect for each level; a score knows one level's effect from the others."""
-    return [p for p in term.parts if p.contrast and p.width >= p.variable.width - 1]
-
-
 def _require_events(model_frame: ModelFrame, partition: Partition, needs_pairs: bool) -> None:
     """Each training set must hold what the family needs for a finite intercept."""
-    family, y = model_frame.family, partition.take(model_frame.y)
-    kinds = {
-        f"{model_frame.spec.response} {kind}": rows for kind, rows in family.needed_rows(y).items()
-    }
-    if not kinds:
+    if not (kinds := kinds_by_part(model_frame, partition)):
         return
-    in_part = np.array(
-        [np.logical_or.reduceat(rows, partition.edges[:-1]) for rows in kinds.values()]
-    )
+    in_part = np.array(list(kinds.values())) > 0
     for (kind, rows), present in zip(kinds.items(), in_part, strict=True):
         if partition.forward and not present[-1]:
             raise DataError(
@@ -279,6 +258,23 @@ def _require_events(model_frame: ModelFrame, partition: Partition, needs_pairs: 
         raise DataError(
             "metric=auc needs both classes in a held-out fold.", hint="Use fewer folds."
         )
+
+
+def kinds_by_part(model_frame: ModelFrame, partition: Partition) -> dict[str, np.ndarray]:
+    """For each kind of row that the family needs, described, how many each part has."""
+    family = model_frame.family
+    if not family.needed_rows(np.zeros(0)):
+        return {}
+    kinds = model_frame.shards.total(_kinds, family, partition.arrange)
+    return {f"{model_frame.spec.response} {kind}": rows for kind, rows in kinds.items()}
+
+
+def _kinds(rows: FrameRows, family: Family, arrange: Arrange) -> dict[str, np.ndarray]:
+    arrangement = arrange(rows)
+    return {
+        kind: np.diff(np.flatnonzero(is_one).searchsorted(arrangement.edges))
+        for kind, is_one in family.needed_rows(arrangement.take(rows.y)).items()
+    }
 
 
 def _refuse_frequency_table(model_frame: ModelFrame) -> None:
