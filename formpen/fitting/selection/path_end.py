@@ -24,33 +24,32 @@ _CHANGING = 0.01
 @dataclass
 class Ending:
     setup: Setup
-    path: Path
     # Below this λ, the curve must still fall steeply to lead on, and for classes it cannot.
     floor: float
     is_wide: bool
 
-    def is_reached(self, curve: Curve, losses: list[float], best: np.ndarray) -> bool:
+    def is_reached(self, path: Path, curve: Curve, losses: list[float], best: np.ndarray) -> bool:
         """`losses` are those of the fits to all rows so far, and `best` is the best fit's θ."""
-        if self._leads_on(curve, losses):
+        if self._leads_on(path, curve, losses):
             return False
         is_spent = losses[-1] <= (_SATURATED if self.is_wide else _EXACT) * losses[0]
         if is_spent or not np.isfinite(curve.badness[-1]):
             return True
         # The best fit sets the scale. By that of later ones, which overfit, noise would look large.
         deviance = 2 * losses[curve.best]
-        if not holds_back_signal(self.path, deviance, self._noise(deviance, best)):
+        if not holds_back_signal(path, deviance, self._noise(deviance, best)):
             return True
         # Terms that were held back get a usual grid's range of λ in which to enter.
         self.floor = min(self.floor, curve.lam[-1] * USUAL_RATIO)
         return False
 
-    def _leads_on(self, curve: Curve, losses: list[float]) -> bool:
+    def _leads_on(self, path: Path, curve: Curve, losses: list[float]) -> bool:
         """Whether the curve itself gives a reason to go on."""
         size = self.setup.model_frame.spec.grid
         if curve.has_turned_up(max(size // _RISING_PART, 2)):
             return False
         # Terms enter a concave fit by jumps, so its error rises unevenly.
-        if self.path.penalty.is_concave and curve.stays_up(max(size // _RECENT_PART, 2)):
+        if path.penalty.is_concave and curve.stays_up(max(size // _RECENT_PART, 2)):
             return False
         if len(losses) < size:
             return True

@@ -15,6 +15,7 @@ from formpen.formula.rules import Criterion, Validation
 from formpen.model.curve import Curve
 from formpen.solver.edf import ActiveCoefficients, shrinkages
 from formpen.solver.path import Path
+from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
 
 # With more active coefficients and no shrinkage, they are counted: finding their rank is slow.
@@ -27,6 +28,8 @@ _LEAST_LOSS = 1e-300
 
 class Scorer(Protocol):
     notes: list[str]
+    # Whether scoring a Gaussian model takes a pass over the rows.
+    reads_rows: bool
 
     def score(self, repeat: int, path: Path, lams: list[float], fits: list[np.ndarray]) -> Any:
         """For each λ's (lanes, size) θ: the score, its standard error and the edf; NaN if none."""
@@ -40,6 +43,7 @@ class ValidationScorer:
         name = rule.metric if isinstance(rule, Validation) else Validation.metric
         self._metric, self._method = metric_for(name, setups[0].family), splits.method
         self._held_out, self.notes = list(map(HeldOut, setups)), splits.notes
+        self.reads_rows = not self._held_out[0].is_by_moments(self._metric)
 
     def score(self, repeat: int, path: Path, lams: list[float], fits: list[np.ndarray]) -> Any:
         mean, se = self._held_out[repeat].errors(path, fits, self._metric)
@@ -51,6 +55,8 @@ class ValidationScorer:
 
 
 class CriterionScorer:
+    reads_rows = False
+
     def __init__(self, setup: Setup, rule: Criterion, workers: Workers) -> None:
         self._name, self._cases, self.notes = rule.name.upper(), setup.cases, list[str]()
         # In a partial likelihood it is the events that count, and the intercept does not.
@@ -58,7 +64,7 @@ class CriterionScorer:
         count, self._idle = (sets.y @ sets.cases, 1) if sets else (self._cases, 0)
         self._price = np.log(count) if rule.name == "bic" else 2.0
         # For a Gaussian ridge, one spectrum serves every λ.
-        self._spectrum: tuple[Path, float, np.ndarray] | None = None
+        self._spectrum: tuple[Problem, float, np.ndarray] | None = None
         dispersion = rich_dispersion(setup, workers, self._edf)
         self._scale = dispersion * design_effect(setup)
         if dispersion > 1:
@@ -91,7 +97,7 @@ class CriterionScorer:
 
     def _edf(self, path: Path, lam: float, theta: np.ndarray) -> float:
         problem, hessian = path.problem, path.newton.hessian
-        if self._spectrum and self._spectrum[0] is path:
+        if self._spectrum and self._spectrum[0] is problem:
             _, first, shares = self._spectrum
             return float((shares / (shares + lam / first * (1 - shares))).sum())
         active = ActiveCoefficients.of(problem.penalty, theta[0], lam)
@@ -110,5 +116,5 @@ class CriterionScorer:
             problem.penalty.selects | problem.penalty.bounded & ~problem.penalty.fixed
         ).any()
         if is_ridge and problem.family.quadratic and shares.sum() > _TELLING_EDF * len(shares):
-            self._spectrum = (path, lam, shares)
+            self._spectrum = (problem, lam, shares)
         return float(shares.sum())
