@@ -1,29 +1,49 @@
-"""Shards as Dask's tasks, which its current scheduler places, spills and makes again if lost."""
+"""Shards as Dask's tasks, which its current scheduler places, spills and makes again if lost.
+
+A `map` only notes its step. A round then does all the steps to a piece in one task, starting from
+the partition or from the nearest piece that is kept, so that no worker holds what lies between.
+"""
 
 import contextlib
+import functools
+import inspect
 import itertools
+import logging
+import uuid
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import dask
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.sizeof import sizeof
+from dask.task_spec import DataNode, Task, TaskRef
+from distributed.protocol.pickle import dumps
 
 from formpen.errors import FormpenError
 from formpen.shards.base import Shards, added
+from formpen.shards.scheduling import Graph, Holding, compute
 
 # A worker holds so many answers at once to merge them.
 _MERGED_AT_ONCE = 8
+
+_LOG = logging.getLogger("formpen.rounds")
+
+# Adds to a graph what the pieces need, and returns for each the task that gives it, in a `_Box`.
+_Recipe = Callable[[Graph], list[Any]]
 
 
 class DaskShards[Piece](Shards[Piece]):
     is_local = False
 
-    def __init__(self, pieces: Sequence[Any], names: Sequence[str]) -> None:
+    def __init__(self, pieces: Sequence[Any] | _Recipe, names: Sequence[str]) -> None:
         """`pieces` are delayed; `names` say which file or partition each came from."""
-        self._pieces, self._names, self._keepers = list(pieces), names, 0
+        self._recipe = pieces if callable(pieces) else functools.partial(_partitions, pieces)
+        self._names, self._keepers = names, 0
+        self._holding: Holding | None = None
 
     def __len__(self) -> int:
-        return len(self._pieces)
+        return len(self._names)
 
     def whole(self, wanted_for: str) -> Piece:
         raise FormpenError(
@@ -34,15 +54,13 @@ class DaskShards[Piece](Shards[Piece]):
     def map[Made](
         self, make: Callable[..., Made], *shared: Any, own: Sequence[Any] | None = None
     ) -> Shards[Made]:
-        return DaskShards(self._calls(make, shared, own), self._names)
+        return DaskShards(functools.partial(self._calls, _Sent(make, shared), own), self._names)
 
     def paired[Other](self, other: Shards[Other]) -> Shards[tuple[Piece, Other]]:
-        assert isinstance(other, DaskShards)
-        pairs = zip(self._pieces, other._pieces, strict=True)
-        return DaskShards([dask.delayed(tuple)(list(pair)) for pair in pairs], self._names)
+        return DaskShards(functools.partial(self._pairs, other), self._names)
 
     def each[Answer](self, task: Callable[..., Answer], *shared: Any) -> list[Answer]:
-        return list(dask.compute(*self._calls(task, shared)))
+        return self.total(_listed, task, *shared, merge=_chained)
 
     def total(
         self,
@@ -51,46 +69,109 @@ class DaskShards[Piece](Shards[Piece]):
         merge: Callable[[Sequence[Any]], Any] = added,
         then: Callable[[Any], Any] | None = None,
     ) -> Any:
-        answers = self._calls(task, shared)
-        while len(answers) > 1:
-            batches = itertools.batched(answers, _MERGED_AT_ONCE, strict=False)
-            answers = [dask.delayed(merge)(list(batch)) for batch in batches]
-        return (dask.delayed(then)(answers[0]) if then else answers[0]).compute()
+        graph, sent = Graph(), _Sent(task, shared)
+        keys = answers = graph.add(sent.name, self._calls(sent, None, graph))
+        while len(keys) > 1:
+            batches = itertools.batched(map(TaskRef, keys), _MERGED_AT_ONCE, strict=False)
+            keys = graph.add("merge", [Task(None, _merged, merge, *batch) for batch in batches])
+        if then:
+            keys = graph.add("finish", [Task(None, _apply, then, TaskRef(keys[0]))])
+        box = compute(graph, keys[0], answers)
+        if box.error:
+            raise box.error
+        if _LOG.isEnabledFor(logging.DEBUG):
+            out, back = (len(dumps(item)) for item in (sent, box.content))
+            _LOG.debug("%s: %d bytes sent, %d received", sent.name, out, back)
+        return box.content
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
-        recipes = self._pieces
-        if not self._keepers:
-            self._pieces = list(dask.persist(*recipes))
         self._keepers += 1
         try:
             yield
         finally:
             self._keepers -= 1
-            self._pieces = recipes
+            if not self._keepers and self._holding:
+                self._holding.release()
+                self._holding = None
 
-    def _calls(
-        self, task: Callable[..., Any], shared: tuple[Any, ...], own: Sequence[Any] | None = None
-    ) -> list[Any]:
+    def _pieces(self, graph: Graph) -> list[Any]:
+        if not self._keepers:
+            return self._recipe(graph)
+        if not self._holding:
+            making = Graph()
+            self._holding = Holding(making, making.add("shard", self._recipe(making)))
+            graph.reads_data = True
+        return self._holding.references(graph)
+
+    def _calls(self, sent: _Sent, own: Sequence[Any] | None, graph: Graph) -> list[Any]:
         # One node for all the pieces, so that it reaches each worker once.
-        sent, call = dask.delayed(_Sent(task, shared), traverse=False), dask.delayed(_call)
+        key = f"arguments-{uuid.uuid4().hex}"
+        graph.tasks[key] = DataNode(key, sent)
         firsts = [()] * len(self) if own is None else [(item,) for item in own]
         return [
-            call(sent, piece, name, dask.delayed(first, traverse=False) if first else ())
-            for piece, name, first in zip(self._pieces, self._names, firsts, strict=True)
+            Task(None, _call, TaskRef(key), piece, name, first)
+            for piece, name, first in zip(self._pieces(graph), self._names, firsts, strict=True)
         ]
 
+    def _pairs(self, other: Any, graph: Graph) -> list[Any]:
+        pairs = zip(self._pieces(graph), other._pieces(graph), strict=True)
+        return [Task(None, _merged, tuple, *pair) for pair in pairs]
 
+
+@dataclass
 class _Sent:
-    """Dask would look inside a tuple, for tasks and for the keys of others."""
+    task: Callable[..., Any]
+    shared: tuple[Any, ...]
 
-    def __init__(self, task: Callable[..., Any], shared: tuple[Any, ...]) -> None:
-        self.task, self.shared = task, shared
+    @property
+    def name(self) -> str:
+        """Dask expects tasks of one name to take alike. One task may be another's argument."""
+        functions = filter(inspect.isfunction, (self.task, *self.shared))
+        return "_".join(function.__name__.strip("_") for function in functions) or "task"
 
 
-def _call(sent: _Sent, piece: Any, name: str, first: tuple[Any, ...]) -> Any:
+@dataclass
+class _Box:
+    """A task's result, or a user's mistake, which workers would log if it were raised."""
+
+    content: Any
+    error: FormpenError | None = None
+
+    def __sizeof__(self) -> int:
+        return sizeof(self.content)
+
+
+def _partitions(delayed: Sequence[Any], graph: Graph) -> list[Any]:
+    keys = [piece.key for piece in delayed]
+    graph.tasks.update(HighLevelGraph.merge(*(piece.dask for piece in delayed)).cull(set(keys)))
+    graph.reads_data = True
+    return [Task(None, _Box, TaskRef(key)) for key in keys]
+
+
+def _call(sent: _Sent, piece: _Box, name: str, first: tuple[Any, ...]) -> _Box:
+    box = _apply(lambda content: sent.task(content, *first, *sent.shared), piece)
+    if box.error and not piece.error:
+        box.error = type(box.error)(f"in {name}: {box.error}")
+    return box
+
+
+def _apply(function: Callable[[Any], Any], box: _Box) -> _Box:
     try:
         with np.errstate(all="ignore"):
-            return sent.task(piece, *first, *sent.shared)
+            return box if box.error else _Box(function(box.content))
     except FormpenError as error:
-        raise type(error)(f"in {name}: {error}") from None
+        return _Box(None, error.with_traceback(None))
+
+
+def _merged(merge: Callable[[Sequence[Any]], Any], *boxes: _Box) -> _Box:
+    error = next((box.error for box in boxes if box.error), None)
+    return _apply(merge, _Box([box.content for box in boxes], error))
+
+
+def _listed(piece: Any, task: Callable[..., Any], *shared: Any) -> list[Any]:
+    return [task(piece, *shared)]
+
+
+def _chained(lists: Sequence[list[Any]]) -> list[Any]:
+    return list(itertools.chain.from_iterable(lists))

@@ -19,7 +19,6 @@ from formpen.solver.problem import Problem
 from formpen.solver.reader import Reader
 from formpen.solver.shard import Columns, Shard
 from formpen.solver.stored_hessian import StoredHessian
-from formpen.solver.workers import Workers
 
 # Singular values of the columns at unit length. Below the first, the square nears what the kernels
 # take for rounding. Then all below the second are replaced, bar those that are rounding themselves.
@@ -80,7 +79,7 @@ def conditioned(hessian: StoredHessian, theta: np.ndarray) -> Conditioned | None
             replaced.append(_Replacement(lane, int(columns[at]), t, combination, float(scale)))
     if not replaced:
         return None
-    better = _with_columns(problem, replaced, hessian.rows.workers)
+    better = _with_columns(problem, replaced)
     return Conditioned(better, columns, outward, np.linalg.inv(outward))
 
 
@@ -127,7 +126,7 @@ def _weak_combinations(triangle: np.ndarray) -> list[tuple[int, np.ndarray]]:
     return list(zip(members, axes[weak] / lengths, strict=False))
 
 
-def _with_columns(problem: Problem, replaced: list[_Replacement], workers: Workers) -> Problem:
+def _with_columns(problem: Problem, replaced: list[_Replacement]) -> Problem:
     """The replacements join Z's numeric columns, one for each predictor."""
     z, t, predictors = problem.columns, problem.transform.unchained(), problem.family.predictors
     first, added = z.numeric, len(replaced) * predictors
@@ -145,7 +144,7 @@ def _with_columns(problem: Problem, replaced: list[_Replacement], workers: Worke
         (predictors * more.width, t.width),
         t.chain,
     )
-    shards = workers.keep(problem.shards.map(_widened, replaced, more))
+    shards = problem.shards.map(_widened, replaced, more)
     extent = problem.extent._replace(columns=more)
     return replace(problem, shards=shards, extent=extent, transform=transform)
 

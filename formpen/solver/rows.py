@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from formpen.shards.base import added
+from formpen.solver import blas
 from formpen.solver.kernels import passes
 from formpen.solver.problem import Problem
 from formpen.solver.reader import Plan, Reader
@@ -23,6 +24,7 @@ _WORTH_SHARING, _WORTH_STARTING = 400_000, 16_000_000
 class Rows:
     def __init__(self, problem: Problem, workers: Workers) -> None:
         self.problem, self.workers = problem, workers
+        workers.keep(problem.shards)
         z, transform, count = problem.columns, problem.transform, problem.count
         self.predictors = problem.family.predictors
         self._t = (
@@ -103,4 +105,5 @@ class Rows:
 
 
 def _read(shard: Shard, plan: Plan, task: Callable[..., Any], *shared: Any) -> Any:
-    return task(Reader(shard, plan), *shared)
+    with blas.single_threaded():
+        return task(Reader(shard, plan), *shared)

@@ -24,7 +24,8 @@ class Workers:
 
     def keep[Piece](self, shards: Shards[Piece]) -> Shards[Piece]:
         """Has Dask's workers hold these shards until `release`, with which `working` ends."""
-        self._kept.enter_context(shards.kept())
+        if not shards.is_local:
+            self._kept.enter_context(shards.kept())
         return shards
 
     def release(self) -> None:

@@ -4,9 +4,12 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 _PATIENCE = 1.0  # Seconds. On a shorter job, a bar would only flicker.
+
+_WANTED = ContextVar[bool | None]("progress", default=None)
 
 
 @contextlib.contextmanager
@@ -34,3 +37,12 @@ def progress_bar(title: str, total: int, wanted: bool | None) -> Iterator[Callab
     finally:
         if bar is not None:
             bar.close()
+
+
+def showing_progress(wanted: bool | None) -> contextlib.AbstractContextManager[Any]:
+    """Meanwhile, `reading_bar` follows this choice."""
+    return _WANTED.set(wanted)
+
+
+def reading_bar(partitions: int) -> contextlib.AbstractContextManager[Callable[[], None]]:
+    return progress_bar("Reading partitions", partitions, _WANTED.get())
