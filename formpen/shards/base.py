@@ -48,6 +48,13 @@ class Shards[Piece]:
         """Each piece with its like among others that were made from the same."""
         return Shards((self._piece, other._piece))
 
+    def regrouped[Made](
+        self, count: int, part: Callable[..., Any], join: Callable[[list[Any]], Made], *shared: Any
+    ) -> Shards[Made]:
+        """Piece j of `count` joins each `part(piece, j, *shared)`. In memory there is one."""
+        assert count == 1
+        return Shards(join([part(self._piece, 0, *shared)]))
+
     def each[Answer](self, task: Callable[..., Answer], *shared: Any) -> list[Answer]:
         """One round: `task(piece, *shared)` for each piece, in the data's order."""
         return [task(self._piece, *shared)]

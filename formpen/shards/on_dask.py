@@ -9,6 +9,7 @@ import functools
 import inspect
 import itertools
 import logging
+import operator
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -58,6 +59,12 @@ class DaskShards[Piece](Shards[Piece]):
 
     def paired[Other](self, other: Shards[Other]) -> Shards[tuple[Piece, Other]]:
         return DaskShards(functools.partial(self._pairs, other), self._names)
+
+    def regrouped[Made](
+        self, count: int, part: Callable[..., Any], join: Callable[[list[Any]], Made], *shared: Any
+    ) -> Shards[Made]:
+        split = self.map(_split, count, part, *shared)
+        return DaskShards(functools.partial(_groups, split, count, join), ["the data"] * count)
 
     def each[Answer](self, task: Callable[..., Answer], *shared: Any) -> list[Answer]:
         return self.total(_listed, task, *shared, merge=_chained)
@@ -149,6 +156,19 @@ def _partitions(delayed: Sequence[Any], graph: Graph) -> list[Any]:
     return [Task(None, _Box, TaskRef(key)) for key in keys]
 
 
+def _groups(split: Any, count: int, join: Callable[[list[Any]], Any], graph: Graph) -> list[Any]:
+    wholes = list(map(TaskRef, graph.add("split", split._pieces(graph))))
+    groups = (
+        graph.add("part", [Task(None, _apply, operator.itemgetter(j), own) for own in wholes])
+        for j in range(count)
+    )
+    return [Task(None, _merged, join, *map(TaskRef, parts)) for parts in groups]
+
+
+def _split(piece: Any, count: int, part: Callable[..., Any], *shared: Any) -> list[Any]:
+    return [part(piece, j, *shared) for j in range(count)]
+
+
 def _call(sent: _Sent, piece: _Box, name: str, first: tuple[Any, ...]) -> _Box:
     box = _apply(lambda content: sent.task(content, *first, *sent.shared), piece)
     if box.error and not piece.error:
@@ -164,7 +184,7 @@ def _apply(function: Callable[[Any], Any], box: _Box) -> _Box:
         return _Box(None, error.with_traceback(None))
 
 
-def _merged(merge: Callable[[Sequence[Any]], Any], *boxes: _Box) -> _Box:
+def _merged(merge: Callable[[list[Any]], Any], *boxes: _Box) -> _Box:
     error = next((box.error for box in boxes if box.error), None)
     return _apply(merge, _Box([box.content for box in boxes], error))
 

@@ -58,6 +58,12 @@ def test_answers_come_in_the_order_of_the_data(scheduler):
     assert shards.paired(ranges()).each(lambda pair: set(pair[0] - pair[1]))[7] == {7}
 
 
+def test_regrouping_gathers_each_group_from_all_pieces(scheduler):
+    groups = ranges().regrouped(3, lambda piece, j, n: piece[piece % n == j], np.concatenate, 3)
+    everything = np.concatenate([np.arange(i) for i in range(PIECES)])
+    assert groups.each(list) == [list(everything[everything % 3 == j]) for j in range(3)]
+
+
 def test_arguments_and_pieces_that_look_like_tasks_stay_as_they_are(scheduler):
     shards = ranges().map(
         lambda _, own, shared: (len, own, shared), (len, "a"), own=[(abs, -1)] * 20
