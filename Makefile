@@ -27,6 +27,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.methods
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.mixed
 	$(BIN)/python -m benchmarks.accuracy
 

@@ -75,6 +75,8 @@ PEERS = (
 # For models with a λ for each term.
 BOOSTING = Peer("boosting", "run_boosting.py", ("interpret-core", "scikit-learn", "pandas"))
 MIXED_MODELS = Peer("mgcv", "mixed.R", ("r-mgcv", "r-lme4"))
+# On a cluster.
+DASK_ML = Peer("dask-ml", "run_dask_ml.py", ("dask-ml",))
 
 
 def running_order(workload: Workload, row: Row) -> list[Peer]:

@@ -58,7 +58,7 @@ class PartitionedFile:
             if len(files) > 1 and files.keys() != {"text", "categories"}:
                 found = " but ".join(f"{kind} in {file}" for kind, file in [*files.items()][:2])
                 clashes[name] = DataError(f"column {name!r} holds {found}.", hint=_MAKE_ALIKE)
-                if is_typed[name]:
+                if is_typed[name] or "text" not in files:
                     raise clashes[name]
             if name in clashes or files.keys() == {"text"}:
                 pooled.append(name)
