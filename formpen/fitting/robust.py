@@ -12,8 +12,8 @@ from formpen.fitting.credibility import crowded_factors
 from formpen.fitting.final_fit import Solution
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame
+from formpen.fitting.selection.clusters import cluster_numbers
 from formpen.fitting.selection.folds import Partition
-from formpen.fitting.selection.splitting import group_numbers
 from formpen.fitting.setup import Setup
 from formpen.model.model import Inference
 from formpen.shards.base import Shards
@@ -66,8 +66,7 @@ def choose_sandwich(setup: Setup) -> Sandwich | None:
     if setup.estimate and _rests_on_groups(setup):
         return None
     if column and (model_frame.request.stated_clusters or se in (None, "robust")):
-        groups = group_numbers(model_frame, column)
-        found = Sandwich(clustered, column, Shards(groups), int(groups.max()) + 1)
+        found = Sandwich(clustered, column, *cluster_numbers(model_frame, column))
         if found.clusters < 2:
             raise DataError(f"there is only one value of {column}, and clustered errors need more.")
         return found

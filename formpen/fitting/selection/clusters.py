@@ -19,6 +19,7 @@ from formpen.errors import DataError
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.selection.folds import settled
+from formpen.shards.base import Shards
 from formpen.syntax import tree
 
 # A few levels seen in one cluster alone just get the mean effect; most rows must not need that.
@@ -67,13 +68,27 @@ class Clusters:
 
 
 def group_numbers(model_frame: ModelFrame, column: tree.Node) -> np.ndarray:
-    """The cluster of each kept row, where all are in memory; a row with no label is alone."""
-    rows = model_frame.shards.whole(f"grouping by {column}")
+    """`cluster_numbers`, where all the rows are in memory."""
+    return cluster_numbers(model_frame, column)[0].whole(f"grouping by {column}")
+
+
+def cluster_numbers(model_frame: ModelFrame, column: tree.Node) -> tuple[Shards[np.ndarray], int]:
+    """The cluster of each kept row, and how many there are; a row with no label is alone."""
     clusters = Clusters.of(model_frame, column)
-    numbers = clusters.numbers(rows).copy()
-    alone = np.flatnonzero(numbers < 0)
-    numbers[alone] = clusters.count + np.arange(len(alone))
-    return numbers
+    count, numbers = clusters.count, model_frame.shards.map(clusters.numbers)
+    assert clusters.sizes is not None
+    if clusters.sizes.sum() == model_frame.count:
+        return numbers, count
+    *firsts, count = itertools.accumulate(numbers.each(_count_unlabelled), initial=count)
+    return numbers.map(_with_own_numbers, own=firsts), count
+
+
+def _count_unlabelled(numbers: np.ndarray) -> int:
+    return int(np.count_nonzero(numbers < 0))
+
+
+def _with_own_numbers(numbers: np.ndarray, first: int) -> np.ndarray:
+    return np.where(numbers < 0, first - 1 + np.cumsum(numbers < 0), numbers)
 
 
 def _labels(rows: FrameRows, column: tree.Node) -> tuple[np.ndarray, list[str]]:
