@@ -59,15 +59,15 @@ def _steps(setup: Setup) -> dict[CodedTerm, np.ndarray]:
         if setup.estimate and term.penalized:
             steps = setup.estimate.theta[None, own] @ steps
         if steps.any():
-            found[term] = problem.transform.apply(steps)
+            found[term] = setup.problem.transform.apply(steps)
     return found
 
 
 def _score(model: Model, setup: Setup, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For the products of some columns with time, and its variance given the fitted effects."""
-    problem, sets = setup.problem, setup.problem.risk_sets
+    shard, sets = setup.problem.shards.whole("a Cox model"), setup.problem.risk_sets
     assert sets is not None
-    (eta,), z, time = problem.linear_predictors(model.raw), problem.rows, _time_scale(sets)
+    (eta,), z, time = shard.linear_predictors(model.raw), shard.rows, _time_scale(sets)
     powers, matrix = [RiskScores(sets, eta, time**k) for k in range(3)], z.as_sparse()
 
     def information(power: RiskScores) -> np.ndarray:
@@ -78,7 +78,7 @@ def _score(model: Model, setup: Setup, raw: np.ndarray) -> tuple[np.ndarray, np.
     middle = np.average(time, weights=sets.whole.events[0])
     across, own = once - middle * plain, (twice - 2 * middle * once + middle**2 * plain) @ raw.T
     if setup.estimate:
-        root = problem.transform.apply(posterior_root(setup, setup.estimate.posterior))
+        root = setup.problem.transform.apply(posterior_root(setup, setup.estimate.posterior))
     else:
         root = covariance_root(plain @ raw.T) @ raw
     explained = across @ root.T

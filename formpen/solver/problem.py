@@ -1,7 +1,6 @@
 """What the solver is given: rows, a family, T and the penalty's weights, all by lane."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,6 @@ import numpy as np
 from formpen.families.base import Family
 from formpen.matrices.lanes import training_sums
 from formpen.matrices.linear_map import LinearMap
-from formpen.matrices.raw_rows import RawRows
 from formpen.penalties.weights import PenaltyWeights
 from formpen.shards.base import Shards
 from formpen.solver.shard import Columns, Extent, Shard
@@ -58,29 +56,20 @@ class Problem:
         return self.extent.columns
 
     @property
-    def rows(self) -> RawRows:
-        return self.shards.whole("Problem.rows").rows
+    def rows(self) -> Any:
+        return self.shards.whole("auto").rows
 
     @property
-    def y(self) -> np.ndarray:
-        return self.shards.whole("Problem.y").y
+    def y(self) -> Any:
+        return self.shards.whole("auto").y
 
     @property
-    def weights(self) -> np.ndarray:
-        return self.shards.whole("Problem.weights").weights
+    def weights(self) -> Any:
+        return self.shards.whole("auto").weights
 
     @property
-    def offset(self) -> np.ndarray | None:
-        return self.shards.whole("Problem.offset").offset if self.extent.has_offset else None
-
-    @property
-    def edges(self) -> list[int]:
-        edges = self.shards.whole("Problem.edges").edges
-        return edges if len(self.extent.counts) > 1 else [0, self.count]
-
-    @property
-    def parts(self) -> list[slice]:
-        return list(itertools.starmap(slice, itertools.pairwise(self.edges)))
+    def offset(self) -> Any:
+        return self.shards.whole("auto").offset
 
     def by_lane(self, parts: Sequence[Any]) -> list[Any]:
         """From a sum for each part, that for each lane."""
@@ -94,10 +83,6 @@ class Problem:
     def lane_shares(self) -> np.ndarray:
         """Each lane's share of the weight, and so of λ."""
         return self.lane_weights / self.lane_weights[0]
-
-    def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
-        """(predictors, rows) from the coefficients of Z, with the offset."""
-        return self.shards.whole("Problem.linear_predictors").linear_predictors(raw)
 
     def typical_loss(self) -> float:
         """The order of size of the loss with no terms, and of its curvature along one unit."""

@@ -13,7 +13,7 @@ import numpy as np
 from formpen.families.base import SAFE_EXPONENT, x_log_x
 from formpen.families.follow_up import FollowUp
 from formpen.solver.kernels import risk_passes
-from formpen.solver.rows import even_slices
+from formpen.solver.reader import even_slices
 
 _BLOCK_CELLS = 1 << 15
 

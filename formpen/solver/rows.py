@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from formpen.shards.base import added
+from formpen.shards.base import Shards, added
 from formpen.solver import blas
 from formpen.solver.kernels import passes
 from formpen.solver.problem import Problem
 from formpen.solver.reader import Plan, Reader
-from formpen.solver.reader import Sums as Sums
-from formpen.solver.reader import even_slices as even_slices
 from formpen.solver.shard import Shard
 from formpen.solver.workers import Workers
 
@@ -55,6 +53,10 @@ class Rows:
             return task(self.in_memory, *shared)
         return self.problem.shards.total(_read, self._plan, task, *shared, merge=merge)
 
+    def map[Made](self, make: Callable[..., Made], *shared: Any) -> Shards[Made]:
+        """New pieces, `make(a shard's Reader, *shared)`."""
+        return self.problem.shards.map(_read, self._plan, make, *shared)
+
     def whole(self, wanted_for: str) -> Reader:
         """Of all the rows at once, which Dask refuses."""
         return Reader(self.problem.shards.whole(wanted_for), self._plan)
@@ -90,18 +92,6 @@ class Rows:
         coded = np.zeros((len(raw), self.problem.transform.width, raw.shape[2]))
         passes.to_coded(starts, rows, values, chain, np.ascontiguousarray(raw), coded)
         return coded
-
-    def predictor_at(self, theta: np.ndarray) -> Callable[[slice], np.ndarray]:
-        return self.predictor(self.to_raw(theta))
-
-    @functools.cached_property
-    def all_chunks(self) -> dict[int, list[slice]]:
-        return {lanes: self.in_memory.all_chunks(lanes) for lanes in (1, self.problem.lanes)}
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("reduce", "chunks", "predictor", "weigh", "add_products"):
-            return getattr(self.in_memory, name)
-        raise AttributeError(name)
 
 
 def _read(shard: Shard, plan: Plan, task: Callable[..., Any], *shared: Any) -> Any:
