@@ -38,13 +38,7 @@ _DEALT_ANEW = (
 def split_rows(model_frame: ModelFrame) -> Splits:
     rule = model_frame.spec.rule
     if isinstance(rule, Criterion | Reml) or not model_frame.needs_tuning:
-        return Splits(
-            [
-                Partition.whole(
-                    model_frame.count, model_frame.cases if "cases" in model_frame.given else None
-                )
-            ]
-        )
+        return Splits([Partition.whole(model_frame.count)])
     if isinstance(rule, Fixed):
         rule = CrossValidation()  # It is α=cv or relax=true that asks for folds.
     # In a comparison over time, no formula may choose its λ by looking ahead.

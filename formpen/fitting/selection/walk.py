@@ -19,7 +19,7 @@ from formpen.solver.path import Path
 # Fits are scored this many λ at a time; more, if they are small and the walk cannot end early.
 _STRIDE, _SMALL_CELLS = 10, 1 << 15
 # Few walks go further than so many times the values of λ that were asked for.
-_HORIZON = 1.5
+_HORIZON = 2
 
 
 @dataclass
