@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from formpen.coding.rotation import demmler_reinsch, gram_schmidt
+from formpen.data.distribution import Distribution, Tally
 
 
 class TooFewValues(Exception):
@@ -63,16 +64,17 @@ class Polynomials(Basis):
     name = "poly"
 
     @classmethod
-    def learn(cls, x: np.ndarray, cases: np.ndarray, degree: int) -> Polynomials:
-        if len(np.unique(x)) <= degree:
+    def learn(cls, x: Distribution, degree: int) -> Polynomials:
+        if len(x) <= degree:
             raise TooFewValues
-        centres, norms = [], [np.sqrt(cases.sum())]
-        earlier, last = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+        (origin,) = x.at(np.array([len(x) // 2]))
+        centres: list[float] = []
+        norms = [np.sqrt(x.cases)]
         for _ in range(degree):
-            centres.append(x[0] + ((x - x[0]) * last**2) @ cases)
-            following = (x - centres[-1]) * last - norms[-1] * earlier
-            norms.append(np.sqrt(following**2 @ cases))
-            earlier, last = last, following / norms[-1]
+            centres.append(
+                origin + x.sum(_moment, [*centres], [*norms], origin, 1) / norms[-1] ** 2
+            )
+            norms.append(np.sqrt(x.sum(_moment, [*centres], [*norms], origin, 0)))
         return cls(np.array(centres + norms), degree)
 
     @property
@@ -99,24 +101,32 @@ class Polynomials(Basis):
         return np.array(found[2:])
 
 
+def _moment(
+    tally: Tally, centres: list[float], norms: list[float], origin: float, power: int
+) -> float:
+    """Σ (x - origin)^power p(x)², for the last polynomial p before it is divided by its norm."""
+    x = tally.values
+    earlier, last = np.zeros(len(x)), np.ones(len(x))
+    for centre, norm in zip(centres, norms, strict=False):
+        last /= norm
+        earlier, last = last, (x - centre) * last - norm * earlier
+    return (last**2 * (x - origin) if power else last**2) @ tally.cases
+
+
 class BSplines(Basis):
     """`knots` runs from the least value to the greatest. Beyond them it goes on straight."""
 
     name = "bs"
 
     @classmethod
-    def learn(
-        cls, x: np.ndarray, cases: np.ndarray, inner: int | tuple[float, ...], degree: int
-    ) -> BSplines:
-        values, counts = tally(x, cases)
+    def learn(cls, x: Distribution, inner: int | tuple[float, ...], degree: int) -> BSplines:
         if isinstance(inner, tuple):
-            knots = np.array([values[0], *sorted(inner), values[-1]])
+            knots = np.array([x.low, *sorted(inner), x.high])
         else:
-            shares = np.linspace(0, 1, inner + 2)
-            knots = quantiles(values, counts, shares)
+            knots = x.quantiles(np.linspace(0, 1, inner + 2))
             if not (np.diff(knots) > 0).all():
                 # With many ties, as in a column that is mostly 0, quantiles coincide.
-                knots = np.quantile(values, shares)
+                knots = x.spread(inner + 2)
         if not (np.diff(knots) > 0).all():
             raise StrayKnots if isinstance(inner, tuple) else TooFewValues
         return cls(knots, degree)
@@ -199,18 +209,3 @@ class NaturalSplines(BSplines):
 BASES: dict[str, type[Basis]] = {
     kind.name: kind for kind in (Polynomials, BSplines, NaturalSplines)
 }
-
-
-def quantiles(values: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """R's default quantiles of sorted values, each repeated so many times."""
-    ranks, ends = shares * (counts.sum() - 1), np.cumsum(counts)
-    low, high = (
-        values[np.searchsorted(ends, rank, "right")] for rank in (np.floor(ranks), np.ceil(ranks))
-    )
-    return low + (high - low) * (ranks % 1)
-
-
-def tally(x: np.ndarray, cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct values, and the cases at each."""
-    values, rows = np.unique(x, return_counts=True)
-    return values, rows if (cases == 1).all() else np.bincount(np.searchsorted(values, x), cases)

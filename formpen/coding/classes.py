@@ -1,5 +1,6 @@
 """The classes of a categorical response, in the order that its family gives a meaning to."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -11,44 +12,46 @@ from formpen.coding import guards
 from formpen.coding.variables import learn_factor
 from formpen.data import levels
 from formpen.data.columns import Labelled
-from formpen.data.frame import Frame
+from formpen.data.label_counts import Finder, LabelCounts
 from formpen.errors import DataError, FormulaError
 from formpen.families import Family
 from formpen.syntax import tree
 from formpen.syntax.options import Numeral
 from formpen.text.phrases import counted, listing
 
-# Given rows that missing values have cost, says how to regain them.
-GapsAdvice = Callable[[np.ndarray], str]
+# Says how to regain rows that missing values have cost: those that a test picks by their classes.
+GapsAdvice = Callable[[Callable[[Labelled], np.ndarray]], str]
 
 
 def choose_classes(
     family: Family,
-    frame: Frame,
     node: tree.Node,
-    found: Labelled,
-    keep: np.ndarray | None,
+    found: LabelCounts,
+    all_rows: int,
     is_stated: bool,
+    finder: Finder,
     gaps_advice: GapsAdvice,
 ) -> list[Any]:
-    """A class with no rows is left out: its probability would be 0."""
+    """A class with no rows is left out: its probability would be 0.
+
+    `found` counts the kept rows, and weighs its labels by their rows among all.
+    """
     declared = family.settings.get("levels")
-    factor = learn_factor(frame, node, found, keep, None, None, declared, family.has_thresholds)
+    factor = learn_factor(finder, node, found, declared, family.has_thresholds)
     present = list(itertools.compress(factor.levels, factor.rows))
     if len(present) < 2:
-        others = np.append(levels.match(found.labels, present) < 0, False)[found.codes]
-        lost = bool(others.any())
-        left = f" in the {counted(factor.rows.sum(), 'row')} left of {len(frame):,}" * lost
+        lost = bool(found.weights[:-1][levels.match(found.labels, present) < 0].any())
+        left = f" in the {counted(factor.rows.sum(), 'row')} left of {all_rows:,}" * lost
         raise DataError(
             f"{node} has one class only{left}, {present[0]!r}, so there is nothing to tell apart.",
             node.span,
-            gaps_advice(others),
+            gaps_advice(functools.partial(_are_not, present)) if lost else "",
         )
     if not is_stated and not found.declared:
-        guards.refuse(guards.numbers_as_text(frame, factor, found, "multinomial"))
+        guards.refuse(guards.numbers_as_text(finder, factor, found, "multinomial"))
     if declared is None and not found.listed:
-        guards.refuse_spellings(frame, factor, found)
-        (guards.warn_of_marker if is_stated else guards.refuse_marker)(frame, factor, found)
+        guards.refuse_spellings(finder, factor)
+        (guards.warn_of_marker if is_stated else guards.refuse_marker)(finder, factor)
     if len(present) > limits.CLASSES:
         raise DataError(
             f"{node} has {len(present):,} classes, and the limit is {limits.CLASSES}.",
@@ -58,6 +61,10 @@ def choose_classes(
     if not family.by_class:
         present = _with_event_last(node, present, family.settings.get("event"))
     return list(map(levels.value_of, present))
+
+
+def _are_not(classes: list[str], found: Labelled) -> np.ndarray:
+    return np.append(levels.match(found.labels, classes) < 0, False)[found.codes]
 
 
 def _with_event_last(node: tree.Node, present: list[str], event: str | None) -> list[str]:

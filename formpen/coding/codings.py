@@ -8,18 +8,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from formpen import limits
-from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials, tally
+from formpen.coding.bases import Basis, BSplines, NaturalSplines, Polynomials
 from formpen.coding.contrasts import CONTRAST_READERS, named_contrast
 from formpen.coding.curves import BrokenLines
 from formpen.coding.smoothing_splines import (
     CyclicSplines,
     MonotoneSplines,
     SmoothingSplines,
-    distinct,
+    are_apart,
+    wrapped,
 )
 from formpen.coding.variables import Factor
 from formpen.data import levels as level_rules
 from formpen.data.bands import in_bands
+from formpen.data.distribution import Distribution
 from formpen.errors import FormulaError
 from formpen.syntax import options, tree
 from formpen.syntax.banding import is_banding
@@ -100,7 +102,7 @@ class SmoothCoding(Coding):
 
     readers: ClassVar[Mapping[str, options.Reader]] = {"center": options.flag}
 
-    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+    def learn(self, x: Distribution) -> Basis:
         raise NotImplementedError
 
     def _inner_knots(self, default_df: int, fixed: int) -> int | tuple[float, ...]:
@@ -116,8 +118,8 @@ class Poly(SmoothCoding):
     readers: ClassVar = {"degree": options.integer(1, limits.DEGREE), **SmoothCoding.readers}
     positional = "degree"
 
-    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
-        return Polynomials.learn(x, cases, self.settings.get("degree", 1))
+    def learn(self, x: Distribution) -> Basis:
+        return Polynomials.learn(x, self.settings.get("degree", 1))
 
 
 def _knots(node: tree.Node) -> tuple[float, ...]:
@@ -135,16 +137,16 @@ class NaturalSpline(SmoothCoding):
     }
     positional = "df"
 
-    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
-        return NaturalSplines.learn(x, cases, self._inner_knots(1, 1), 3)
+    def learn(self, x: Distribution) -> Basis:
+        return NaturalSplines.learn(x, self._inner_knots(1, 1), 3)
 
 
 class BSpline(NaturalSpline):
     readers: ClassVar = {**NaturalSpline.readers, "degree": options.integer(1, limits.DEGREE)}
 
-    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
+    def learn(self, x: Distribution) -> Basis:
         degree = self.settings.get("degree", 3)
-        return BSplines.learn(x, cases, self._inner_knots(degree, degree), degree)
+        return BSplines.learn(x, self._inner_knots(degree, degree), degree)
 
 
 def _period(node: tree.Node) -> tuple[float, ...]:
@@ -169,18 +171,16 @@ class PenalizedSpline(SmoothCoding):
     has_own_lambda = True
     default_k: ClassVar[int] = 20
 
-    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
-        seen, counts = tally(x, cases)
-        kind, values = SmoothingSplines, distinct(seen)
+    def learn(self, x: Distribution) -> Basis:
+        kind, values = SmoothingSplines, x.thinned(are_apart)
         if self.settings.get("monotone"):
             kind = MonotoneSplines
         if "cyclic" in self.settings:
-            start, end = self.settings["cyclic"]
-            wrapped = start + (values - start) % (end - start)
-            kind, values = CyclicSplines, distinct(np.append(wrapped, [start, end]))
+            kind = CyclicSplines
+            values = values.mapped(wrapped, *self.settings["cyclic"]).thinned(are_apart)
         least = 2 if kind.has_line else 3
         count = self.settings.get("k", np.clip(len(values), least, self.default_k))
-        return kind.through(values, count).centred(seen, counts)
+        return kind.through(values, count).centred(x)
 
 
 class TensorMargin(PenalizedSpline):
@@ -196,8 +196,8 @@ class Curve(SmoothCoding):
     has_own_lambda = True
     default_k: ClassVar[int] = 32
 
-    def learn(self, x: np.ndarray, cases: np.ndarray) -> Basis:
-        return BrokenLines.learn(x, cases, self.settings.get("k", self.default_k))
+    def learn(self, x: Distribution) -> Basis:
+        return BrokenLines.learn(x, self.settings.get("k", self.default_k))
 
 
 class FactorCoding(Coding):

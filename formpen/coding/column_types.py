@@ -1,11 +1,15 @@
 """What kind of value a column holds, which a database needs to be told and a frame does not."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import pandas as pd
 
 from formpen.coding.design import DesignSpec
 from formpen.data.dates import read_times
 from formpen.data.frame import Frame
 from formpen.data.series import NUMERIC_OBJECTS
+from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
 
 COLUMN_TYPES = ("number", "boolean", "text", "date", "zoned date", "duration")
@@ -14,15 +18,41 @@ _CELLS_READ = 100
 
 
 def column_types(frame: Frame, design_spec: DesignSpec) -> dict[str, str]:
-    """Those that hold numbers are left out."""
-    if all(frame.plain_numbers):
-        return {}
     nodes = [*(variable.node for variable in design_spec.variables), *design_spec.offsets]
-    names = dict.fromkeys(column.name for node in nodes for column in columns_in(node))
-    columns = (name for name in names if name not in design_spec.constants)
-    others = (name for name in columns if not frame.plain_numbers[frame.position(name)])
-    types = {name: _type_of(frame.column(name)) for name in others}
-    return {name: kind for name, kind in types.items() if kind != "number"}
+    return ColumnTypes.of(frame, nodes).others
+
+
+@dataclass(frozen=True)
+class ColumnTypes:
+    """Those of the columns that are not plain numbers, in a form that adds up over pieces."""
+
+    types: dict[str, str]
+    # The columns in which no value bears the type out.
+    empty: set[str]
+
+    @classmethod
+    def of(cls, frame: Frame, nodes: Sequence[tree.Node]) -> ColumnTypes:
+        types, empty = {}, set()
+        named = () if all(frame.plain_numbers) else (n for node in nodes for n in columns_in(node))
+        known = set(frame.names)
+        for name in dict.fromkeys(column.name for column in named):
+            if name in known and not frame.plain_numbers[frame.position(name)]:
+                types[name] = _type_of(column := frame.column(name))
+                empty |= {name} if frame.source and column.isna().all() else set()
+        return cls(types, empty)
+
+    def __add__(self, other: ColumnTypes) -> ColumnTypes:
+        ours, theirs = (
+            {name: kind for name, kind in side.types.items() if name not in side.empty}
+            for side in (self, other)
+        )
+        mixed = {name: "text" for name, kind in theirs.items() if kind == "text"}
+        return ColumnTypes(theirs | ours | mixed, set())
+
+    @property
+    def others(self) -> dict[str, str]:
+        """Those that hold numbers are left out."""
+        return {name: kind for name, kind in self.types.items() if kind != "number"}
 
 
 def _type_of(column: pd.Series) -> str:

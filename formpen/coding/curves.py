@@ -4,7 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from formpen.coding.bases import BASES, Basis, TooFewValues, quantiles, tally
+from formpen.coding.bases import BASES, Basis, TooFewValues
+from formpen.data.distribution import Distribution, Tally
 
 
 class BrokenLines(Basis):
@@ -21,20 +22,17 @@ class BrokenLines(Basis):
     has_line = False
 
     @classmethod
-    def learn(cls, x: np.ndarray, cases: np.ndarray, most: int) -> Self:
-        values, totals = tally(x, cases)
-        if len(values) < 2:
+    def learn(cls, x: Distribution, most: int) -> Self:
+        if len(x) < 2:
             raise TooFewValues
-        places = values
-        if len(values) > most:
-            found = quantiles(values, totals, np.linspace(0, 1, most))
-            places = np.unique(values[np.searchsorted(values, found).clip(max=len(values) - 1)])
+        chosen = np.arange(min(len(x), most))
+        if len(x) > most:
+            chosen = np.unique(x.places(x.quantiles(np.linspace(0, 1, most))).clip(max=len(x) - 1))
             # Knots that ties used up go to the rarer values, as in a column that is mostly 0.
-            spare = np.quantile(values, np.linspace(0, 1, most - len(places) + 2), method="nearest")
-            places = np.union1d(places, spare)
-        below, above = _between(values, places)
-        sums = np.bincount(np.r_[below, below + 1], np.r_[totals * (1 - above), totals * above])
-        return cls(np.concatenate([places, sums / totals.sum()]), 1)
+            spare = np.linspace(0, 1, most - len(chosen) + 2) * (len(x) - 1)
+            chosen = np.union1d(chosen, spare.round().astype(int))
+        places = x.at(chosen)
+        return cls(np.concatenate([places, x.sum(_hat_sums, places) / x.cases]), 1)
 
     @property
     def places(self) -> np.ndarray:
@@ -75,6 +73,12 @@ class BrokenLines(Basis):
     @property
     def _frequencies(self) -> np.ndarray:
         return np.pi * np.arange(1, self.width + 1) / (self.width + 1)
+
+
+def _hat_sums(tally: Tally, places: np.ndarray) -> np.ndarray:
+    below, above = _between(tally.values, places)
+    shares = np.r_[tally.cases * (1 - above), tally.cases * above]
+    return np.bincount(np.r_[below, below + 1], shares, len(places))
 
 
 def _between(x: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from formpen.coding.variables import Factor
 from formpen.data import levels
-from formpen.data.columns import Labelled
-from formpen.data.frame import Frame
+from formpen.data.label_counts import Finder, LabelCounts
 from formpen.data.spellings import (
     ACCOUNTING_NEGATIVE,
     MISSING_MARKERS,
@@ -64,7 +63,9 @@ def refuse(suspects: Sequence[Suspect]) -> None:
     raise DataError("\n".join(lines), hint=hint)
 
 
-def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str) -> list[Suspect]:
+def numbers_as_text(
+    finder: Finder, factor: Factor, found: LabelCounts, wrapper: str
+) -> list[Suspect]:
     """`wrapper` is the call that says that the labels are categories."""
     node = factor.node
     present = _present(factor)
@@ -74,7 +75,7 @@ def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str)
         return []
     # A few words among at least twice as many numbers are strays, not categories.
     if words and numbers >= max(3, 2 * len(words)):
-        problem = f"{node} holds numbers, but {_located(frame, found, words[0])}."
+        problem = f"{node} holds numbers, but {_located(finder, factor, words[0])}."
         remedy = "Correct such cells or make them missing"
     elif not words and numbers > FEW_ROWS and any("." in v and type(v) is str for v in present):
         example = next(level for level in present if "." in level)
@@ -88,7 +89,7 @@ def numbers_as_text(frame: Frame, factor: Factor, found: Labelled, wrapper: str)
     return [Suspect(node, problem, f"{remedy}; for categories, write {wrapper}({node}).")]
 
 
-def refuse_spellings(frame: Frame, factor: Factor, found: Labelled) -> None:
+def refuse_spellings(finder: Finder, factor: Factor) -> None:
     """North and north may be one place or two codes, and only the user knows."""
     present = _present(factor)
     rows = factor.rows[factor.rows > 0][: len(present)]
@@ -99,29 +100,29 @@ def refuse_spellings(frame: Frame, factor: Factor, found: Labelled) -> None:
         odd = next(iter(usual))
         raise DataError(
             f"{factor.node} has labels that differ only in case, spacing or punctuation: "
-            f"{usual[odd][:60]!r}, and {_located(frame, found, odd)}.",
+            f"{usual[odd][:60]!r}, and {_located(finder, factor, odd)}.",
             factor.node.span,
             "Spell them alike if they are one level. If they are two, make the column "
             "categorical, or list its levels=.",
         )
 
 
-def refuse_marker(frame: Frame, factor: Factor, found: Labelled) -> None:
+def refuse_marker(finder: Finder, factor: Factor) -> None:
     """For a response, where one more class makes another family of model."""
-    if doubt := _marker_doubt(frame, factor, found):
+    if doubt := _marker_doubt(finder, factor):
         problem, advice = doubt
         hint = f"{advice} If it is a class, state the family, as in multinomial({factor.node})."
         raise DataError(problem, factor.node.span, hint)
 
 
-def warn_of_marker(frame: Frame, factor: Factor, found: Labelled) -> None:
-    if doubt := _marker_doubt(frame, factor, found):
+def warn_of_marker(finder: Finder, factor: Factor) -> None:
+    if doubt := _marker_doubt(finder, factor):
         problem, advice = doubt
         warnings.warn(f"{problem} It is taken as a label. {advice}", FormpenWarning, stacklevel=2)
 
 
-def bare_factor(frame: Frame, factor: Factor, found: Labelled) -> list[Suspect]:
-    if suspects := numbers_as_text(frame, factor, found, "dummy"):
+def bare_factor(finder: Finder, factor: Factor, found: LabelCounts) -> list[Suspect]:
+    if suspects := numbers_as_text(finder, factor, found, "dummy"):
         return suspects
     node = factor.node
     if np.count_nonzero(factor.rows) < FEW_ROWS:
@@ -144,9 +145,8 @@ def _present(factor: Factor) -> list[str]:
     return list(itertools.compress(factor.answers, factor.rows.tolist()))
 
 
-def _located(frame: Frame, found: Labelled, label: str) -> str:
-    rows = np.flatnonzero(found.codes == found.labels.index(label))
-    return f"{label[:60]!r} in {frame.name_rows(rows)}"
+def _located(finder: Finder, factor: Factor, label: str) -> str:
+    return f"{label[:60]!r} in {finder.rows(factor.node, [label])[1]}"
 
 
 def _is_amount(label: str) -> bool:
@@ -154,12 +154,12 @@ def _is_amount(label: str) -> bool:
     return type(label) is str and bool(_AMOUNT.fullmatch(text)) and not _CODE.fullmatch(text)
 
 
-def _marker_doubt(frame: Frame, factor: Factor, found: Labelled) -> tuple[str, str] | None:
+def _marker_doubt(finder: Finder, factor: Factor) -> tuple[str, str] | None:
     present = _present(factor)
     for label, text in zip(present, tidied(present), strict=True):
         if text in MISSING_MARKERS or not text:
             return (
-                f"{factor.node} has {_located(frame, found, label)}, which may mean no value.",
+                f"{factor.node} has {_located(finder, factor, label)}, which may mean no value.",
                 f"If so, replace {label!r} with a missing value.",
             )
     return None

@@ -1,12 +1,15 @@
 """The columns that `.` leaves out, since they say which row it is and nothing about it."""
 
+import functools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from formpen.coding.guards import FEW_ROWS, is_quantity
+from formpen.data.column_summary import ColumnSummary
 from formpen.data.conversion import is_enum
 from formpen.data.dates import OTHER_DATE, may_be_times
 from formpen.data.frame import Frame
@@ -28,54 +31,49 @@ _DISTINCT_SENTENCES, _SENTENCE_WORDS = 0.5, 6
 _SAMPLE_ROWS = 2000
 
 
+class _Doubt(NamedTuple):
+    """What a sample says of a column that all its rows must then settle."""
+
+    holds_numbers: bool
+    has_sentences: bool = False
+    has_dates: bool = False
+
+
 def row_labels(frame: Frame, names: Sequence[str]) -> dict[str, str]:
     """Those of the columns that are identifiers, row counters or free text, and which of these."""
-    if len(frame) < 3:
+    plain = [name for name in names if frame.plain_numbers[frame.position(name)]]
+    if not names or (count := len(frame)) < 3:
         return {}
-    positions = {name: frame.position(name) for name in names}
-    plain = [name for name in names if frame.plain_numbers[positions[name]]]
+    doubts = {name: _Doubt(True) for name in plain if _IDENTIFIER.fullmatch(name)}
     # Two rows rule out nearly every column of numbers, however many there are.
-    rising = set()
     if plain:
-        first, second = frame.take([0, 1]).numbers([positions[name] for name in plain]).T
-        rising = {plain[i] for i in np.flatnonzero(second == first + 1)}
-    sample = frame
-    if len(frame) > _SAMPLE_ROWS and len(plain) < len(names):
-        sample = frame.take(np.random.default_rng(0).choice(len(frame), _SAMPLE_ROWS, False))
-    found = {}
+        doubts |= frame.on_rows([0, 1], plain, functools.partial(_rising, plain))
+    if len(plain) < len(names):
+        others = [name for name in names if not frame.plain_numbers[frame.position(name)]]
+        rows = np.random.default_rng(0).choice(count, min(count, _SAMPLE_ROWS), False)
+        doubts |= frame.on_rows(np.sort(rows), others, functools.partial(_doubts, others))
+    summaries = frame.pieces(doubts).total(_summaries, doubts) if doubts else {}
+    kinds = ((name, _kind(name, doubts[name], summaries[name])) for name in names if name in doubts)
+    return {name: kind for name, kind in kinds if kind}
+
+
+def _rising(names: list[str], two_rows: Frame) -> dict[str, _Doubt]:
+    first, second = two_rows.numbers([two_rows.position(name) for name in names]).T
+    return {names[i]: _Doubt(True) for i in np.flatnonzero(second == first + 1)}
+
+
+def _doubts(names: list[str], sample: Frame) -> dict[str, _Doubt]:
+    doubts = {}
     for name in names:
-        is_plain = frame.plain_numbers[positions[name]]
-        if is_plain and name not in rising and not _IDENTIFIER.fullmatch(name):
-            continue
         cells = sample.column(name)
         if cells.dtype.kind in "fiu" or pd.api.types.infer_dtype(cells) in ("integer", "decimal"):
-            kind = _kind_of_numbers(name, frame.column(name))
-        else:
-            kind = _kind_of_labels(name, frame, cells.dropna())
-        if kind:
-            found[name] = kind
-    return found
+            doubts[name] = _Doubt(True)
+        elif doubt := _doubt_of_labels(name, cells.dropna()):
+            doubts[name] = doubt
+    return doubts
 
 
-def _kind_of_numbers(name: str, column: pd.Series) -> str | None:
-    is_named = _IDENTIFIER.fullmatch(name)
-    if len(column) >= FEW_ROWS and _rises_by_one(column.iloc[:FEW_ROWS]) and _rises_by_one(column):
-        earliest, latest = _CALENDAR_YEARS
-        are_years = earliest <= column.iloc[0] and column.iloc[-1] <= latest
-        if is_named or not (are_years or _TIME.fullmatch(name)):
-            return "a row counter"
-    if not is_named or column.nunique() <= max(2, _DISTINCT_NUMBERS * column.count()):
-        return None
-    values = column.dropna().to_numpy(dtype=float)
-    return "an identifier" if (values == np.floor(values)).all() else None
-
-
-def _rises_by_one(column: pd.Series) -> bool:
-    values = column.to_numpy(dtype=float, na_value=np.nan)
-    return bool(values[0].is_integer() and (values[1:] == values[:-1] + 1).all())
-
-
-def _kind_of_labels(name: str, frame: Frame, cells: pd.Series) -> str | None:
+def _doubt_of_labels(name: str, cells: pd.Series) -> _Doubt | None:
     """`cells` are a sample of the column, with no gaps."""
     if is_categorical := isinstance(cells.dtype, pd.CategoricalDtype):
         if cells.cat.ordered or is_enum(cells):
@@ -88,13 +86,35 @@ def _kind_of_labels(name: str, frame: Frame, cells: pd.Series) -> str | None:
     # Numbers that were read as text are an error, which says how to mend them.
     if not (is_named or is_categorical) and 2 * sum(map(is_quantity, texts)) > len(texts):
         return None
-    column = frame.column(name)
-    distinct, count = column.nunique(), column.count()
+    has_sentences = np.mean([len(text.split()) for text in texts]) >= _SENTENCE_WORDS
+    has_dates = not is_categorical and all(map(OTHER_DATE.fullmatch, texts))
+    return _Doubt(False, bool(has_sentences), has_dates)
+
+
+def _summaries(frame: Frame, doubts: dict[str, _Doubt]) -> dict[str, ColumnSummary]:
+    return {
+        name: ColumnSummary.of(
+            frame.column(name),
+            doubt.holds_numbers,
+            counts_distinct=not doubt.holds_numbers or bool(_IDENTIFIER.fullmatch(name)),
+        )
+        for name, doubt in doubts.items()
+    }
+
+
+def _kind(name: str, doubt: _Doubt, column: ColumnSummary) -> str | None:
+    is_named, distinct, count = _IDENTIFIER.fullmatch(name), column.distinct, column.count
+    if doubt.holds_numbers:
+        if column.rows >= FEW_ROWS and column.run:
+            are_years = _CALENDAR_YEARS[0] <= column.run[0] and column.run[1] <= _CALENDAR_YEARS[1]
+            if is_named or not (are_years or _TIME.fullmatch(name)):
+                return "a row counter"
+        are_distinct = is_named and distinct > max(2, _DISTINCT_NUMBERS * count)
+        return "an identifier" if are_distinct and column.are_whole else None
     if distinct < (3 if is_named else FEW_ROWS):
         return None
-    if np.mean([len(text.split()) for text in texts]) >= _SENTENCE_WORDS:
+    if doubt.has_sentences:
         return "free text" if distinct > _DISTINCT_SENTENCES * count else None
     if distinct <= _DISTINCT_LABELS * count:
         return None
-    are_dates = not is_categorical and all(map(OTHER_DATE.fullmatch, texts))
-    return "dates not written as 2024-01-31" if are_dates else "an identifier"
+    return "dates not written as 2024-01-31" if doubt.has_dates else "an identifier"

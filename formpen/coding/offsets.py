@@ -51,7 +51,7 @@ def require_link_scale(offsets: Offsets, total: np.ndarray, y: np.ndarray, famil
     """Refuses an offset whose exponential would overflow, most often for want of a log()."""
     given = family.offset_sign * total
     sizes = np.where((y == 0) & (given >= _NO_EXPOSURE), given, np.abs(given))
-    if not family.quadratic and sizes.max() > limits.OFFSET:
+    if not family.quadratic and sizes.max(initial=0) > limits.OFFSET:
         node = max(offsets, key=lambda offset: np.nanmax(np.abs(offset[1])))[0]
         raise DataError(
             f"the offset reaches {sizes.max():,.6g} in size, and on the {family.link_name} scale "

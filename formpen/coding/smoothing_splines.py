@@ -10,6 +10,7 @@ import pandas as pd
 from formpen.coding.bases import BASES, BSplines, NaturalSplines, TooFewValues
 from formpen.coding.layout import SLAB_ROWS
 from formpen.coding.rotation import demmler_reinsch, whitened
+from formpen.data.distribution import Distribution, Tally
 
 # A curve's bend counts as within this factor of the median one. Only a far outlier, or knots that
 # all but touch, go beyond it, and would leave other curves too small to solve for.
@@ -18,9 +19,14 @@ _BEND_RANGE = 1e5
 _ROUNDING = 1e-12
 
 
-def distinct(x: np.ndarray) -> np.ndarray:
-    values = np.unique(x)
-    return values[np.diff(values, prepend=-np.inf) > _ROUNDING * np.abs(values)]
+def are_apart(values: np.ndarray, before: float = -np.inf) -> np.ndarray:
+    """For sorted values, whether each differs from the one before."""
+    return np.diff(values, prepend=before) > _ROUNDING * np.abs(values)
+
+
+def wrapped(values: np.ndarray, start: float, end: float) -> np.ndarray:
+    """Their places in a cycle, and its ends."""
+    return np.append(start + (values - start) % (end - start), [start, end])
 
 
 class SmoothingSplines(NaturalSplines):
@@ -29,19 +35,22 @@ class SmoothingSplines(NaturalSplines):
     name = "s"
 
     @classmethod
-    def through(cls, values: np.ndarray, count: int) -> Self:
+    def through(cls, values: Distribution, count: int) -> Self:
         """With `count` knots, spread evenly through the sorted distinct `values`, as in mgcv."""
-        knots = np.quantile(values, np.linspace(0, 1, count))
+        knots = values.spread(count)
         if not 2 <= count <= len(values) or not (np.diff(knots) > 0).all():
             raise TooFewValues
         return cls(knots, 3)
 
-    def centred(self, values: np.ndarray, counts: np.ndarray) -> Self:
+    def centred(self, x: Distribution) -> Self:
         """So that, as in mgcv, the intercept and the groups' levels hold on average over x."""
-        total = np.zeros(self.width)
+        return replace(self, centre=x.sum(self._column_sums) / x.cases)
+
+    def _column_sums(self, tally: Tally) -> np.ndarray:
+        total, (values, cases, _) = np.zeros(self.width), tally
         for start in range(0, len(values), SLAB_ROWS):
-            total += self._at(values[start : start + SLAB_ROWS]) @ counts[start : start + SLAB_ROWS]
-        return replace(self, centre=total / counts.sum())
+            total += self._at(values[start : start + SLAB_ROWS]) @ cases[start : start + SLAB_ROWS]
+        return total
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         # Tall data mostly repeats its values, and copying is cheaper than evaluating.
@@ -116,7 +125,8 @@ class MonotoneSplines(SmoothingSplines):
     @property
     def joints(self) -> np.ndarray:
         coarser = (self.knots[0] + unit * np.ptp(self.knots) for unit in self._resolutions[1:])
-        return distinct(np.concatenate([self.knots, *coarser]))
+        joints = np.unique(np.concatenate([self.knots, *coarser]))
+        return joints[are_apart(joints)]
 
     def rotation(self, gram: np.ndarray) -> np.ndarray:
         return np.diag(self._scales / (np.sqrt(gram[0, 0]) or np.inf))

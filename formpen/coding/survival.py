@@ -37,19 +37,19 @@ class SurvivalResponse(Response):
         for node in self._strata:
             yield f"{label_of_variable(node)} missing", read_labels(self.frame, node).codes < 0
 
-    def learn(self, keep: np.ndarray | None, has_offset: bool, gaps_advice: GapsAdvice) -> Family:
+    def learn(self, keep: np.ndarray | None, gaps_advice: GapsAdvice) -> Family:
         family = Cox(self._settings | {"event": self._event()})
         if not self.values(family, keep).any():
             raise DataError(
                 f"there are no events: no row that is used has {self.node} = "
                 f"{family.settings['event']}.",
                 self.node.span,
-                gaps_advice(self.values(family, None) > 0),
+                gaps_advice(lambda _: self.values(family, None) > 0),
             )
         return family
 
     def values(self, family: Family, keep: np.ndarray | None) -> np.ndarray:
-        found = self._labels
+        found = self.labels
         is_event = np.append(levels.match(found.labels, [family.settings["event"]]) == 0, False)
         return is_event[found.codes if keep is None else found.codes[keep]].astype(float)
 
@@ -73,7 +73,7 @@ class SurvivalResponse(Response):
 
     def _event(self) -> str:
         """From all rows: were the events of a 1/2 status left out, 1 would pass for one."""
-        found = self._labels
+        found = self.labels
         used = np.flatnonzero(np.bincount(found.codes[found.codes >= 0]))
         present = levels.sort([found.labels[code] for code in used.tolist()])
         if (event := self._settings.get("event")) is not None:

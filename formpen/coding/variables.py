@@ -8,7 +8,7 @@ import numpy as np
 from formpen.coding.bases import Basis, Polynomials
 from formpen.data import levels as level_rules
 from formpen.data.columns import Labelled, label_of_variable
-from formpen.data.frame import Frame
+from formpen.data.label_counts import Finder, LabelCounts
 from formpen.errors import DataError, FormulaError
 from formpen.syntax import tree
 from formpen.text.phrases import counted, listing
@@ -148,7 +148,7 @@ class Factor:
         label = self.label
         return [f"{label}[{level}]" for level in self.levels]
 
-    def recoding(self, found: Labelled) -> np.ndarray:
+    def recoding(self, found: Labelled | LabelCounts) -> np.ndarray:
         """A table from the codes of `found` to levels: `width` if unseen, -1 if missing."""
         table = level_rules.match(found.labels, self.answers)
         table[table < 0] = self.width
@@ -166,25 +166,16 @@ Variable = Numeric | Factor
 
 
 def learn_factor(
-    frame: Frame,
+    finder: Finder,
     node: tree.Node,
-    found: Labelled,
-    keep: np.ndarray | None,
-    cases: np.ndarray | None,
-    weights: np.ndarray | None,
+    found: LabelCounts,
     declared: tuple[str, ...] | None = None,
     needs_order: bool = False,
 ) -> Factor:
-    """`cases` and `weights` are those of the kept rows; None stands for ones."""
-    codes = (found.codes if keep is None else found.codes[keep]) + np.intp(1)
-    bins = len(found.labels) + 1
-    missing_last = np.arange(1, bins + 1) % bins
-    rows = np.bincount(codes, cases, bins)[missing_last].astype(float)
-    weight = rows if weights is None else np.bincount(codes, weights, bins)[missing_last]
-    present = [label for label, count in zip(found.labels, rows.tolist(), strict=False) if count]
+    rows, weight, present = found.rows, found.weights, found.present
     inferred = False
     if declared is not None:
-        levels = _declared_levels(frame, node, found, keep, present, declared)
+        levels = _declared_levels(finder, node, present, declared)
     elif found.ordered:
         levels = found.labels
     elif found.declared or (found.listed and not needs_order):
@@ -211,12 +202,7 @@ def learn_factor(
 
 
 def _declared_levels(
-    frame: Frame,
-    node: tree.Node,
-    found: Labelled,
-    keep: np.ndarray | None,
-    present: list[str],
-    declared: tuple[str, ...],
+    finder: Finder, node: tree.Node, present: list[str], declared: tuple[str, ...]
 ) -> list[str]:
     levels = list(declared)
     if len(set(levels)) < len(levels):
@@ -225,11 +211,10 @@ def _declared_levels(
     positions = level_rules.match(present, levels).tolist()
     strays = [label for label, position in zip(present, positions, strict=True) if position < 0]
     if strays:
-        is_stray = np.append(np.isin(found.labels, strays), False)[found.codes]
-        rows = np.flatnonzero(is_stray if keep is None else is_stray & keep)
+        count, where = finder.rows(node, strays, kept=True)
         raise DataError(
-            f"{node} has {listing(map(repr, strays))} in {counted(len(rows), 'row')} "
-            f"({frame.name_rows(rows)}), which levels= does not list.",
+            f"{node} has {listing(map(repr, strays))} in {counted(count, 'row')} "
+            f"({where}), which levels= does not list.",
             node.span,
             "Add to the list, or correct those rows.",
         )

@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, Decimal
 
 import numpy as np
 
+from formpen.data.distribution import Distribution
 from formpen.data.levels import label_of
 from formpen.data.series import Labelled
 from formpen.syntax import tree
@@ -20,22 +21,16 @@ def in_one_band(node: tree.Node) -> tree.Node:
     return replace(node, breaks=()) if is_banding(node) else node
 
 
-def with_breaks(call: tree.Call, x: np.ndarray, cases: np.ndarray | None) -> tree.Call:
+def with_breaks(call: tree.Call, x: Distribution) -> tree.Call:
     """The call, with the inner breaks that it has for these training values."""
-    settings, known = read_banding(call), ~np.isnan(x)
-    given, x = settings.get("breaks"), x[known]
-    if isinstance(given, tuple):
+    settings = read_banding(call)
+    if isinstance(given := settings.get("breaks"), tuple):
         return replace(call, breaks=_inner_breaks(call, given, x))
-    if not len(x) or x.min() == x.max():
+    if len(x) < 2:
         return replace(call, breaks=())
     if given:
-        return replace(call, breaks=_even_breaks(np.unique(x), given, closes_right(call)))
-    if cases is None:
-        values, counts = np.unique(x, return_counts=True)
-    else:
-        values, positions = np.unique(x, return_inverse=True)
-        counts = np.bincount(positions, cases[known]).astype(int)
-    return replace(call, breaks=_quantile_breaks(values, counts, settings["bands"]))
+        return replace(call, breaks=_even_breaks(x, given, closes_right(call)))
+    return replace(call, breaks=_quantile_breaks(x, settings["bands"]))
 
 
 def in_bands(call: tree.Call, x: np.ndarray) -> Labelled:
@@ -76,34 +71,35 @@ def closes_right(call: tree.Call) -> bool:
     return not right or read_banding(tree.Call("cut", (call, tree.Number("2")), right))["right"]
 
 
-def _inner_breaks(call: tree.Call, given: tuple[float, ...], x: np.ndarray) -> tuple[float, ...]:
+def _inner_breaks(call: tree.Call, given: tuple[float, ...], x: Distribution) -> tuple[float, ...]:
     """An outer break with no rows beyond it only says where the data end, as in R."""
     settings, right = read_banding(call), closes_right(call)
     if "labels" in settings:
         return given[1:-1]
-    low, high = x.min(initial=np.inf), x.max(initial=-np.inf)
+    low, high = x.low, x.high
     excludes = not settings.get("include.lowest", False)
     has_below = low < given[0] or (low == given[0] and right and excludes)
     has_above = high > given[-1] or (high == given[-1] and not right and excludes)
     return given[not has_below : len(given) - (not has_above)]
 
 
-def _quantile_breaks(values: np.ndarray, counts: np.ndarray, bands: int) -> tuple[float, ...]:
+def _quantile_breaks(x: Distribution, bands: int) -> tuple[float, ...]:
     """They part the rows as R's default quantiles do. Tied rows stay together."""
-    ranks = np.arange(1, bands) * (counts.sum() - 1) // bands
+    ranks = np.arange(1, bands) * (int(x.cases) - 1) // bands
     # Where the greatest value fills a band or more, the break goes below it.
-    lasts = np.minimum(np.searchsorted(np.cumsum(counts), ranks, "right"), len(values) - 2)
-    return tuple(_roundest(values[k], values[k + 1]) for k in np.unique(lasts))
+    lasts = np.unique(np.minimum(x.places_of_cases(ranks), len(x) - 2))
+    return tuple(map(_roundest, *x.at(np.array([lasts, lasts + 1])), strict=True))
 
 
-def _even_breaks(values: np.ndarray, bands: int, right: bool) -> tuple[float, ...]:
-    if not right:
-        return tuple(0.0 - edge for edge in _even_breaks(-values[::-1], bands, True)[::-1])
-    edges = np.unique(np.linspace(values[0], values[-1], bands + 1)[1:-1])
-    edges = edges[edges < values[-1]]
-    above = values[np.searchsorted(values, edges, "right")]
-    limits = np.minimum(above, edges + _LEEWAY * (values[-1] - values[0]) / bands)
-    return tuple(dict.fromkeys(map(_roundest, edges, limits, strict=True)))
+def _even_breaks(x: Distribution, bands: int, right: bool) -> tuple[float, ...]:
+    """Bands that close on the left are the mirror image of those of -x."""
+    low, high = (x.low, x.high) if right else (-x.high, -x.low)
+    edges = np.unique(np.linspace(low, high, bands + 1)[1:-1])
+    edges = edges[edges < high]
+    above = x.at(x.places(edges, "right")) if right else -x.at(x.places(-edges) - 1)
+    limits = np.minimum(above, edges + _LEEWAY * (high - low) / bands)
+    breaks = tuple(dict.fromkeys(map(_roundest, edges, limits, strict=True)))
+    return breaks if right else tuple(0.0 - edge for edge in reversed(breaks))
 
 
 def _roundest(low: float, high: float) -> float:

@@ -1,5 +1,7 @@
 """A variable's values in a frame, as numbers or as labels."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from formpen.data.expressions import (
@@ -12,10 +14,12 @@ from formpen.data.frame import Frame
 from formpen.data.groups import combined
 from formpen.data.series import Labelled, column_labels, column_numbers
 from formpen.syntax import tree
+from formpen.syntax.arithmetic import columns_in, constant
 from formpen.syntax.grouping import is_nesting
 
 __all__ = [
     "Labelled",
+    "columns_of",
     "holds_numbers",
     "label_of_variable",
     "read_labels",
@@ -31,6 +35,16 @@ def label_of_variable(node: tree.Node) -> str:
             return tree.quote(node.name, "`")
         return "`Intercept`" if node.name == "Intercept" else node.name
     return str(node)
+
+
+def columns_of(frame: Frame, nodes: Iterable[tree.Node]) -> Iterator[str]:
+    """The columns that reading these variables takes."""
+    known = set(frame.names)
+    for node in nodes:
+        for name in columns_in(node):
+            if name is node or name.name in known or constant(name) is None:
+                frame.position(name.name, name.span)
+                yield name.name
 
 
 def read_numbers(frame: Frame, node: tree.Node) -> np.ndarray:

@@ -67,6 +67,11 @@ def may_be_times(cells: pd.Series | np.ndarray) -> bool:
     return all(is_time(cell) or _is_gap(cell) for cell in cells[pd.notna(cells)])
 
 
+def are_gaps(column: pd.Series) -> bool:
+    """Whether every cell is null, or a text that marks a gap among dates."""
+    return all(map(_is_gap, _first_cells(column))) and all(map(_is_gap, column.dropna()))
+
+
 def mostly_dates(column: pd.Series) -> bool:
     """Tells dates with a slip among them from labels."""
     if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):

@@ -5,10 +5,13 @@ unused columns of one name, takes no RecordBatch, and needs 80 times as long as 
 types of 10,000 columns. It is imported late, so that those who use pandas do not wait for it.
 """
 
+import contextlib
 import functools
 import re
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ import pyarrow as pa
 
 from formpen.data.conversion import plain_column, polars_column, table_column
 from formpen.errors import DataError, FormulaError, Span
+from formpen.shards.base import Shards
 from formpen.syntax.tree import quote
 from formpen.text.phrases import listing, nearest
 
@@ -26,9 +30,14 @@ _ROWS_NAMED = 5  # Enough to see a pattern, and few enough for one line.
 
 
 class Frame:
+    is_local = True
+    # For a piece of a larger frame: its name, and whether the whole's columns hold numbers.
+    source = ""
+    numeric: Mapping[str, bool] = MappingProxyType({})
+
     def __init__(self, data: Any) -> None:
         if isinstance(data, Frame):
-            self.__dict__.update(data.__dict__)
+            self.__dict__.update(data.in_memory().__dict__)
             return
         if isinstance(data, Mapping):
             data = _from_mapping(data)
@@ -59,6 +68,30 @@ class Frame:
         self._repeated = {n for n, k in Counter(names).items() if k > 1} if repeated else set()
         if "__index_level_0__" in self._positions or "__index_level_1__" in self._positions:
             self.names = [name for name in names if not PANDAS_ROW_LABELS.fullmatch(name)]
+
+    def in_memory(self) -> Frame:
+        return self
+
+    def pieces(self, names: Iterable[str]) -> Shards[Frame]:
+        """The rows, with at least these columns."""
+        return Shards(self)
+
+    def learn_types(self, names: Iterable[str]) -> None:
+        """Finds out at one go which of these columns hold numbers, if that takes any reading."""
+
+    def on_rows[Answer](
+        self, rows: Sequence[int] | np.ndarray, names: list[str], task: Callable[[Frame], Answer]
+    ) -> Answer:
+        """What a task makes of a few rows of these columns, where the rows are."""
+        return task(self.take(rows))
+
+    def name_of(self, column: Any) -> str | None:
+        """The name of a Dask series that is one of the columns, as it stands."""
+        return None
+
+    def reading(self) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, the failure to read a piece is an error that names it."""
+        return contextlib.nullcontext()
 
     def renamed(self, names: list[str]) -> Frame:
         frame = Frame(self)
@@ -134,6 +167,25 @@ class Frame:
         shown, unnamed = listing(self.index[positions[:_ROWS_NAMED]]), len(positions) - _ROWS_NAMED
         rest = f" and {unnamed:,} more" if unnamed > 0 else ""
         return f"{self.index.name or ('row' if len(positions) == 1 else 'rows')} {shown}{rest}"
+
+
+def frame_of(data: Any) -> Frame:
+    """Unlike `Frame`, it takes a Dask frame too."""
+    if isinstance(data, Frame) and not data.is_local:
+        return data
+    if not is_dask(data):
+        return Frame(data)
+    from formpen.data.partitioned import PartitionedFrame
+
+    return PartitionedFrame(data)
+
+
+def is_dask(data: Any) -> bool:
+    """No one can have a Dask frame without having imported Dask."""
+    if isinstance(data, Frame):
+        return not data.is_local
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(data, module.DataFrame)
 
 
 def name_around(span: Span | None, names: Sequence[str]) -> str | None:

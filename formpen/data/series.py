@@ -46,6 +46,11 @@ class Labelled:
 
 
 def is_numeric_column(frame: Frame, node: tree.Name) -> bool:
+    if not frame.is_local:
+        frame.position(node.name, node.span)
+        frame.learn_types([node.name])
+    if node.name in frame.numeric:
+        return frame.numeric[node.name]
     if frame.plain_numbers[frame.position(node.name, node.span)]:
         return True
     column = frame.column(node.name)

@@ -1,77 +1,109 @@
-"""Choose rows: read what the formula uses, and keep the rows that have what it needs."""
+"""Choose rows: keep those that have what the formula needs, and sum up what they hold."""
 
-import functools
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from formpen.coding.builder import DesignBuilder
-from formpen.coding.classes import GapsAdvice
-from formpen.coding.offsets import Offsets
-from formpen.coding.response import Response
+from formpen.coding.builder import DesignBuilder, VariableSums
+from formpen.coding.column_types import ColumnTypes
+from formpen.coding.response import ResponseSums
 from formpen.coding.survival import SurvivalResponse
-from formpen.data.amounts import read_amounts
-from formpen.data.columns import label_of_variable, read_labels, read_numbers
+from formpen.data.columns import Labelled, columns_of, read_labels
 from formpen.data.frame import Frame
+from formpen.data.label_counts import Finder, LabelCounts
 from formpen.errors import DataError
 from formpen.fitting.factor_response import with_classes_stated
+from formpen.fitting.gaps_advice import Gaps, gaps_advice
 from formpen.fitting.parsing import Parsed
+from formpen.fitting.read_rows import Cause, Reading, ReadRows, product, read_rows
+from formpen.formula.rules import fold_column
 from formpen.penalties.kinds import OWN_RIDGE
+from formpen.shards.base import Shards, added
 from formpen.syntax import tree
 from formpen.syntax.terms import Atom
-from formpen.text.phrases import counted, listing
+from formpen.text.phrases import listing
 
-# Advice that names more variables than this is too long to read.
-_MOST_NAMED = 40
+
+class Survey(NamedTuple):
+    """All that one reading of the data says, in a form that adds up over its pieces."""
+
+    dropped: dict[Cause, int]
+    cases: float
+    response: ResponseSums | None
+    variables: VariableSums
+    types: ColumnTypes
+    # The labels of a column of folds, with their cases.
+    folds: LabelCounts | None
+    # Rows whose weight is above 1, and rows whose weight is no whole number.
+    heavy: int
+    fractional: int
 
 
 class ChosenRows(NamedTuple):
-    """The columns as read, for all rows of the data, and which rows to keep."""
-
     parsed: Parsed
-    response: Response | None
-    builder: DesignBuilder
-    offsets: Offsets
-    weights: np.ndarray | None
-    counts: np.ndarray | None
-    # None if all are kept.
-    keep: np.ndarray | None
-    dropped: dict[str, int]
-    advice: GapsAdvice
+    reading: Reading
+    shards: Shards[ReadRows]
+    survey: Survey
+    # For each piece, its rows and its kept rows.
+    sizes: np.ndarray
 
-    def take(self, values: np.ndarray | None) -> np.ndarray | None:
-        return values if values is None or self.keep is None else values[self.keep]
+    @property
+    def dropped(self) -> dict[str, int]:
+        by_text = Counter[str]()
+        for (_, _, text), count in sorted(self.survey.dropped.items()):
+            by_text[text] += count
+        return dict(by_text)
+
+    @property
+    def finder(self) -> Finder:
+        return Finder(self.shards.map(_frame_and_keep))
+
+    def advice(self, is_wanted: Callable[[Labelled], np.ndarray] | None = None) -> str:
+        """How to regain rows lost to gaps: any, or those that a test picks by their classes."""
+        builder = self.reading.builder
+        lacking = sorted(i for group, i, _ in self.survey.dropped if group == 1)
+        names = {i: str(builder.nodes[i]) for i in lacking}
+        return gaps_advice(self.shards.map(_gaps, builder, is_wanted), names)
 
 
 def choose_rows(parsed: Parsed) -> ChosenRows:
-    parsed = with_classes_stated(parsed)
-    spec, request, frame = parsed.spec, parsed.request, parsed.request.frame
-    response: Response | None = None
-    stated = spec.stated_family()
-    if spec.response and stated and stated.is_survival:
-        response = SurvivalResponse(frame, spec.response, stated, parsed.expansion.strata)
-    elif spec.response:
-        response = Response(frame, spec.response, stated)
-    builder = DesignBuilder(frame, parsed.expansion.terms, _gap_rule(parsed))
-    offsets = [(node, read_numbers(frame, node)) for node in parsed.expansion.offsets]
-    weights = read_amounts(frame, request.weights, "weights")
-    counts = read_amounts(frame, request.counts, "counts")
+    frame = parsed.request.frame
+    with frame.reading():
+        parsed = with_classes_stated(parsed)
+        reading = _reading(parsed)
+        names = [*columns_of(frame, reading.nodes), *parsed.request.also_read]
+        shards = frame.pieces(names).map(read_rows, reading)
+        folds = fold_column(parsed.spec.rule)
+        survey, sizes = shards.total(_survey, reading, folds, merge=_merged)
+    rows = ChosenRows(parsed, reading, shards, survey, np.array(sizes))
+    count, kept = rows.sizes.sum(axis=0).tolist()
+    if not count:
+        raise DataError("the data has no rows.")
+    if not kept:
+        ranked = sorted(rows.dropped.items(), key=lambda item: -item[1])
+        raise DataError(
+            f"no rows are left of {count:,}: "
+            f"{listing(f'{cause} in {lost:,}' for cause, lost in ranked)}.",
+            hint=rows.advice(),
+        )
+    return rows
 
-    predictor_gaps = list(builder.missing())
-    gaps = [*predictor_gaps, *((node, np.isnan(values)) for node, values in offsets)]
-    gaps += [(column, read_labels(frame, column).codes < 0) for column in parsed.splitting]
-    causes = list(response.gaps()) if response else []
-    advice = functools.partial(_gaps_advice, predictor_gaps, [rows for _, rows in causes])
-    causes += [(f"{label_of_variable(node)} missing", rows) for node, rows in gaps]
-    for name, values in (("weight", weights), ("count", counts)):
-        if values is not None:
-            causes += [(f"{name} missing", np.isnan(values)), (f"{name} 0", values == 0)]
-    if response:
-        causes += response.without_exposure(offsets)
-        weights = None if response.takes_as_trials(weights) else weights
-    keep, dropped = _rows_left(frame, causes + request.excluded, advice)
-    return ChosenRows(parsed, response, builder, offsets, weights, counts, keep, dropped, advice)
+
+def _reading(parsed: Parsed) -> Reading:
+    spec, request, expansion = parsed.spec, parsed.request, parsed.expansion
+    return Reading(
+        spec.response,
+        spec.stated_family(),
+        expansion.strata,
+        DesignBuilder(request.frame, expansion.terms, _gap_rule(parsed)),
+        expansion.offsets,
+        request.weights,
+        request.counts,
+        parsed.splitting,
+        request.excluded,
+    )
 
 
 def _gap_rule(parsed: Parsed) -> Callable[[Atom], bool]:
@@ -92,47 +124,40 @@ def _gap_rule(parsed: Parsed) -> Callable[[Atom], bool]:
     return lambda atom: request.earlier_gaps.get(atom.key, atom.key not in free)
 
 
-def _gaps_advice(
-    gaps: list[tuple[tree.Node, np.ndarray]], response_gaps: list[np.ndarray], wanted: np.ndarray
-) -> str:
-    """Names the emptiest variables, enough of them to regain most of the wanted rows."""
-    complete = ~np.any([np.zeros_like(wanted), *response_gaps], axis=0)
-    wanted = wanted & complete
-    half, emptiest = wanted.sum() / 2, []
-    for node, rows in sorted(gaps, key=lambda gap: np.count_nonzero(gap[1] & wanted)):
-        if np.count_nonzero(complete & ~rows & wanted) > half:
-            complete &= ~rows
-        else:
-            emptiest.append(str(node))
-    if not emptiest or not half:
-        return ""
-    named = emptiest[::-1][:_MOST_NAMED]
-    more = f" and {len(emptiest) - len(named):,} more" * (len(emptiest) > len(named))
-    return (
-        f"Remove the emptiest variables with - {' - '.join(named)}{more}, which leaves "
-        f"{counted(int(complete.sum()), 'row')}; or keep the rows with gaps: "
-        'missing="keep".'
+type _Answer = tuple[Survey, list[tuple[int, int]]]
+
+
+def _survey(rows: ReadRows, reading: Reading, folds: tree.Name | None) -> _Answer:
+    frame, keep, response, builder = rows.frame, rows.keep, rows.response, reading.builder
+    cases, weights = rows.take(rows.counts), rows.take(rows.weights)
+    is_summed = response and not isinstance(response, SurvivalResponse)
+    survey = Survey(
+        rows.dropped,
+        float(rows.kept_count if cases is None else cases.sum()),
+        response.sums(keep, rows.offsets, weights is not None) if response and is_summed else None,
+        builder.sums(rows.values, keep, cases, product(rows.fitting_weights, cases)),
+        ColumnTypes.of(frame, [*builder.nodes, *reading.offsets]),
+        LabelCounts.of(read_labels(frame, folds), keep, cases) if folds else None,
+        0 if weights is None else int((weights > 1).sum()),
+        0 if weights is None else int((weights != np.floor(weights)).sum()),
     )
+    return survey, [(len(frame), rows.kept_count)]
 
 
-def _rows_left(
-    frame: Frame, causes: Iterable[tuple[str, np.ndarray]], advice: GapsAdvice
-) -> tuple[np.ndarray | None, dict[str, int]]:
-    """A row that is left out is counted under each of its causes."""
-    keep = np.ones(len(frame), bool)
-    by_cause: dict[str, np.ndarray] = {}
-    for cause, rows in causes:
-        if rows.any():
-            by_cause[cause] = by_cause[cause] | rows if cause in by_cause else rows
-            keep &= ~rows
-    dropped = {cause: int(rows.sum()) for cause, rows in by_cause.items()}
-    if not len(frame):
-        raise DataError("the data has no rows.")
-    if not keep.any():
-        ranked = sorted(dropped.items(), key=lambda item: -item[1])
-        raise DataError(
-            f"no rows are left of {len(frame):,}: "
-            f"{listing(f'{cause} in {count:,}' for cause, count in ranked)}.",
-            hint=advice(np.ones(len(frame), bool)),
-        )
-    return keep if dropped else None, dropped
+def _merged(answers: Sequence[_Answer]) -> _Answer:
+    sizes = [size for _, own in answers for size in own]
+    return added([survey for survey, _ in answers]), sizes
+
+
+def _frame_and_keep(rows: ReadRows) -> tuple[Frame, np.ndarray | None]:
+    return rows.frame, rows.keep
+
+
+def _gaps(
+    rows: ReadRows, builder: DesignBuilder, is_wanted: Callable[[Labelled], np.ndarray] | None
+) -> Gaps:
+    wanted, response = np.ones(len(rows.frame), bool), rows.response
+    answered = ~np.any([~wanted, *(gaps for _, gaps in (response.gaps() if response else ()))], 0)
+    if response and is_wanted:
+        wanted = is_wanted(response.labels)
+    return Gaps(dict(builder.missing(rows.values)), answered, wanted)

@@ -4,7 +4,9 @@ import itertools
 from dataclasses import replace
 
 from formpen.coding.variables import learn_factor
-from formpen.data.columns import read_labels
+from formpen.data.columns import columns_of, read_labels
+from formpen.data.frame import Frame
+from formpen.data.label_counts import Finder, LabelCounts
 from formpen.errors import FormulaError
 from formpen.families import FAMILIES
 from formpen.fitting.parsing import Parsed, parse_terms
@@ -22,8 +24,9 @@ def with_classes_stated(parsed: Parsed) -> Parsed:
     assert spec.response is not None
     assert isinstance(formula.response, tree.Call)
     given = options.read_options(mark, {"levels": options.labels, "ref": options.label})
-    found = read_labels(frame, spec.response)
-    factor = learn_factor(frame, spec.response, found, None, None, None, given.get("levels"))
+    pieces = frame.pieces(columns_of(frame, [spec.response]))
+    found = pieces.total(_label_counts, spec.response).settled()
+    factor = learn_factor(Finder(pieces.map(_whole)), spec.response, found, given.get("levels"))
     classes = list(itertools.compress(factor.answers, factor.rows))
     if "ref" in given:
         first = factor.levels[factor.position(given["ref"], "ref", mark.span)]
@@ -44,6 +47,14 @@ def with_classes_stated(parsed: Parsed) -> Parsed:
         settings += (tree.Option("levels", tree.Items(labels)),)
     stated = tree.Call(family, (spec.response,), settings, span=formula.response.span)
     return parse_terms(replace(formula, response=stated), request)
+
+
+def _label_counts(frame: Frame, node: tree.Node) -> LabelCounts:
+    return LabelCounts.of(read_labels(frame, node))
+
+
+def _whole(frame: Frame) -> tuple[Frame, None]:
+    return frame, None
 
 
 def _written(label: str) -> tree.Node:

@@ -1,24 +1,27 @@
 """Learn the coding: the chosen rows, with all that is learned from them once for every fold."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import DesignSpec
-from formpen.coding.offsets import require_link_scale, total_offset
+from formpen.coding.response import ResponseSums
 from formpen.coding.survival import SurvivalResponse
-from formpen.data.columns import read_labels
+from formpen.coding.variables import Factor
 from formpen.data.frame import Frame
+from formpen.data.label_counts import LabelCounts
 from formpen.data.values import Values
 from formpen.errors import DataError, FormulaError
 from formpen.families import Family, Gaussian
 from formpen.families.follow_up import FollowUp
 from formpen.fitting.choosing_rows import ChosenRows, choose_rows
 from formpen.fitting.frame_rows import FrameRows
+from formpen.fitting.frequency_table import has_no_row_twice
+from formpen.fitting.kept_rows import banded, for_ranking, frame_rows
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Arrange, Partition
@@ -27,8 +30,9 @@ from formpen.formula.rules import Criterion, Fixed, Reml, Validation, fold_colum
 from formpen.formula.specification import Specification
 from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import OWN_RIDGE, Penalty
-from formpen.shards.base import Shards
+from formpen.shards.base import Shards, added
 from formpen.syntax import tree
+from formpen.syntax.banding import is_banding
 from formpen.syntax.terms import Expansion, Term
 
 # Folds dealt by hand seldom number more, and fewer clusters are too few to resample.
@@ -57,6 +61,14 @@ class ModelFrame:
     dropped_rows: int
     # The columns that `.` passed over, and what each seems to be.
     left_out: dict[str, str]
+    # What the columns hold, apart from those of numbers.
+    column_types: dict[str, str]
+    # Any one value in the midst of the responses less their offsets, if they are numbers.
+    typical_response: float
+    # The kinds of row that the family needs, and that these rows lack.
+    lacking: list[str]
+    # The labels of a column of folds, with their cases before any subset was taken.
+    fold_levels: LabelCounts | None
     # Whether the call gave weights, and they are not the counts of a frequency table.
     has_sampling_weights: bool = False
     as_written: Sequence[Term] = ()
@@ -120,8 +132,8 @@ class ModelFrame:
         if isinstance(rule, Validation) and rule.by:
             return rule.by
         if (folds := fold_column(rule)) and not self.request.clusters:
-            codes = read_labels(self.frame, folds).codes[self.rows]
-            return folds if np.count_nonzero(np.bincount(codes)) > _MOST_PLAIN_FOLDS else None
+            assert self.fold_levels
+            return folds if len(self.fold_levels.present) > _MOST_PLAIN_FOLDS else None
         return self.request.clusters
 
     @property
@@ -131,30 +143,29 @@ class ModelFrame:
 
     def subset(self, partition: Partition) -> ModelFrame:
         """Some of the rows, with the levels and codings that were learned from all."""
-        counts, cases = zip(*self.shards.each(_size_of, partition.arrange), strict=True)
-        firsts = [0, *itertools.accumulate(counts[:-1])]
+        sizes = self.shards.each(_size_of, partition.arrange, self.family)
+        firsts = [0, *itertools.accumulate(size.rows for size in sizes[:-1])]
         shards = self.shards.map(_subset, partition.arrange, own=firsts)
-        return replace(self, shards=shards, count=sum(counts), case_count=float(sum(cases)))
+        return self._with_shards(shards, added(sizes))
 
     def with_rows(self, rows: FrameRows) -> ModelFrame:
         """Other rows, all in memory, under the same coding."""
-        return replace(self, **_holding(rows))
+        return self._with_shards(Shards(rows), _Size.of(rows.y, rows.cases, self.family))
+
+    def _with_shards(self, shards: Shards[FrameRows], size: _Size) -> ModelFrame:
+        return replace(
+            self,
+            shards=shards,
+            count=size.rows,
+            case_count=size.cases,
+            given=self.given - {"cases"} | ({"cases"} if size.have_cases else set()),
+            lacking=_lacking(size.occurrences),
+        )
 
     def is_frequency_table(self) -> bool:
         """Whole-number weights, only categories, and no row twice."""
-        weights = self.weights
-        if weights is None or self.cases is not None or not self.family.classes:
-            return False
-        if not all(number.indicator for number in self.design_spec.layout.numerics):
-            return False
-        if weights.max() <= 1 or (weights != np.floor(weights)).any():
-            return False
-        columns = [found.codes for found in self.column_values.labelled]
-        columns += [row for _, slab in self.column_values.slabs() for row in slab]
-        kept = [column[self.rows] for column in columns]
-        # NaN would make every row with a gap distinct.
-        cells = np.nan_to_num(np.column_stack([self.y, *kept]), nan=-1)
-        return len(np.unique(cells, axis=0)) == len(weights)
+        is_weighted = "weights" in self.given and "cases" not in self.given
+        return is_weighted and bool(self.family.classes) and not self.has_sampling_weights
 
     def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
         return self._whole.linear_predictors(self.design_spec, raw)
@@ -173,11 +184,8 @@ class ModelFrame:
                 f"beside {random[0]}, λ must be above 0, or be chosen by cv, holdout or reml.",
                 self.formula.penalty.span if self.formula.penalty else None,
             )
-        for kind, rows in self.family.needed_rows(self.y).items():
-            if not rows.any():
-                raise DataError(
-                    f"no row has {self.spec.response} {kind}, so no intercept is finite."
-                )
+        for kind in self.lacking:
+            raise DataError(f"no row has {self.spec.response} {kind}, so no intercept is finite.")
 
     @property
     def is_penalized(self) -> bool:
@@ -206,86 +214,112 @@ def model_frame_of(formula: Formula, request: Request) -> ModelFrame:
 
 def learn_coding(rows: ChosenRows) -> ModelFrame:
     """The family, classes, levels, knots and contrasts, from the kept rows alone."""
-    parsed, response, keep = rows.parsed, rows.response, rows.keep
-    frame, expansion = parsed.request.frame, parsed.expansion
-    family = response.learn(keep, bool(rows.offsets), rows.advice) if response else Gaussian()
-    count = len(frame) if keep is None else int(keep.sum())
-    y = response.values(family, keep) if response else np.zeros(count)
+    parsed, survey, request = rows.parsed, rows.survey, rows.parsed.request
+    expansion, family = parsed.expansion, _family(rows)
     _check_family(family, expansion, parsed.spec)
-    if (offset := total_offset(frame, rows.offsets, keep, family)) is not None:
-        require_link_scale(rows.offsets, offset, y, family)
-    trials, cases = rows.take(response.trials if response else None), rows.take(rows.counts)
-    weights = _product(rows.take(rows.weights), trials)
-    penalized = [penalty.penalizes for penalty in parsed.penalties]
-    variables, terms = rows.builder.learn(
-        keep,
-        cases,
-        _product(weights, cases),
-        penalized,
+    response = survey.response or ResponseSums()
+    before = np.cumsum(rows.sizes, axis=0) - rows.sizes
+    places = [(number, *firsts) for number, firsts in enumerate(before.tolist())]
+    shards = rows.shards.map(frame_rows, family, response.has_shares, own=places)
+    variables, terms = rows.reading.builder.learn(
+        survey.variables,
+        shards.map(for_ranking, request.training_cases),
+        rows.finder,
+        [penalty.penalizes for penalty in parsed.penalties],
         expansion.intercept,
-        parsed.request.training_cases,
+        request.training_cases is not None,
     )
+    factors = [variable.node for variable in variables if isinstance(variable, Factor)]
+    if any(map(is_banding, factors)):
+        shards = shards.map(banded, factors)
     # A bare column may turn out to be coded just as another term writes it; the first stands.
     firsts = list(range(len(terms)))
     if len(variables) < len(terms):
         seen: dict[frozenset[str], int] = {}
         firsts = [seen.setdefault(frozenset(map(str, t.parts)), i) for i, t in enumerate(terms)]
     distinct = sorted(set(firsts))
-    piece = FrameRows(
-        frame,
-        rows.builder.column_values,
-        None if keep is None else np.flatnonzero(keep),
-        y,
-        offset,
-        weights,
-        cases,
-        trials,
-        response.follow_up(keep) if isinstance(response, SurvivalResponse) else None,
+    design_spec = DesignSpec(
+        variables,
+        [terms[i] for i in distinct],
+        expansion.intercept,
+        expansion.offsets,
+        lambda name: name not in request.frame.names,
     )
-    model_frame = ModelFrame(
+    all_rows, count = rows.sizes.sum(axis=0).tolist()
+    is_weighted = request.weights is not None and not response.has_shares
+    has_trials = "trials" in family.settings
+    given = {
+        "offset": bool(expansion.offsets),
+        "weights": is_weighted or has_trials,
+        "cases": request.counts is not None,
+        "trials": has_trials,
+    }
+    may_be_table = (
+        bool(family.classes and survey.heavy)
+        and not (given["cases"] or survey.fractional)
+        and all(number.indicator for number in design_spec.layout.numerics)
+    )
+    is_table = may_be_table and has_no_row_twice(shards, design_spec)
+    return ModelFrame(
         parsed.formula,
-        parsed.request,
+        request,
         parsed.spec,
-        DesignSpec(
-            variables,
-            [terms[i] for i in distinct],
-            expansion.intercept,
-            expansion.offsets,
-            lambda name: name not in parsed.request.frame.names,
-        ),
+        design_spec,
         [parsed.penalties[i] for i in distinct],
         [(terms[firsts[i]], constraint) for i, constraint in parsed.constraints],
         family,
-        dropped=rows.dropped,
-        dropped_rows=len(frame) - count,
-        left_out=parsed.left_out,
-        **_holding(piece),
+        shards,
+        count,
+        survey.cases,
+        frozenset(name for name, has in given.items() if has),
+        rows.dropped,
+        all_rows - count,
+        parsed.left_out,
+        survey.types.others,
+        float(response.spread.medians[0]),
+        [] if response.has_shares or family.classes else _lacking(response.occurs),
+        survey.folds and survey.folds.settled(),
+        has_sampling_weights=is_weighted and not is_table,
+        as_written=expansion.as_written,
     )
-    is_sampled = rows.weights is not None and not model_frame.is_frequency_table()
-    return replace(model_frame, has_sampling_weights=is_sampled, as_written=expansion.as_written)
 
 
-def _size_of(rows: FrameRows, arrange: Arrange) -> tuple[int, float]:
+def _family(rows: ChosenRows) -> Family:
+    node, stated = rows.reading.response, rows.reading.stated
+    if node is None:
+        return Gaussian()
+    if rows.survey.response is None:
+        whole = rows.shards.whole("a Cox model")
+        assert isinstance(whole.response, SurvivalResponse)
+        return whole.response.learn(whole.keep, rows.advice)
+    all_rows = int(rows.sizes[:, 0].sum())
+    return rows.survey.response.family(node, stated, all_rows, rows.finder, rows.advice)
+
+
+def _lacking(occurrences: Mapping[str, int]) -> list[str]:
+    return [kind for kind, count in occurrences.items() if not count]
+
+
+class _Size(NamedTuple):
+    rows: int
+    cases: float
+    have_cases: int
+    occurrences: dict[str, int]
+
+    @classmethod
+    def of(cls, y: np.ndarray, cases: np.ndarray | None, family: Family) -> _Size:
+        total = float(len(y) if cases is None else cases.sum())
+        needed = {kind: int(rows.any()) for kind, rows in family.needed_rows(y).items()}
+        return cls(len(y), total, cases is not None, needed)
+
+
+def _size_of(rows: FrameRows, arrange: Arrange, family: Family) -> _Size:
     found = arrange(rows)
-    return found.edges[-1], found.edges[-1] if found.cases is None else found.cases.sum()
+    return _Size.of(found.take(rows.y), found.cases, family)
 
 
 def _subset(rows: FrameRows, first_kept: int, arrange: Arrange) -> FrameRows:
     return replace(rows.subset(arrange(rows)), first_kept=first_kept)
-
-
-def _holding(rows: FrameRows) -> dict[str, Any]:
-    optional = ("offset", "weights", "cases", "trials")
-    return {
-        "shards": Shards(rows),
-        "count": len(rows.y),
-        "case_count": float(len(rows.y) if rows.cases is None else rows.cases.sum()),
-        "given": frozenset(name for name in optional if getattr(rows, name) is not None),
-    }
-
-
-def _product(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray | None:
-    return b if a is None else a if b is None else a * b
 
 
 def _check_family(family: Family, expansion: Expansion, spec: Specification) -> None:

@@ -1,11 +1,12 @@
 """Parse: the formula against the data's columns, as terms with their penalties and constraints."""
 
+import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
 from formpen.coding.codings import CODINGS
 from formpen.coding.identifiers import row_labels
-from formpen.data.columns import holds_numbers
+from formpen.data.columns import columns_of, holds_numbers
 from formpen.data.frame import Frame, name_around
 from formpen.errors import FormulaError
 from formpen.fitting.assignment import assign, named_terms
@@ -37,9 +38,20 @@ class Parsed(NamedTuple):
 
 
 def parse_terms(formula: Formula, request: Request, needs_response: bool = True) -> Parsed:
+    with request.frame.reading():
+        return _parse_terms(formula, request, needs_response)
+
+
+def _parse_terms(formula: Formula, request: Request, needs_response: bool) -> Parsed:
     if needs_response and formula.response is None:
         raise FormulaError("the formula has no response.", hint="Write it before the ~: y ~ x.")
     spec, frame = formula.specify(request.family), request.frame
+    if not frame.is_local and (stated := spec.stated_family()) and stated.is_survival:
+        raise FormulaError(
+            "a Cox model compares each event with all the rows at risk, which is no sum over "
+            "partitions, so it cannot run on a Dask frame.",
+            hint="If the rows fit in memory, pass data.compute(); or else a sample of them.",
+        )
     requested = filter(None, [request.clusters, request.stated_clusters, request.time])
     splitting = [*splitting_columns(spec.rule), *requested]
     reserved = [*filter(None, request.weight_columns), *request.reserved]
@@ -47,6 +59,8 @@ def parse_terms(formula: Formula, request: Request, needs_response: bool = True)
     expansion = spec.expand(frame.names, reserved)
     if left_out := row_labels(frame, _taken_by_dot_alone(spec, expansion)):
         expansion = spec.expand(frame.names, [*reserved, *left_out])
+    variables = (atom.variable for term in expansion.terms for atom in term.atoms)
+    frame.learn_types(columns_of(frame, itertools.chain(variables, filter(None, [spec.response]))))
     expansion = replace(expansion, terms=completed(expansion.terms, frame))
     _check_names(spec, expansion, frame)
     assigned = _with_penalties(expansion.terms, spec)

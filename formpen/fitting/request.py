@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from formpen.data.amounts import read_amounts
-from formpen.data.frame import Frame
+from formpen.data.frame import Frame, frame_of
 from formpen.errors import DataError, FormpenError
+from formpen.fitting.frame_rows import FrameRows
+from formpen.fitting.read_rows import Excluded
 from formpen.fitting.selection.folds import Splits
 from formpen.syntax import tree
 
@@ -41,7 +43,9 @@ class Request:
     # Columns that wildcards must leave out, since an earlier formula gave them another role.
     reserved: list[str] = field(default_factory=list)
     # Rows to leave out, each with its cause.
-    excluded: list[tuple[str, np.ndarray]] = field(default_factory=list)
+    excluded: Sequence[tuple[str, Excluded]] = field(default_factory=list)
+    # The columns that those functions need, which the formula may not name.
+    also_read: list[str] = field(default_factory=list)
     # Those of the fit that is being updated, whose rows keep their folds.
     earlier_splits: Splits | None = None
     # The column whose rows stay together, unless the formula names its own.
@@ -49,12 +53,12 @@ class Request:
     # The column by which a comparison keeps later rows from every fit.
     time: tree.Name | None = None
     # In a comparison, the cases that each row has in the training part, which place the knots.
-    training_cases: np.ndarray | None = None
+    training_cases: np.ndarray | Callable[[FrameRows], np.ndarray] | None = None
 
     @classmethod
     def of(cls, data: Any, weights: Any, counts: Any, **settings: Any) -> Request:
         """`counts=data.Freq` is taken as `counts="Freq"`, so that `.` leaves that column out."""
-        frame = Frame(data)
+        frame = frame_of(data)
         weights = _named_if_column(frame, weights, "weights")
         counts = _named_if_column(frame, counts, "counts")
         return cls(frame, weights=weights, counts=counts, **settings)
@@ -97,6 +101,11 @@ def _named_if_column(frame: Frame, given: Any, role: str) -> str | np.ndarray | 
     """The name of the column that holds just these weights or counts; or else a copy of them."""
     if given is None or isinstance(given, str):
         return given
+    if not frame.is_local:
+        if (own := frame.name_of(given)) is None:
+            hint = f'Add them as one: data.assign(w=...), then pass {role}="w".'
+            raise DataError(f"on a Dask frame, {role} must be one of its columns.", hint=hint)
+        return own
     values = read_amounts(frame, given, role)
     assert values is not None
     name = str(getattr(given, "name", None))

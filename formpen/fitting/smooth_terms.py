@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.coding.defaults import is_plain
-from formpen.data.columns import holds_numbers, read_numbers
+from formpen.data.columns import columns_of, holds_numbers, read_numbers
 from formpen.data.frame import Frame
 from formpen.errors import FormulaError
 from formpen.syntax import tree
@@ -21,8 +21,13 @@ def completed(terms: list[Term], frame: Frame) -> list[Term]:
     if not any(is_smooth(atom) for term in terms for atom in term.atoms):
         return terms
     found: dict[str, Term] = {}
+    curved = _curved([atom for term in terms for atom in term.atoms if _is_offered(atom)], frame)
     for term in terms:
-        term = replace(term, atoms=tuple(_bare_unless_curved(atom, frame) for atom in term.atoms))
+        atoms = (
+            replace(atom, coding=None) if _is_offered(atom) and atom.key not in curved else atom
+            for atom in term.atoms
+        )
+        term = replace(term, atoms=tuple(atoms))
         found.setdefault(term.identity, term)
     written: dict[frozenset[str], list[Term]] = {}
     for term in found.values():
@@ -61,15 +66,31 @@ def require_direction(terms: Sequence[Term], constrained: set[int]) -> None:
                 raise FormulaError("monotone= does not say which way.", atom.coding.span, hint)
 
 
-def _bare_unless_curved(atom: Atom, frame: Frame) -> Atom:
-    if not (atom.from_wildcard and is_smooth(atom)):
-        return atom
-    if holds_numbers(frame, atom.variable):
-        x = read_numbers(frame, atom.variable)
-        low, high = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
-        if ((low < x) & (x < high)).any():
-            return atom
-    return replace(atom, coding=None)
+def _is_offered(atom: Atom) -> bool:
+    return atom.from_wildcard and is_smooth(atom)
+
+
+def _curved(atoms: list[Atom], frame: Frame) -> set[str]:
+    """Those that are numbers with at least three values."""
+    nodes = {atom.key: atom.variable for atom in atoms if holds_numbers(frame, atom.variable)}
+    if not nodes:
+        return set()
+    pieces = frame.pieces(columns_of(frame, nodes.values()))
+    found = pieces.total(_few_values, list(nodes.values()), merge=_fewest)
+    return {key for key, values in zip(nodes, found, strict=True) if len(values) > 2}
+
+
+def _few_values(frame: Frame, nodes: list[tree.Node]) -> list[np.ndarray]:
+    return [_up_to_three(read_numbers(frame, node)) for node in nodes]
+
+
+def _fewest(answers: Sequence[list[np.ndarray]]) -> list[np.ndarray]:
+    return [_up_to_three(np.concatenate(values)) for values in zip(*answers, strict=True)]
+
+
+def _up_to_three(x: np.ndarray) -> np.ndarray:
+    low, high = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
+    return np.unique([low, high, *x[(low < x) & (x < high)][:1]] if low <= high else [])
 
 
 def _stands_for(term: Term, margin: Term) -> bool:

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose
 import formpen
 from formpen.coding.response import Response
 from formpen.data.frame import Frame
+from formpen.data.label_counts import Finder
 from formpen.families.multiclass import Multinomial
+from formpen.shards.base import Shards
 from formpen.syntax import tree
 
 FAMILIES = {
@@ -109,6 +111,7 @@ def test_response_that_its_family_cannot_have(data, family, values):
 
 def test_learning_the_classes_leaves_the_stated_family_as_it_was():
     stated = Multinomial()
-    response = Response(Frame({"y": list("cabcab")}), tree.Name("y"), stated)
-    assert response.learn(None, False, lambda rows: "").classes == ["a", "b", "c"]
+    frame, y = Frame({"y": list("cabcab")}), tree.Name("y")
+    sums, finder = Response(frame, y, stated).sums(None, [], False), Finder(Shards((frame, None)))
+    assert sums.family(y, stated, 6, finder, lambda _: "").classes == ["a", "b", "c"]
     assert not stated.classes

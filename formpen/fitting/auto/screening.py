@@ -11,6 +11,7 @@ import numpy as np
 
 from formpen.coding.curves import BrokenLines
 from formpen.coding.statistics import TINY
+from formpen.data.distribution import Distribution
 
 
 class Residuals(NamedTuple):
@@ -22,7 +23,7 @@ class Residuals(NamedTuple):
 def curve_columns(x: np.ndarray, knots: int) -> tuple[np.ndarray, BrokenLines]:
     """The coded columns of curve(x), as rows, with 0 in the gaps."""
     seen = ~np.isnan(x)
-    basis = BrokenLines.learn(x[seen], np.ones(seen.sum()), knots)
+    basis = BrokenLines.learn(Distribution.of(x), knots)
     hats = _centred(basis.evaluate(x), seen)
     return basis.rotation(hats @ hats.T / len(x)).T @ hats, basis
 
