@@ -196,7 +196,11 @@ class Family:
         """What each row adds to its deviance, so that fits of any shape can be ranked."""
         return 0.0
 
-    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+    def likelihood_sums(self, sample: Sample) -> list[float]:
+        """All that the likelihood needs of the rows, as sums that add up over their pieces."""
+        return []
+
+    def log_likelihood(self, deviance: float, sums: list[float]) -> float:
         """That of a fit with this deviance, with every constant, as in R; NaN if there is none."""
         return -deviance / 2 if self.classes else np.nan
 

@@ -74,14 +74,17 @@ class Binomial(Family):
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y)) if self.classes else -x_log_x(y) - x_log_x(1 - y)
 
-    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+    def likelihood_sums(self, sample: Sample) -> list[float]:
         if self.classes:
-            return -deviance / 2
+            return [0.0]
         from scipy.special import betaln
 
         y, weights, cases, trials = sample
         ways = -np.log1p(trials) - betaln(trials * y + 1, trials * (1 - y) + 1)
-        return float((weights * cases) @ (ways / trials - self.saturated(y))) - deviance / 2
+        return [float((weights * cases) @ (ways / trials - self.saturated(y)))]
+
+    def log_likelihood(self, deviance: float, sums: list[float]) -> float:
+        return sums[0] - deviance / 2
 
     def events(self, sample: Sample) -> float:
         return float((sample.y * sample.trials) @ sample.cases)

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from formpen.families.base import Sample
 from formpen.families.positive import Poisson
 from formpen.syntax import options
 
@@ -45,6 +44,6 @@ class Cox(Poisson):
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         return np.zeros(1)
 
-    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+    def log_likelihood(self, deviance: float, sums: list[float]) -> float:
         """The rows alone do not give it: it needs the risk sets."""
         return np.nan

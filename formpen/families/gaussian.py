@@ -16,12 +16,15 @@ class Gaussian(Family):
         error = eta - y
         return error * error / 2, error
 
-    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+    def likelihood_sums(self, sample: Sample) -> list[float]:
+        return [sample.cases.sum(), sample.cases @ np.log(sample.weights)]
+
+    def log_likelihood(self, deviance: float, sums: list[float]) -> float:
         if not deviance > 0:
             return np.inf
-        cases = sample.cases.sum()
+        cases, log_weights = sums
         spread = cases * (np.log(2 * np.pi * deviance / cases) + 1)
-        return float(sample.cases @ np.log(sample.weights) - spread) / 2
+        return float(log_weights - spread) / 2
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.ones_like(eta)

@@ -133,9 +133,12 @@ class NegativeBinomial(Poisson):
         each = np.log1p(y / shape) + 2 * (_stirling_error(shape) - _stirling_error(y + shape))
         return np.asarray((each[:, 0] if each.ndim == 3 else each)[..., places])
 
-    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+    def likelihood_sums(self, sample: Sample) -> list[float]:
         excess = (sample.weights * sample.cases) @ self.excess(sample.y)
-        return Poisson().log_likelihood(deviance + excess, sample)
+        return [Poisson().likelihood_sums(sample)[0] - excess / 2]
+
+    def log_likelihood(self, deviance: float, sums: list[float]) -> float:
+        return sums[0] - deviance / 2
 
 
 def _stirling_error(x: np.ndarray) -> np.ndarray:

@@ -89,11 +89,14 @@ class Poisson(LogLink):
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return y - x_log_x(y)
 
-    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+    def likelihood_sums(self, sample: Sample) -> list[float]:
         from scipy.special import gammaln
 
         best = self.saturated(sample.y) + gammaln(sample.y + 1)
-        return -float((sample.weights * sample.cases) @ best) - deviance / 2
+        return [-float((sample.weights * sample.cases) @ best)]
+
+    def log_likelihood(self, deviance: float, sums: list[float]) -> float:
+        return sums[0] - deviance / 2
 
     def events(self, sample: Sample) -> float:
         return float(sample.y @ sample.cases) if (sample.y == sample.y.round()).all() else np.nan
@@ -118,13 +121,17 @@ class Gamma(LogLink):
     def saturated(self, y: np.ndarray) -> np.ndarray:
         return 1 + np.log(y)
 
-    def log_likelihood(self, deviance: float, sample: Sample) -> float:
+    def likelihood_sums(self, sample: Sample) -> list[float]:
+        weights = sample.weights * sample.cases
+        return [weights.sum(), weights @ np.log(sample.y)]
+
+    def log_likelihood(self, deviance: float, sums: list[float]) -> float:
         if not deviance > 0:
             return np.inf
-        weights = sample.weights * sample.cases
-        shape = weights.sum() / deviance
+        weight, logs = sums
+        shape = weight / deviance
         each = shape * (math.log(shape) - 1) - math.lgamma(shape) - 0.5
-        return float(weights @ (each - np.log(sample.y)))
+        return float(weight * each - logs)
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y / np.exp(eta)

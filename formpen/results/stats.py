@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from formpen.families.base import Sample
+from formpen.families.base import Family, Sample
 from formpen.families.negbin import NegativeBinomial
+from formpen.fitting.frame_rows import FrameRows
+from formpen.fitting.selection.folds import Arrange
 from formpen.model.model import Model
 from formpen.results.report.figures import count_or_number
 
@@ -34,16 +36,16 @@ def with_likelihood(model: Model, tuning: Tuning | None) -> Model:
     """The two figures that need the rows, found on demand so that no fit waits for them."""
     if tuning is None or model.baselines:
         return model
-    model_frame, partition = tuning.setup.model_frame, tuning.setup.partition
-    y = partition.take(model_frame.y)
-    amounts = (
-        partition.take(model_frame.weights),
-        partition.cases,
-        partition.take(model_frame.trials),
-    )
-    sample = Sample(y, *(np.ones(len(y)) if amount is None else amount for amount in amounts))
-    log_likelihood = model.family.log_likelihood(model.deviance, sample)
-    return replace(model, log_likelihood=log_likelihood, events=model.family.events(sample))
+    setup, family = tuning.setup, model.family
+    sums, events = setup.model_frame.shards.total(_sums, setup.partition.arrange, family)
+    return replace(model, log_likelihood=family.log_likelihood(model.deviance, sums), events=events)
+
+
+def _sums(rows: FrameRows, arrange: Arrange, family: Family) -> tuple[list[float], float]:
+    own = rows.subset(arrange(rows))
+    amounts = own.weights, own.cases, own.trials
+    sample = Sample(own.y, *(np.ones(len(own.y)) if each is None else each for each in amounts))
+    return family.likelihood_sums(sample), family.events(sample)
 
 
 def fit_statistics(model: Model) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,9 @@ from formpen.coding.variables import Factor, Numeric, Smooth, Variable
 from formpen.data.columns import holds_numbers, read_labels, read_numbers
 from formpen.data.levels import value_of
 from formpen.data.series import read_dates
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame
-from formpen.model.histogram import Histogram
+from formpen.model.histogram import Ends, Histogram, binned
 from formpen.model.model import Model
 from formpen.syntax import tree
 from formpen.syntax.arithmetic import columns_in
@@ -84,7 +86,8 @@ class Sweeps:
             inputs.append(tuple(dict.fromkeys(map(self._named, columns))))
             for name in inputs[-1]:
                 self._readers[name] += 1
-        self.histogram, self.named = functools.cache(self.measured), functools.cache(self._sweep)
+        self._histograms: dict[str, Histogram | None] = {}
+        self.named = functools.cache(self._sweep)
         # For each variable, the names of the sweeps that move it.
         self.sources = [
             names if self._follows(variable, names) else (self._named(variable.node),)
@@ -103,9 +106,10 @@ class Sweeps:
                 self.moved[name].append(index)
 
     def training_values(self, sweep: Sweep) -> np.ndarray | None:
-        """Each fitted row's point; None for a loaded model."""
-        if (training := self.training) is None:
+        """Each fitted row's point; None for a loaded model, or where the rows are on Dask."""
+        if self.training is None or not self.training.shards.is_local:
             return None
+        training = self.training.shards.whole("a plot of the rows")
         if sweep.factor:
             found = read_labels(training.frame, sweep.node)
             return sweep.factor.recoding(found)[found.codes[training.rows]]
@@ -136,17 +140,29 @@ class Sweeps:
         found = self.histogram(name)
         return found is not None and not found.of_dates
 
-    def measured(self, name: str, for_saving: bool = False) -> Histogram | None:
-        node, training, bare = self._nodes[name], self.training, self._variables(name)
-        if training is None:
+    def histogram(self, name: str) -> Histogram | None:
+        if self.training is None:
             return self.model.histograms.get(name)
-        of_dates = read_dates(training.frame, node) is not None
-        if any(isinstance(variable, Factor) for variable in bare):
-            return None
-        if not (bare or of_dates or holds_numbers(training.frame, node)):
-            return None
-        x = read_numbers(training.frame, node)[training.rows]
-        return (Histogram.discreet if for_saving else Histogram.of)(x, training.cases, of_dates)
+        if name not in self._histograms:
+            # On Dask, reading the rows costs far more than measuring them all.
+            names = [name] if self.training.shards.is_local else list(self._nodes)
+            self._histograms |= dict.fromkeys(names) | self.measured(names)
+        return self._histograms[name]
+
+    def measured(self, names: Iterable[str], for_saving: bool = False) -> dict[str, Histogram]:
+        """Of those that are numbers, and vary."""
+        assert self.training
+        shards, nodes = self.training.shards, {}
+        for name in names:
+            if not any(isinstance(variable, Factor) for variable in self._variables(name)):
+                nodes[name] = self._nodes[name]
+        if not nodes:
+            return {}
+        ends: dict[str, Ends] = shards.total(_ends, nodes, set(self._bare), merge=_merged)
+        ranges = {name: found for name in ends if (found := ends[name].range(for_saving))}
+        counts = shards.total(_counts, nodes, ranges)
+        histograms = {n: Histogram(*ranges[n], counts[n], ends[n].of_dates) for n in ranges}
+        return {name: own.rounded() if for_saving else own for name, own in histograms.items()}
 
     def _sweep(self, name: str) -> Sweep:
         node, bare = self._nodes[name], self._variables(name)
@@ -175,3 +191,26 @@ class Sweeps:
         mean = design.design_spec.layout.numerics[index].shift + design.statistics.mean[0, at]
         reach = design.statistics.deviations[at] or 1.0
         return Histogram(mean - reach, mean + reach, np.ones(_POINTS))
+
+
+def _ends(rows: FrameRows, nodes: dict[str, tree.Node], bare: set[str]) -> dict[str, Ends]:
+    frame, ends = rows.frame, {}
+    for name, node in nodes.items():
+        of_dates = read_dates(frame, node) is not None
+        if name in bare or of_dates or holds_numbers(frame, node):
+            ends[name] = Ends.of(read_numbers(frame, node)[rows.rows], rows.cases, of_dates)
+    return ends
+
+
+def _merged(answers: Sequence[dict[str, Ends]]) -> dict[str, Ends]:
+    names = (name for name in answers[0] if all(name in answer for answer in answers))
+    return {name: Ends.merged([answer[name] for answer in answers]) for name in names}
+
+
+def _counts(
+    rows: FrameRows, nodes: dict[str, tree.Node], ranges: dict[str, tuple[float, float]]
+) -> dict[str, np.ndarray]:
+    return {
+        name: binned(read_numbers(rows.frame, nodes[name])[rows.rows], rows.cases, *own)
+        for name, own in ranges.items()
+    }

@@ -92,5 +92,4 @@ def with_histograms(model: Model, training: ModelFrame) -> Model:
         return model
     sweeps = Sweeps(model, training)
     names = (n for s in Subjects(Lines(model), sweeps).largest(_MOST_SAVED) for n in s.names)
-    found = {name: own for name in names if (own := sweeps.measured(name, for_saving=True))}
-    return replace(model, histograms=found)
+    return replace(model, histograms=sweeps.measured(names, for_saving=True))
