@@ -1,7 +1,8 @@
 """Predictions beside what was observed, and the measures of how well they agree."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -117,6 +118,10 @@ class Predictions(Rated):
     def shards(self) -> Shards[Predictions]:
         return Shards(self)
 
+    def __sizeof__(self) -> int:
+        """By which Dask's workers know when to spill."""
+        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+
     @property
     def has_exposure(self) -> bool:
         return self.offset is not None and self.family.link_name == "log"
@@ -135,8 +140,11 @@ class Predictions(Rated):
         return observed, predicted, self.weights * exposure
 
 
-def pooled(family: Family, pieces: Shards[Predictions]) -> Rated:
-    return pieces.whole("predictions") if pieces.is_local else PooledPredictions(family, pieces)
+@contextlib.contextmanager
+def rated(family: Family, pieces: Shards[Predictions]) -> Iterator[Rated]:
+    """For measures of all the pieces, which workers hold meanwhile."""
+    with pieces.kept():
+        yield pieces.whole("predictions") if pieces.is_local else PooledPredictions(family, pieces)
 
 
 def _extent(rows: Predictions) -> Extent:

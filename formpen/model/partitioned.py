@@ -5,24 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from formpen.data.frame import Frame
 from formpen.errors import FormpenError
 from formpen.model.model import Model
-from formpen.shards.base import Shards
 from formpen.syntax.arithmetic import columns_in
-
-
-def is_dask(data: Any) -> bool:
-    return type(data).__module__.startswith("dask.")
-
-
-def frames_of(data: Any, wanted: Callable[[], Collection[str]]) -> Shards[Frame]:
-    if not is_dask(data):
-        return Shards(Frame(data))
-    from formpen.shards.on_dask import DaskShards
-
-    parts = _projected(data, wanted()).to_delayed()
-    return DaskShards(parts, [f"partition {k}" for k in range(len(parts))]).map(Frame)
 
 
 def input_columns(model: Model) -> set[str]:

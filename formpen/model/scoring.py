@@ -10,12 +10,12 @@ import numpy as np
 from formpen.coding.response import Response
 from formpen.coding.survival import SurvivalResponse
 from formpen.data.columns import read_numbers
-from formpen.data.frame import Frame
+from formpen.data.frame import Frame, frame_of
 from formpen.errors import DataError
 from formpen.families.metrics import metric_for
-from formpen.families.performance import Predictions, Rated, pooled
+from formpen.families.performance import Predictions, Rated, rated
 from formpen.model.model import Model
-from formpen.model.partitioned import frames_of, input_columns
+from formpen.model.partitioned import input_columns
 from formpen.model.prediction import coded_rows, row_weights, warn, warn_of_new_gaps
 from formpen.model.survival_scoring import SurvivalPredictions
 from formpen.syntax.arithmetic import columns_in
@@ -40,11 +40,12 @@ def score(model: Model, data: Any, metric: str, unseen: str) -> float:
 @contextlib.contextmanager
 def predictions_for(model: Model, data: Any, unseen: str) -> Iterator[Rated]:
     """Of the rows that can be scored; a warning counts the others. Workers hold them meanwhile."""
-    frames = frames_of(data, lambda: input_columns(model) | response_columns(model))
+    frame, wanted = frame_of(data), input_columns(model) | response_columns(model)
+    frames = frame.pieces([name for name in frame.names if name in wanted] or frame.names[:1])
     if model.baselines:
         frames.whole("the score of a Cox model")
     pieces = frames.map(_predicted, model, unseen)
-    with pieces.kept():
+    with frame.reading(), pieces.kept():
         scored, has_event, count, lost, causes, new_gaps = pieces.total(_counts)
         warn_of_new_gaps(new_gaps)
         if not scored:
@@ -55,7 +56,8 @@ def predictions_for(model: Model, data: Any, unseen: str) -> Iterator[Rated]:
         if model.baselines and not has_event:
             event = f"{model.response} = {model.family.settings['event']}"
             raise DataError(f"no row has the event, {event}, so there is nothing to score.")
-        yield pooled(model.family, pieces.map(operator.attrgetter("predictions")))
+        with rated(model.family, pieces.map(operator.attrgetter("predictions"))) as predictions:
+            yield predictions
 
 
 def response_columns(model: Model) -> set[str]:

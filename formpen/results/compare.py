@@ -11,7 +11,7 @@ import pandas as pd
 
 from formpen import limits
 from formpen.errors import DataError, FormpenError
-from formpen.families.performance import MEASURES, ranking_measure
+from formpen.families.performance import MEASURES, ranking_measure, rated
 from formpen.fitting.final_fit import solving
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.notes import left_out_notes
@@ -170,8 +170,9 @@ def _score(
     except FormpenError as error:
         raise type(error)(f"in a training part of {name!r}: {error}") from None
     tested = model_frame.subset(test)
-    predictions = predictions_of(tested, predict_part(solution, tested), model.family)
-    record = {measure: MEASURES[measure].of(predictions) for measure in measures}
+    pieces = predictions_of(tested, predict_part(solution, tested))
+    with rated(model.family, pieces) as predictions:
+        record = {measure: MEASURES[measure].of(predictions) for measure in measures}
     record |= {"terms": len(model.selected), "lam": model.lam or 0.0}
     trouble = "separation" if model.separated else "" if model.converged else "no convergence"
     return record, trouble

@@ -13,8 +13,9 @@ import pandas as pd
 
 from formpen.coding.design import Design
 from formpen.coding.new_rows import UNSEEN_CHOICES
-from formpen.data.frame import Frame
+from formpen.data.frame import Frame, is_dask
 from formpen.errors import FormpenError, FormpenWarning
+from formpen.families.performance import Predictions, rated
 from formpen.fitting.outline import fit_model
 from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, read
@@ -25,7 +26,7 @@ from formpen.model.components import components_table
 from formpen.model.covariance import covariance_table, threshold_names
 from formpen.model.curve import Curve
 from formpen.model.model import Model
-from formpen.model.partitioned import input_columns, is_dask, lazily
+from formpen.model.partitioned import input_columns, lazily
 from formpen.model.saving.files import read_model, write_model
 from formpen.results.performance import Performance, Trial
 from formpen.results.report import remarks
@@ -33,6 +34,7 @@ from formpen.results.report.equation import Equation, equation
 from formpen.results.report.summary import Summary
 from formpen.results.report.table import as_ratios, coefficient_table
 from formpen.results.stats import fit_statistics, with_likelihood
+from formpen.shards.base import Shards
 from formpen.syntax.params import TermName
 
 if TYPE_CHECKING:
@@ -323,7 +325,9 @@ class Fit:
         """How well it predicts `data`, or else its own rows while each is held out."""
         _choose("unseen", unseen, UNSEEN_CHOICES)
         if data is None:
-            return Performance.of(self._held_out_trial)
+            pieces, source = self._held_out_predictions
+            with rated(self._model.family, pieces) as predictions:
+                return Performance(self._model, predictions, source)
         return Performance.on(self._model, data, unseen)
 
     def summary(self, full: bool = False) -> Summary:
@@ -443,15 +447,19 @@ class Fit:
 
     def _trial(self, data: Any, unseen: str) -> Trial:
         _choose("unseen", unseen, UNSEEN_CHOICES)
-        return self._held_out_trial if data is None else Trial.on(self._model, data, unseen)
+        if data is not None:
+            return Trial.on(self._model, data, unseen)
+        model_frame = self._data("performance without data=").setup.model_frame
+        frame = model_frame.shards.whole("a plot of predictions").frame
+        pieces, source = self._held_out_predictions
+        return Trial(self._model, frame, pieces.whole("a plot of predictions"), source)
 
     @functools.cached_property
-    def _held_out_trial(self) -> Trial:
+    def _held_out_predictions(self) -> tuple[Shards[Predictions], str]:
         tuning = self._data("performance without data=")
         from formpen.results.out_of_sample import held_out_predictions
 
-        frame = tuning.setup.model_frame.frame
-        return Trial(self._model, frame, *held_out_predictions(self._model, tuning))
+        return held_out_predictions(self._model, tuning)
 
     def _data(self, purpose: str) -> Tuning:
         if self._tuning is None:

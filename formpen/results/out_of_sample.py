@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from formpen.coding.design import DesignSpec
 from formpen.errors import DataError
 from formpen.families import Family
 from formpen.families.performance import Predictions
 from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.final_fit import Solution, solve, solving
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.selection.folds import Partition
-from formpen.fitting.selection.held_out import HeldOut
+from formpen.fitting.selection.held_out import HeldOut, Predicted
 from formpen.fitting.selection.splitting import (
     kept_together,
     kinds_by_part,
@@ -23,6 +25,7 @@ from formpen.fitting.setup import Setup, build_problem, build_problems
 from formpen.fitting.unseen_levels import UnseenLevels
 from formpen.model.model import Model
 from formpen.model.survival_scoring import SurvivalPredictions
+from formpen.shards.base import Shards
 from formpen.solver.reml import with_prior
 from formpen.solver.workers import Workers
 
@@ -33,11 +36,8 @@ _ONE_FOLD_FROM = 500_000
 # With this many rows for each λ, that is below the measure's own error; with fewer, fits are quick.
 _ROWS_PER_LAMBDA = 200
 
-# Linear predictors, and the family in which to score them.
-type _Predicted = tuple[np.ndarray, Family]
 
-
-def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str]:
+def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Shards[Predictions], str]:
     """With a sentence that says how they were made."""
     setup, model_frame = tuning.setup, tuning.setup.model_frame
     has_folds = bool(setup.partition.held_out or setup.validation)
@@ -49,40 +49,39 @@ def held_out_predictions(model: Model, tuning: Tuning) -> tuple[Predictions, str
         partition, method = _new_folds(model_frame)
     lam = model.lam if model.refit_of is None else model.refit_of
     if setup.estimate and _informative_rows(model_frame) < _ROWS_PER_LAMBDA * len(model.components):
-        eta, family = _from_scratch(model, model_frame, partition)
+        predicted = _from_scratch(model, model_frame, partition)
         kept = f"{'the formula and ' * bool(model.choice)}every λ chosen anew in each fold"
     elif model.refit_of is not None:
-        eta, family = _refitted(setup, partition, has_folds, model.refit_of)
+        predicted = _refitted(setup, partition, has_folds, model.refit_of)
         kept = "the terms selected anew in each fold, at the same λ"
     elif lam == 0:
-        (eta, family), kept = _unpenalized(model_frame, partition), ""
+        predicted, kept = _unpenalized(model_frame, partition), ""
     else:
         with solving(model_frame) as workers:
             if not has_folds:
                 setup = _on_folds(setup, partition, workers)
             if tuning.setup.estimate:
                 lam = 1 / setup.lam_scale
-            held_out, exact = HeldOut(setup), has_folds or len(model_frame.y) < _ONE_FOLD_FROM
+            held_out, exact = HeldOut(setup), has_folds or model_frame.count < _ONE_FOLD_FROM
             path = held_out.solved(lam or 0.0, workers, exact)
-            eta, family = held_out.predictors(path), held_out.family(path)
+            predicted = held_out.predictors(path)
         kept = "" if lam is None else "this fit's λ" + " and relax" * bool(setup.relax)
         if tuning.setup.estimate:
             kept = f"this fit's {'formula and ' * bool(model.choice)}λs"
     tested = model_frame.subset(partition.only(0, partition.held_out))
-    predictions = predictions_of(tested, eta, family)
+    predictions = predictions_of(tested, predicted)
     return predictions, f"Held out by {method}{f', with {kept}' * bool(kept)}."
 
 
-def predictions_of(
-    tested: ModelFrame, eta: np.ndarray, family: Family | None = None
-) -> Predictions:
-    """`family` has the shape that was estimated without these rows, if that is another."""
-    family = family or tested.family
-    positions, weights = np.arange(len(tested.frame))[tested.rows], tested.total_weights
-    found = (family, eta, tested.y, weights, tested.offset, positions, tested.cases)
-    if tested.follow_up:
-        return SurvivalPredictions(*found, tested.follow_up)
-    return Predictions(*found)
+def predictions_of(tested: ModelFrame, predicted: Shards[Predicted]) -> Shards[Predictions]:
+    return tested.shards.paired(predicted).map(beside_responses)
+
+
+def beside_responses(pair: tuple[FrameRows, Predicted]) -> Predictions:
+    rows, (eta, family) = pair
+    positions = np.arange(len(rows.frame))[rows.rows]
+    found = (family, eta, rows.y, rows.total_weights, rows.offset, positions, rows.cases)
+    return SurvivalPredictions(*found, rows.follow_up) if rows.follow_up else Predictions(*found)
 
 
 def fit_part(model_frame: ModelFrame, training: Partition) -> tuple[Solution, Tuning]:
@@ -96,12 +95,20 @@ def fit_part(model_frame: ModelFrame, training: Partition) -> tuple[Solution, Tu
         return solve(tuning.setup, tuning.lam, tuning.start, workers), tuning
 
 
-def predict_part(solution: Solution, tested: ModelFrame) -> np.ndarray:
-    """(predictors, rows) for other rows of the frame that the solution was fitted to."""
+def predict_part(solution: Solution, tested: ModelFrame) -> Shards[Predicted]:
+    """For other rows of the frame that the solution was fitted to."""
     (raw,) = UnseenLevels(solution.setup).averaged(solution.raw[None])
     own = solution.setup.model_frame
-    rows = replace(own.shards.whole("this"), positions=tested.positions, offset=tested.offset)
-    return rows.linear_predictors(own.design_spec, raw)
+    pairs = own.shards.paired(tested.shards)
+    return pairs.map(_predicted, own.design_spec, raw, solution.setup.family)
+
+
+def _predicted(
+    pair: tuple[FrameRows, FrameRows], design_spec: DesignSpec, raw: np.ndarray, family: Family
+) -> Predicted:
+    own, tested = pair
+    rows = replace(own, positions=tested.positions, offset=tested.offset)
+    return Predicted(rows.linear_predictors(design_spec, raw), family)
 
 
 def _learned_from(trained: ModelFrame, whole: ModelFrame) -> ModelFrame:
@@ -135,9 +142,13 @@ def _new_folds(model_frame: ModelFrame) -> tuple[Partition, str]:
 
 def _informative_rows(model_frame: ModelFrame) -> float:
     """Where events are rare, it is they that count."""
-    cases = np.ones(len(model_frame.y)) if model_frame.cases is None else model_frame.cases
-    kinds = model_frame.family.needed_rows(model_frame.y).values()
-    return float(min((cases @ rows for rows in kinds), default=cases.sum()))
+    cases, kinds = model_frame.shards.total(_cases_by_kind, model_frame.family)
+    return float(min(kinds.values(), default=cases))
+
+
+def _cases_by_kind(rows: FrameRows, family: Family) -> tuple[float, dict[str, float]]:
+    cases = np.ones(len(rows.y)) if rows.cases is None else rows.cases
+    return cases.sum(), {kind: cases @ own for kind, own in family.needed_rows(rows.y).items()}
 
 
 def _on_folds(fitted: Setup, partition: Partition, workers: Workers) -> Setup:
@@ -152,7 +163,7 @@ def _on_folds(fitted: Setup, partition: Partition, workers: Workers) -> Setup:
     return setup
 
 
-def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -> _Predicted:
+def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -> Shards[Predicted]:
     """Terms selected on all rows would be flattered by any fold, so each selects its own."""
     with solving(setup.model_frame) as workers:
         folded = setup if has_folds else _on_folds(setup, partition, workers)
@@ -163,7 +174,7 @@ def _refitted(setup: Setup, partition: Partition, has_folds: bool, lam: float) -
 
 def _unpenalized(
     model_frame: ModelFrame, partition: Partition, thetas: np.ndarray | None = None
-) -> _Predicted:
+) -> Shards[Predicted]:
     """On all the terms, or on those of each fold's θ."""
     parts = []
     with solving(model_frame) as workers:
@@ -171,24 +182,23 @@ def _unpenalized(
             setup = build_problem(model_frame, partition.without(k, model_frame.shards), workers)
             setup = setup.without_penalty(workers, None if thetas is None else thetas[k])
             solution = solve(setup, None, None, workers)
-            parts.append(_predicted(solution, model_frame.subset(partition.only(k))))
+            parts.append(predict_part(solution, model_frame.subset(partition.only(k))))
     return _joined(parts)
 
 
-def _from_scratch(model: Model, model_frame: ModelFrame, partition: Partition) -> _Predicted:
+def _from_scratch(model: Model, model_frame: ModelFrame, partition: Partition) -> Shards[Predicted]:
     if model.choice:
         model_frame = model_frame_of(model.choice.asked, model_frame.request)
     parts = []
     for k in range(partition.held_out):
         solution, _ = fit_part(model_frame, partition.without(k, model_frame.shards))
-        parts.append(_predicted(solution, model_frame.subset(partition.only(k))))
+        parts.append(predict_part(solution, model_frame.subset(partition.only(k))))
     return _joined(parts)
 
 
-def _predicted(solution: Solution, tested: ModelFrame) -> _Predicted:
-    return predict_part(solution, tested), solution.setup.family
-
-
-def _joined(parts: list[_Predicted]) -> _Predicted:
-    sized = [(family, eta.shape[1]) for eta, family in parts]
-    return np.hstack([eta for eta, _ in parts]), sized[0][0].by_row(sized)
+def _joined(parts: list[Shards[Predicted]]) -> Shards[Predicted]:
+    """By halves, so that tasks are nested little however many folds there are."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return _joined(parts[:half]).paired(_joined(parts[half:])).map(Predicted.joined)

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from formpen.data.frame import Frame
+from formpen.data.frame import Frame, frame_of
 from formpen.families.performance import MEASURES, Predictions, Rated
 from formpen.model.model import Model
-from formpen.model.partitioned import frames_of, is_dask
 from formpen.model.scoring import predictions_for
 from formpen.results.report import html, text
 from formpen.results.report.figures import number
@@ -31,7 +30,8 @@ class Trial:
 
     @classmethod
     def on(cls, model: Model, data: Any, unseen: str) -> Trial:
-        frame = frames_of(data, set).whole("a plot of predictions")
+        frame = frame_of(data)
+        frame.pieces([]).whole("a plot of predictions")
         with predictions_for(model, frame, unseen) as predictions:
             return cls(model, frame, predictions.shards.whole(""), _source(model, frame.names))
 
@@ -72,10 +72,8 @@ class Performance(Mapping[str, float]):
 
     @classmethod
     def on(cls, model: Model, data: Any, unseen: str) -> Performance:
-        data = data if is_dask(data) else Frame(data)
-        names = list(map(str, data.columns)) if is_dask(data) else data.names
-        with predictions_for(model, data, unseen) as predictions:
-            return cls(model, predictions, _source(model, names))
+        with predictions_for(model, frame := frame_of(data), unseen) as predictions:
+            return cls(model, predictions, _source(model, frame.names))
 
     @classmethod
     def of(cls, trial: Trial) -> Performance:

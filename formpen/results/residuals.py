@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import special
 
+from formpen.fitting.selection.held_out import Predicted
 from formpen.fitting.setup import Setup
 from formpen.model.model import Model
 from formpen.model.survival_scoring import SurvivalPredictions
-from formpen.results.out_of_sample import predictions_of
+from formpen.results.out_of_sample import beside_responses
 
 # Not a seed that users simulate with: the same draws as made the data would make a pattern.
 _SEED = 19_960_903
@@ -22,7 +23,8 @@ def residuals(model: Model, setup: Setup) -> np.ndarray:
     y, means = np.full(len(training.frame), np.nan), model.family.mean(eta[None])[0]
     y[training.rows] = training.y
     if model.family.is_survival:
-        predictions = predictions_of(training, eta[:, training.rows])
+        predicted = Predicted(eta[:, training.rows], training.family)
+        predictions = beside_responses((training.shards.whole("residuals"), predicted))
         assert isinstance(predictions, SurvivalPredictions)
         means[0, training.rows] = predictions.expected()
     return model.family.observed(y) - means

@@ -1,7 +1,6 @@
 """Files as a Dask frame. Each is read on a worker, by the reader that a single file gets."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import dask
 import dask.dataframe as dd
@@ -11,6 +10,7 @@ from formpen.cli.files.columns import Kind
 from formpen.cli.files.layout import NoRows
 from formpen.cli.files.parts import Part
 from formpen.cli.files.pooled_labels import Reading, merged, reading_of, tally
+from formpen.data.partitioned import PartitionedFrame
 from formpen.errors import DataError
 from formpen.shards.on_dask import DaskShards
 
@@ -26,7 +26,9 @@ class PartitionedFile:
         self.names: list[str] = next(filter(None, headers))
         self.shards = _as_shards(self.parts)
 
-    def read(self, wanted: Iterable[str], kinds: Mapping[str, Kind] | None = None) -> Any:
+    def read(
+        self, wanted: Iterable[str], kinds: Mapping[str, Kind] | None = None
+    ) -> PartitionedFrame:
         """As `DataFile.read`, but lazily."""
         wanted = list(dict.fromkeys(wanted))
         surveys = self.shards.each(_survey, wanted, kinds)
@@ -42,9 +44,10 @@ class PartitionedFile:
         arguments = (names, wanted, kinds, _Readings(readings))
         # Dask's own conversion of text would also turn dates and booleans with gaps into text.
         with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_map(
+            frame = dd.from_map(
                 _rows, self.parts, args=arguments, meta=pd.DataFrame(empty), enforce_metadata=False
             )
+        return PartitionedFrame(frame, [part.name for part in self.parts])
 
     def _readings(self, wanted: list[str], held: list[dict[str, str]]) -> dict[str, Reading]:
         """For the columns that are text in any file, or that the files disagree about."""

@@ -1,13 +1,19 @@
 """The error of each lane's fits on the rows that it left out."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from formpen.families import Family
 from formpen.families.metrics import METRICS, Metric
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.relaxing import relaxed
+from formpen.fitting.selection.folds import Partition
 from formpen.fitting.selection.held_out_survival import HeldOutSurvival
 from formpen.fitting.setup import Setup
 from formpen.fitting.unseen_levels import UnseenLevels
+from formpen.shards.base import Shards
 from formpen.solver.path import Path
 from formpen.solver.reader import Reader
 from formpen.solver.rows import Rows
@@ -15,6 +21,18 @@ from formpen.solver.workers import Workers
 
 # With fewer coefficients in all lanes, or columns in the moments, threads cost more than they save.
 _SHARED_COEFFICIENTS, _SHARED_COLUMNS = 20_000, 500
+
+
+class Predicted(NamedTuple):
+    """(predictors, rows) η, and the family with the shape that was estimated without each row."""
+
+    eta: np.ndarray
+    family: Family
+
+    @classmethod
+    def joined(cls, parts: Sequence[Predicted]) -> Predicted:
+        sized = [(family, eta.shape[1]) for eta, family in parts]
+        return cls(np.hstack([eta for eta, _ in parts]), parts[0].family.by_row(sized))
 
 
 class HeldOut:
@@ -35,32 +53,25 @@ class HeldOut:
             path.theta, _ = relaxed(self._setup, path, path.theta)
         return path
 
-    def predictors(self, path: Path) -> np.ndarray:
-        """(predictors, held-out rows), in the order of the folds."""
+    def predictors(self, path: Path) -> Shards[Predicted]:
+        """Of each piece's held-out rows, in the order of the folds."""
         scored = self._setup.validation or self._setup
-        raw, reader = self._raw(path, path.theta), self._rows(path).whole("a prediction by row")
+        raw, families = self._raw(path, path.theta), path.newton.families([path.theta])
         if self._survival:
             # Each lane's intercept is arbitrary, so all are centred as the fit is.
             raw[:, 0, 0] -= raw[:, 0] @ self._setup.raw_means
-        tests = zip(self._lanes, reader.parts, strict=False)
-        eta = np.hstack([reader.predictor(raw[[lane]])(part)[0] for lane, part in tests])
-        if scored.family.quadratic:
-            rows = scored.model_frame.shards.whole("a prediction by row")
-            offset = scored.partition.arrange(rows).take(rows.offset)
-            eta += scored.response_shift + (0 if offset is None else offset[: eta.shape[1]])
-        return eta
-
-    def family(self, path: Path) -> Family:
-        """For the rows of `predictors`, each with the shape of the lane that left it out."""
-        families = path.newton.families([path.theta])
-        counts = (self._setup.validation or self._setup).problem.extent.counts.tolist()
-        parts = [(families[lane], count) for lane, count in zip(self._lanes, counts, strict=False)]
-        return self._setup.family.by_row(parts)
+        own = [families[lane] for lane in self._lanes]
+        predicted = self._rows(path).map(_predicted, raw[self._lanes], own)
+        if not scored.family.quadratic:
+            return predicted
+        pairs = predicted.paired(scored.model_frame.shards)
+        return pairs.map(_unshifted, scored.partition, scored.response_shift)
 
     def means(self, lam: float, workers: Workers) -> np.ndarray:
         """Each of the data's rows as predicted, at this λ, by the fit that left it out."""
         scored = self._setup.validation or self._setup
-        eta = self.predictors(self.solved(lam, workers))
+        scored.model_frame.shards.whole("held_out")
+        eta = self.predictors(self.solved(lam, workers)).whole("held_out").eta
         return scored.in_data_order(scored.family.mean(eta[None])[0], slice(eta.shape[1]))
 
     def errors(
@@ -130,6 +141,22 @@ class HeldOut:
     def _rows(self, path: Path) -> Rows:
         rows, validation = path.newton.rows, self._setup.validation
         return Rows(validation.problem, rows.workers) if validation else rows
+
+
+def _predicted(reader: Reader, raw: np.ndarray, families: list[Family]) -> Predicted:
+    parts = []
+    for k, (family, part) in enumerate(zip(families, reader.parts, strict=False)):
+        is_empty = part.start == part.stop
+        eta = np.zeros((reader.predictors, 0)) if is_empty else reader.predictor(raw[[k]])(part)[0]
+        parts.append(Predicted(eta, family))
+    return Predicted.joined(parts)
+
+
+def _unshifted(pair: tuple[Predicted, FrameRows], partition: Partition, shift: float) -> Predicted:
+    """Squared error is solved for the response less its offset and a typical value."""
+    (eta, family), rows = pair
+    offset = None if rows.offset is None else partition.arrange(rows).take(rows.offset)
+    return Predicted(eta + (shift + (0 if offset is None else offset[: eta.shape[1]])), family)
 
 
 def _error_sums(
