@@ -1,13 +1,19 @@
 """The formulas of a comparison: named, checked to be comparable, and on the same rows."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from formpen.data.columns import columns_of
+from formpen.data.frame import Frame
 from formpen.errors import FormpenError, FormulaError
-from formpen.fitting.model_frame import ModelFrame, model_frame_of
+from formpen.fitting.choosing_rows import choose_rows
+from formpen.fitting.model_frame import ModelFrame, learn_coding, model_frame_of
+from formpen.fitting.parsing import parse_terms
+from formpen.fitting.read_rows import Reading, read_rows
 from formpen.fitting.request import Request
 from formpen.formula.formula import Formula, alternatives, read
 from formpen.formula.rules import Rule, Validation, fold_column, splitting_columns
@@ -32,14 +38,28 @@ def read_candidates(
     time = _shared_time(rules, request)
     clusters = request.clusters or _named_clusters(rules)
     request = replace(request, reserved=reserved, clusters=clusters, time=time)
-    frames = [model_frame_of(formula, request) for formula in parsed.values()]
+    chosen = [choose_rows(parse_terms(formula, request)) for formula in parsed.values()]
+    frames = list(map(learn_coding, chosen))
     for other in frames:
+        other.require_estimable()
         _require_comparable(frames[0], other)
-    kept = np.array([model_frame.kept for model_frame in frames])
-    if (kept != kept[0]).any():
-        request = replace(request, excluded=[("unusable in another formula", ~kept.all(axis=0))])
+    if any(other.dropped != frames[0].dropped for other in frames):
+        readings, frame = [rows.reading for rows in chosen], request.frame
+        unusable = functools.partial(_unusable, readings)
+        # In memory, finding those rows once spares each later fit from reading every formula's.
+        excluded = unusable(frame) if frame.is_local else unusable
+        request = replace(
+            request,
+            excluded=[("unusable in another formula", excluded)],
+            also_read=[name for own in readings for name in columns_of(frame, own.nodes)],
+        )
         frames = [model_frame_of(formula, request) for formula in parsed.values()]
     return dict(zip(parsed, frames, strict=True))
+
+
+def _unusable(readings: list[Reading], frame: Frame) -> np.ndarray:
+    keeps = (read_rows(frame, reading).keep for reading in readings)
+    return ~np.all([np.ones(len(frame), bool), *(k for k in keeps if k is not None)], axis=0)
 
 
 def _shared_time(rules: list[Rule], request: Request) -> tree.Name | None:
@@ -107,7 +127,7 @@ def _require_comparable(a: ModelFrame, b: ModelFrame) -> None:
             "so their deviances cannot be ranked.",
             hint='Compare one family at a time, or use fit.score(data, metric="mse").',
         )
-    if a.follow_up and b.follow_up:
+    if a.family.is_survival and b.family.is_survival:
         first, second = ({"ties": "efron"} | own.family.settings for own in (a, b))
         if first != second or set(a.spec.strata) != set(b.spec.strata):
             raise FormulaError(

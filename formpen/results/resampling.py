@@ -43,7 +43,7 @@ def resampled_fits(
         always = set(fitted.identification.aliased)
         for _ in range(times):
             drawn = _draw_usable(draw, generator)
-            setup = build_problem(drawn, Partition.whole(len(drawn.y), drawn.cases), workers)
+            setup = build_problem(drawn, Partition.whole(drawn.count), workers)
             setup = replace(setup, relax=original.relax)
             if model_frame.tunes_alpha:
                 setup = setup.with_alpha(original.alpha)

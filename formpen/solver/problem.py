@@ -55,22 +55,6 @@ class Problem:
     def columns(self) -> Columns:
         return self.extent.columns
 
-    @property
-    def rows(self) -> Any:
-        return self.shards.whole("auto").rows
-
-    @property
-    def y(self) -> Any:
-        return self.shards.whole("auto").y
-
-    @property
-    def weights(self) -> Any:
-        return self.shards.whole("auto").weights
-
-    @property
-    def offset(self) -> Any:
-        return self.shards.whole("auto").offset
-
     def by_lane(self, parts: Sequence[Any]) -> list[Any]:
         """From a sum for each part, that for each lane."""
         return training_sums(parts, self.lanes - 1, self.forward)

@@ -5,7 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
+from formpen.coding.design import DesignSpec
 from formpen.coding.variables import Factor, Smooth
+from formpen.fitting.frame_rows import FrameRows
+from formpen.fitting.selection.shuffling import Strata
 from formpen.fitting.setup import Setup
 from formpen.formula.formula import Formula
 from formpen.model.choice import Choice, Contribution
@@ -28,23 +31,41 @@ def _contributions(model: Model, setup: Setup) -> list[Contribution]:
     groups: dict[frozenset[str], list[CodedTerm]] = {}
     for term in model.design.design_spec.terms:
         groups.setdefault(frozenset(_names(term)), []).append(term)
-    order, weights = setup.partition.within(setup.model_frame.positions), setup.problem.weights
-    some = np.arange(len(weights))
-    if len(some) > _ROWS:
-        some = np.random.default_rng(0).choice(some, _ROWS, replace=False)
-    rows = setup.design_spec.rows(
-        setup.model_frame.column_values, some if order is None else order[some]
-    )
-    shares, found = weights[some] / weights[some].sum(), []
-    for terms in groups.values():
-        own = np.zeros_like(model.theta)
+    thetas = np.zeros((len(groups), *model.theta.shape))
+    for own, terms in zip(thetas, groups.values(), strict=True):
         for term in terms:
             own[:, term.columns] = model.theta[:, term.columns]
-        values = rows.times(model.design.coded.apply(own))
-        variance = np.square(values - (values @ shares)[:, None]) @ shares
-        shape = _shape(terms, own) if own.any() else "dropped"
-        found.append(Contribution(_names(terms[0]), shape, float(variance.mean() ** 0.5)))
+    raws = [model.design.coded.apply(own) for own in thetas]
+    model_frame = setup.model_frame
+    strata = Strata.of(model_frame.shards, model_frame.count, 0, by_case=False)
+    pieces = filter(None, model_frame.shards.each(_spreads, setup.design_spec, strata, raws))
+    weights, means, variances = map(np.array, zip(*pieces, strict=True))
+    between = np.square(means - np.average(means, 0, weights))
+    found = [
+        Contribution(
+            _names(terms[0]),
+            _shape(terms, own) if own.any() else "dropped",
+            float(variance.mean() ** 0.5),
+        )
+        for terms, own, variance in zip(
+            groups.values(), thetas, np.average(variances + between, 0, weights), strict=True
+        )
+    ]
     return sorted(found, key=lambda contribution: -contribution.deviation)
+
+
+def _spreads(
+    rows: FrameRows, design_spec: DesignSpec, strata: Strata, raws: list[np.ndarray]
+) -> tuple[float, list[np.ndarray], list[np.ndarray]] | None:
+    """The sampled rows' weight, and there the mean and the variance of each part of the link."""
+    if not len(some := strata.sampled(rows, _ROWS)):
+        return None
+    z = design_spec.rows(rows.column_values, np.arange(len(rows.frame))[rows.rows][some])
+    weights, means, variances = rows.total_weights[some], [], []
+    for values in map(z.times, raws):
+        means.append(np.average(values, 1, weights))
+        variances.append(np.average(np.square(values - means[-1][:, None]), 1, weights))
+    return weights.sum(), means, variances
 
 
 def _names(term: CodedTerm) -> list[str]:

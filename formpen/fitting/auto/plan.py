@@ -1,7 +1,7 @@
 """What `auto` has chosen so far, and the formula that says so."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from formpen.coding.codings import Curve
 from formpen.coding.variables import Factor, Variable
 from formpen.data.columns import read_numbers
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.parsing import Parsed
 from formpen.formula.formula import Formula
@@ -62,6 +63,8 @@ class Plan:
         mains = Counter(term.atoms[0].key for term in terms if len(term.atoms) == 1)
         constraints = dict(parsed.constraints)
         uses = Counter(atom.key for term in terms for atom in term.atoms)
+        numbers = [v.node for v in variables.values() if not isinstance(v, Factor)]
+        seen = model_frame.shards.total(_some_values, numbers, merge=_joined)
         written, candidates = [], []
         for position, (term, penalty) in enumerate(zip(terms, parsed.penalties, strict=True)):
             atom = term.atoms[0]
@@ -70,7 +73,7 @@ class Plan:
                 written.append(term)
                 continue
             variable = variables[atom.key]
-            candidate = _candidate(atom.variable, variable, model_frame)
+            candidate = _candidate(atom.variable, variable, seen.get(atom.key, set()))
             if position not in constraints:
                 candidates.append(candidate)
             elif constraints[position].on_steps and candidate.may_bend and uses[atom.key] == 1:
@@ -104,14 +107,27 @@ def in_place_of_auto(parsed: Parsed, penalty: tree.Node) -> tree.Node:
     return tree.joined("+", [*[tree.Call("free", free)] * bool(free), penalty, *calls])
 
 
-def _candidate(node: tree.Node, variable: Variable, model_frame: ModelFrame) -> Candidate:
+def _some_values(rows: FrameRows, numbers: list[tree.Node]) -> dict[str, set[float]]:
+    """Each one's least and greatest, and one between if there is any."""
+    found = {}
+    for node in numbers:
+        x = read_numbers(rows.frame, node)[rows.rows]
+        least, greatest = np.fmin.reduce(x, initial=np.nan), np.fmax.reduce(x, initial=np.nan)
+        some = [least, greatest, *x[(least < x) & (x < greatest)][:1]]
+        found[str(node)] = set() if np.isnan(least) else set(some)
+    return found
+
+
+def _joined(answers: Sequence[dict[str, set[float]]]) -> dict[str, set[float]]:
+    return {name: set().union(*(answer[name] for answer in answers)) for name in answers[0]}
+
+
+def _candidate(node: tree.Node, variable: Variable, values: set[float]) -> Candidate:
     if isinstance(variable, Factor):
         is_many = variable.width > _MOST_BARE_LEVELS and not variable.ordered
         main = tree.Call("dummy", (node,)) if is_many else node
         return Candidate(node, False, main, main, variable.width)
-    x = read_numbers(model_frame.frame, node)[model_frame.rows]
-    may_bend = bool(((np.fmin.reduce(x) < x) & (x < np.fmax.reduce(x))).any())
-    if may_bend:
+    if len(values) > 2:
         return Candidate(node, True, node, _curve(node, PAIR_KNOTS), PAIR_KNOTS)
     # Centred, so that the pair leaves the other variable its average effect.
     return Candidate(node, False, node, tree.Call("center", (node,)), variable.width)

@@ -14,7 +14,6 @@ from formpen.fitting.auto.plan import PAIR_KNOTS, Candidate, Pair, Plan
 from formpen.fitting.auto.screening import Residuals
 from formpen.fitting.model_frame import ModelFrame, model_frame_of
 from formpen.fitting.own_lambdas import rough_estimate
-from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Partition
 from formpen.fitting.setup import Setup, build_problem
 from formpen.solver.loss import Loss
@@ -73,8 +72,12 @@ class _Trial(NamedTuple):
     is_exact: bool
 
 
-def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Workers) -> Plan:
-    """Adds at most so many coded `columns`, and so many `pairs`, on the rows of `request`."""
+def search(plan: Plan, model_frame: ModelFrame, columns: int, pairs: int, workers: Workers) -> Plan:
+    """Adds at most so many coded `columns`, and so many `pairs`, to the plan of `model_frame`.
+
+    Its rows are few, and all in memory.
+    """
+    request = model_frame.request
 
     def fit(plan: Plan, last: _Trial) -> _Trial:
         return _fit(model_frame_of(plan.formula(), request), last.variances, workers)
@@ -83,7 +86,6 @@ def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Work
         plan = _without_idle(plan, trial)
         return _with_curves(plan, curved, trial.residuals, columns, _LATE_CURVE_SCORE)
 
-    model_frame = model_frame_of(plan.formula(), request)
     trial = _fit(model_frame, {}, workers)
     if trial.is_exact:
         return plan
@@ -110,9 +112,7 @@ def search(plan: Plan, request: Request, columns: int, pairs: int, workers: Work
 
 
 def _fit(model_frame: ModelFrame, start: dict[str, float], workers: Workers) -> _Trial:
-    setup = build_problem(
-        model_frame, Partition.whole(len(model_frame.y), model_frame.cases), workers
-    )
+    setup = build_problem(model_frame, Partition.whole(model_frame.count), workers)
     estimate, variances = rough_estimate(setup, start, _TOLERANCE, workers)
     setup = setup.with_family(estimate.family)
     by_column = setup.stacking.by_set(_evidence(estimate)).sum(axis=0)
@@ -153,16 +153,16 @@ def _criterion(setup: Setup, estimate: RemlFit, workers: Workers) -> float:
 
 def _residuals(setup: Setup, theta: np.ndarray) -> Residuals:
     problem, family = setup.problem, setup.family
-    eta = problem.rows.times(problem.transform.apply(theta[None]).reshape(family.predictors, -1))
-    if problem.offset is not None:
-        eta += problem.offset
+    shard = problem.shards.whole("the search")
+    raw = problem.transform.apply(theta[None]).reshape(family.predictors, -1)
+    eta = shard.linear_predictors(raw)
     if sets := problem.risk_sets:
         gradient = sets.evaluate(eta).expected - sets.whole.observed
     else:
-        gradient = family.loadings @ family.evaluate(eta[None], problem.y)[1][0] * problem.weights
+        gradient = family.loadings @ family.evaluate(eta[None], shard.y)[1][0] * shard.weights
     # Any units will do, and in these no square overflows.
     gradient /= np.abs(gradient).max() or 1
-    cases = 1 if setup.partition.cases is None else setup.partition.cases
+    cases = 1 if shard.cases is None else shard.cases
     return Residuals(gradient, np.square(gradient).sum(axis=0) / cases)
 
 
@@ -171,14 +171,15 @@ def _screening_columns(
 ) -> tuple[dict[Candidate, list[np.ndarray]], dict[Candidate, np.ndarray]]:
     """Each candidate's columns as a curve, and as one side of a pair."""
     spec, curved, sides = model_frame.design_spec, {}, {}
+    rows = model_frame.shards.whole("the search")
     factors = {str(f.node): i for i, f in enumerate(spec.layout.factors, len(spec.layout.numerics))}
     for candidate in plan.candidates:
         if (index := factors.get(str(candidate.node))) is not None:
             if 1 < spec.variables[index].width <= _PAIR_LEVELS:
-                codes = spec.level_codes(model_frame.column_values, index, model_frame.positions)
+                codes = spec.level_codes(rows.column_values, index, rows.positions)
                 sides[candidate] = screening.level_columns(codes)
             continue
-        x = read_numbers(model_frame.frame, candidate.node)[model_frame.rows]
+        x = read_numbers(rows.frame, candidate.node)[rows.rows]
         if np.fmin.reduce(x) < np.fmax.reduce(x):
             columns, basis = screening.curve_columns(x, PAIR_KNOTS)
             sides[candidate] = columns * np.sqrt(basis.smoothness)[:, None]

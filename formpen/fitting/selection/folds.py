@@ -1,7 +1,7 @@
 """Splitting rows into folds."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,9 +28,7 @@ class Partition:
     forward: bool = False
 
     @classmethod
-    def whole(cls, count: int, cases: np.ndarray | None = None) -> Partition:
-        if cases is not None:
-            return cls.of(Arrangement.whole(count, cases))
+    def whole(cls, count: int) -> Partition:
         return cls(_as_they_are, [0, count], 0)
 
     @classmethod
@@ -68,30 +66,16 @@ class Partition:
         sizes = np.array([self.edges[1], self.edges[-1] - self.edges[1]])
         return Partition.over(shards, functools.partial(_in_two, self.arrange), 1, sizes)
 
+    def for_classes(self, dealt: Sequence[str], own: Sequence[str]) -> Partition:
+        """The same parts, for a model frame whose response has its classes in another order."""
+        if dealt == own or set(dealt) != set(own):
+            return self
+        numbers = np.array([dealt.index(label) for label in own], float)
+        return replace(self, arrange=functools.partial(_renumbered, self.arrange, numbers))
+
     def without(self, part: int, shards: Shards[FrameRows]) -> Partition:
         """The parts that are learned from while this one is held out, in the rows' own order."""
         return Partition.over(shards, functools.partial(_without, self.arrange, part), 0)
-
-    # What follows is for code that does not yet work piece by piece.
-    @property
-    def in_memory(self) -> Arrangement:
-        if self.arrange is _as_they_are:
-            return Arrangement.whole(self.edges[-1], None)
-        return self.arrange(None)  # type: ignore[arg-type]
-
-    @property
-    def order(self) -> np.ndarray | None:
-        return self.in_memory.order
-
-    @property
-    def cases(self) -> np.ndarray | None:
-        return self.in_memory.cases
-
-    def take[T: (np.ndarray, np.ndarray | None)](self, values: T) -> T:
-        return self.in_memory.take(values)
-
-    def within(self, positions: np.ndarray | None) -> np.ndarray | None:
-        return self.in_memory.within(positions)
 
 
 def settled[Answer](
@@ -115,6 +99,10 @@ def _filled(
     found = arrange(rows)
     edges = [0, *(found.edges[part + 1] for part in parts.tolist())]
     return replace(found, edges=edges, held_out=held_out, forward=forward)
+
+
+def _renumbered(arrange: Arrange, numbers: np.ndarray, rows: FrameRows) -> Arrangement:
+    return arrange(replace(rows, y=numbers[rows.y.astype(int)]))
 
 
 def _in_two(arrange: Arrange, rows: FrameRows) -> Arrangement:

@@ -45,6 +45,12 @@ class Strata:
             places[own] = _permuted(first + np.arange(np.count_nonzero(own)), size, generator)
         return strata, places
 
+    def sampled(self, rows: FrameRows, most: int) -> np.ndarray:
+        """Which of the piece's rows are in a sample that has up to `most` of each stratum."""
+        if self.sizes.max() <= most:
+            return np.arange(len(rows.y))
+        return np.flatnonzero(self.shuffled(rows, 0)[1] < most)
+
 
 def _strata(rows: FrameRows, count: int) -> np.ndarray:
     return rows.y.astype(np.uint16) if count > 1 else np.zeros(len(rows.y), np.uint16)
