@@ -19,26 +19,28 @@ _OTHER_VALUE = 1 << (_LARGEST_CODE + 1)
 
 
 @dataclass(frozen=True)
-class Spread:
+class Sketch:
     """For each variable, a few of its values in order, and how many rows they stand for."""
 
     samples: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Spread:
-        """Of one variable with no gaps."""
+    def of(cls, values: np.ndarray, less: np.ndarray | None = None) -> Sketch:
+        """Of one variable with no gaps, or of its difference from another."""
+        if not len(values):
+            return cls(np.zeros((1, _SAMPLE_ROWS)), np.zeros(1))
         rows = np.linspace(0, len(values) - 1, _SAMPLE_ROWS).astype(int)
-        sample = np.sort(values[rows]) if len(values) else np.zeros(_SAMPLE_ROWS)
+        sample = np.sort(values[rows] if less is None else values[rows] - less[rows])
         return cls(sample[None], np.array([len(values)], float))
 
-    def __add__(self, other: Spread) -> Spread:
+    def __add__(self, other: Sketch) -> Sketch:
         samples, counts = np.hstack([self.samples, other.samples]), self.counts + other.counts
         weights = np.repeat(np.column_stack([self.counts, other.counts]), _SAMPLE_ROWS, axis=1)
         order = np.argsort(samples, axis=1)
         ends = np.cumsum(np.take_along_axis(weights, order, axis=1), axis=1)
         picks = (ends[:, None] < (ends[:, -1:] * _SHARES)[:, :, None]).sum(axis=2)
-        return Spread(np.take_along_axis(np.sort(samples, axis=1), picks, axis=1), counts)
+        return Sketch(np.take_along_axis(np.sort(samples, axis=1), picks, axis=1), counts)
 
     @property
     def medians(self) -> np.ndarray:
@@ -59,7 +61,7 @@ class Spread:
 class NumberSums:
     """Each array has an item for each variable."""
 
-    spread: Spread
+    sketch: Sketch
     missing_rows: np.ndarray
     # A bit for each code that occurs.
     codes: np.ndarray
@@ -95,11 +97,11 @@ class NumberSums:
         for i, node in enumerate(() if all(frame.plain_numbers) else nodes):
             in_days[i] = holds_times(frame, node)
             of_dates[i] = in_days[i] and read_dates(frame, node) is not None
-        return cls(Spread(samples, counts), missing_rows, codes, in_days, of_dates)
+        return cls(Sketch(samples, counts), missing_rows, codes, in_days, of_dates)
 
     def __add__(self, other: NumberSums) -> NumberSums:
         return NumberSums(
-            self.spread + other.spread,
+            self.sketch + other.sketch,
             self.missing_rows + other.missing_rows,
             self.codes | other.codes,
             self.in_days | other.in_days,
@@ -109,7 +111,7 @@ class NumberSums:
     def numerics(self, nodes: list[tree.Node]) -> list[Numeric]:
         indicator = self.codes == 0b11
         like_codes = (self.codes < _OTHER_VALUE) & (np.bitwise_count(self.codes) > 2)
-        shift = np.where(indicator, 0.0, self.spread.typical())
+        shift = np.where(indicator, 0.0, self.sketch.typical())
         traits = shift.tolist(), indicator.tolist(), like_codes.tolist()
         return list(map(Numeric, nodes, *traits, strict=True))
 

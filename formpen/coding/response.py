@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from formpen.coding.classes import GapsAdvice, choose_classes
-from formpen.coding.number_sums import Spread
+from formpen.coding.number_sums import Sketch
 from formpen.coding.offsets import Offsets, total_offset, unexposed
 from formpen.data import levels
 from formpen.data.columns import Labelled, holds_numbers, read_labels, read_numbers, require_finite
@@ -81,7 +81,7 @@ class Response:
         y, offset = self.values(family, keep), total_offset(self.frame, offsets, keep, family)
         return ResponseSums(
             counts,
-            Spread.of(y if offset is None else y - offset),
+            Sketch.of(y, offset),
             {kind: bool(rows.any()) for kind, rows in family.needed_rows(y).items()},
             bool(offsets and not stated and ((y >= 0) & (y == np.floor(y))).all()),
         )
@@ -129,7 +129,7 @@ class ResponseSums:
     # None unless it may hold classes. Its weights count the rows that are not kept too.
     labels: LabelCounts | None = None
     # If it may hold numbers: a few of them less the offset, and which needed kinds occur.
-    spread: Spread = field(default_factory=lambda: Spread.of(np.zeros(0)))
+    sketch: Sketch = field(default_factory=lambda: Sketch.of(np.zeros(0)))
     occurs: Mapping[str, bool] = field(default_factory=dict)
     are_counts_with_offset: bool = False
     has_shares: bool = False
@@ -137,7 +137,7 @@ class ResponseSums:
     def __add__(self, other: ResponseSums) -> ResponseSums:
         return ResponseSums(
             self.labels and other.labels and self.labels + other.labels,
-            self.spread + other.spread,
+            self.sketch + other.sketch,
             {kind: found or other.occurs[kind] for kind, found in self.occurs.items()},
             self.are_counts_with_offset and other.are_counts_with_offset,
             self.has_shares or other.has_shares,

@@ -64,12 +64,12 @@ def read_times(column: pd.Series) -> Times | None:
 
 
 def may_be_times(cells: pd.Series | np.ndarray) -> bool:
-    return all(is_time(cell) or _is_gap(cell) for cell in cells[pd.notna(cells)])
+    return all(is_time(cell) or is_gap(cell) for cell in cells[pd.notna(cells)])
 
 
 def are_gaps(column: pd.Series) -> bool:
     """Whether every cell is null, or a text that marks a gap among dates."""
-    return all(map(_is_gap, _first_cells(column))) and all(map(_is_gap, column.dropna()))
+    return all(map(is_gap, _first_cells(column))) and all(map(is_gap, column.dropna()))
 
 
 def mostly_dates(column: pd.Series) -> bool:
@@ -100,7 +100,7 @@ def _first_cells(column: pd.Series) -> np.ndarray:
     return np.asarray(cells[pd.notna(cells)])
 
 
-def _is_gap(cell: object) -> bool:
+def is_gap(cell: object) -> bool:
     return isinstance(cell, str) and (cell.strip() in MISSING_MARKERS or not cell.strip())
 
 

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from formpen.data.conversion import plain_column, polars_column, table_column
 from formpen.errors import DataError, FormulaError, Span
-from formpen.shards.base import Shards
+from formpen.shards.base import Shards, needs_all_rows
 from formpen.syntax.tree import quote
 from formpen.text.phrases import listing, nearest
 
@@ -36,8 +36,10 @@ class Frame:
     numeric: Mapping[str, bool] = MappingProxyType({})
 
     def __init__(self, data: Any) -> None:
+        if is_dask(data):
+            raise needs_all_rows("this")
         if isinstance(data, Frame):
-            self.__dict__.update(data.in_memory().__dict__)
+            self.__dict__.update(data.__dict__)
             return
         if isinstance(data, Mapping):
             data = _from_mapping(data)
@@ -69,9 +71,6 @@ class Frame:
         if "__index_level_0__" in self._positions or "__index_level_1__" in self._positions:
             self.names = [name for name in names if not PANDAS_ROW_LABELS.fullmatch(name)]
 
-    def in_memory(self) -> Frame:
-        return self
-
     def pieces(self, names: Iterable[str]) -> Shards[Frame]:
         """The rows, with at least these columns."""
         return Shards(self)
@@ -83,7 +82,14 @@ class Frame:
         self, rows: Sequence[int] | np.ndarray, names: list[str], task: Callable[[Frame], Answer]
     ) -> Answer:
         """What a task makes of a few rows of these columns, where the rows are."""
-        return task(self.take(rows))
+        return task(self if len(rows) == len(self) else self.few(rows, names))
+
+    def few(self, rows: Sequence[int] | np.ndarray, names: list[str]) -> Frame:
+        """Some rows, in order, with at least these columns."""
+        if all(self.plain_numbers[self.position(name)] for name in names):
+            return self.take(rows)
+        # Arrow cannot take rows of its string views, which `column` converts.
+        return Frame(pd.DataFrame({name: self.column(name).array[rows] for name in names}))
 
     def name_of(self, column: Any) -> str | None:
         """The name of a Dask series that is one of the columns, as it stands."""

@@ -51,7 +51,14 @@ class LabelCounts:
     def present(self) -> list[str]:
         return list(itertools.compress(self.labels, self.rows.tolist()))
 
+    @property
+    def _traits(self) -> tuple[object, ...]:
+        return self.ordered, self.declared, self.listed, self.listings
+
     def __add__(self, other: LabelCounts) -> LabelCounts:
+        if self.labels == other.labels and self._traits == other._traits:
+            rows, weights = self.rows + other.rows, self.weights + other.weights
+            return replace(self, rows=rows, weights=weights, is_sum=self.is_sum or other.is_sum)
         # A piece in which the column is empty says nothing of its type.
         telling = [side for side in (self, other) if side.labels] or [self]
         listings = self.listings | other.listings

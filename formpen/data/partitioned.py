@@ -15,7 +15,7 @@ from formpen.data.dates import are_gaps
 from formpen.data.frame import Frame
 from formpen.data.series import is_numeric_column
 from formpen.errors import DataError, FormpenError, Span
-from formpen.shards.base import Shards
+from formpen.shards.base import Shards, needs_all_rows
 from formpen.shards.on_dask import DaskShards
 from formpen.syntax import tree
 
@@ -36,16 +36,13 @@ class PartitionedFrame(Frame):
         self.numeric: dict[str, bool] = {}
         self._last_read: list[str] = []
 
-    def _refuse(self, wanted_for: str) -> NoReturn:
-        DaskShards([], []).whole(wanted_for)
-        raise AssertionError
-
-    def in_memory(self) -> Frame:
-        self._refuse("this")
+    @property
+    def index(self) -> NoReturn:  # type: ignore[override]
+        raise needs_all_rows("this")
 
     def column(self, name: str, span: Span | None = None) -> pd.Series:
         self.position(name, span)
-        self._refuse(f"this use of {name}")
+        raise needs_all_rows(f"this use of {name}")
 
     def __len__(self) -> int:
         return sum(self._lengths)
@@ -157,7 +154,7 @@ def _typed(frame: Frame, numeric: dict[str, bool]) -> Frame:
 
 
 def _taken(frame: Frame, rows: np.ndarray) -> list[pd.DataFrame]:
-    few = frame.take(rows)
+    few = frame.few(rows, frame.names)
     return [pd.DataFrame({name: few.column(name).array for name in few.names})]
 
 

@@ -1,11 +1,13 @@
 """Choose rows: keep those that have what the formula needs, and sum up what they hold."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from formpen import limits
 from formpen.coding.builder import DesignBuilder, VariableSums
 from formpen.coding.column_types import ColumnTypes
 from formpen.coding.response import ResponseSums
@@ -76,7 +78,8 @@ def choose_rows(parsed: Parsed) -> ChosenRows:
         names = [*columns_of(frame, reading.nodes), *parsed.request.also_read]
         shards = frame.pieces(names).map(read_rows, reading)
         folds = fold_column(parsed.spec.rule)
-        survey, sizes = shards.total(_survey, reading, folds, merge=_merged)
+        merge = functools.partial(_merged, reading)
+        survey, sizes = shards.total(_survey, reading, folds, merge=merge)
     rows = ChosenRows(parsed, reading, shards, survey, np.array(sizes))
     count, kept = rows.sizes.sum(axis=0).tolist()
     if not count:
@@ -144,9 +147,18 @@ def _survey(rows: ReadRows, reading: Reading, folds: tree.Name | None) -> _Answe
     return survey, [(len(frame), rows.kept_count)]
 
 
-def _merged(answers: Sequence[_Answer]) -> _Answer:
-    sizes = [size for _, own in answers for size in own]
-    return added([survey for survey, _ in answers]), sizes
+def _merged(reading: Reading, answers: Sequence[_Answer]) -> _Answer:
+    survey: Survey = added([survey for survey, _ in answers])
+    # A column that differs in every row must not be gathered whole, only to be refused.
+    factors = survey.variables.factors
+    labelled = list(zip(reading.builder.nodes[::-1], factors[::-1], strict=False))
+    if reading.response and survey.response and survey.response.labels:
+        labelled.append((reading.response, survey.response.labels))
+    for node, counts in labelled:
+        if np.count_nonzero(counts.rows) > limits.COLUMNS:
+            problem = f"{node} has more levels than the limit of {limits.COLUMNS:,}."
+            raise DataError(problem, node.span)
+    return survey, [size for _, sizes in answers for size in sizes]
 
 
 def _frame_and_keep(rows: ReadRows) -> tuple[Frame, np.ndarray | None]:

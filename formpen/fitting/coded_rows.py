@@ -13,8 +13,6 @@ from formpen.fitting.selection.folds import Partition
 from formpen.shards.base import Shards
 from formpen.solver.shard import Shard
 
-# The response is centred on the median of about this many rows a piece: any typical value will do.
-_MEDIAN_ROWS = 15
 # Beyond this, sums of weighted squares could overflow.
 _LARGEST_RESPONSE = 1e100
 
@@ -47,15 +45,6 @@ def _coded(
 
 def _less_offset(rows: FrameRows) -> np.ndarray:
     return rows.y if rows.offset is None else rows.y - rows.offset
-
-
-def typical_response(model_frame: ModelFrame) -> float:
-    """Less its offset. If it is constant, exactly that."""
-    return float(model_frame.shards.total(_some_responses, merge=np.concatenate, then=np.median))
-
-
-def _some_responses(rows: FrameRows) -> np.ndarray:
-    return _less_offset(rows)[:: len(rows.y) // _MEDIAN_ROWS + 1]
 
 
 def response_spread(shards: Shards[Shard], typical: float) -> Spread:

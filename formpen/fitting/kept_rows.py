@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,17 +10,29 @@ from formpen.coding.builder import with_bands
 from formpen.coding.offsets import require_link_scale, total_offset
 from formpen.coding.ranking import KeptRows
 from formpen.coding.survival import SurvivalResponse
+from formpen.coding.variables import Factor
+from formpen.errors import DataError
 from formpen.families import Family
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.read_rows import ReadRows, product
-from formpen.syntax import tree
+from formpen.syntax.banding import is_banding
 
 
-def frame_rows(
-    rows: ReadRows, place: tuple[int, int, int], family: Family, of_shares: bool
-) -> FrameRows:
+class Place(NamedTuple):
+    """A piece among the others, as the first reading found it."""
+
+    number: int
+    rows_before: int
+    kept_before: int
+    rows: int
+    kept: int
+
+
+def frame_rows(rows: ReadRows, place: Place, family: Family, of_shares: bool) -> FrameRows:
     """As in R, a binomial response `of_shares` has the weights as its numbers of trials."""
     frame, keep, response = rows.frame, rows.keep, rows.response
+    if (len(frame), rows.kept_count) != (place.rows, place.kept):
+        raise _changed()
     y = response.values(family, keep) if response else np.zeros(rows.kept_count)
     if (offset := total_offset(frame, rows.offsets, keep, family)) is not None:
         require_link_scale(rows.offsets, offset, y, family)
@@ -34,7 +47,9 @@ def frame_rows(
         rows.take(rows.counts),
         weights if of_shares else rows.take(response.trials if response else None),
         response.follow_up(keep) if isinstance(response, SurvivalResponse) else None,
-        *place,
+        place.number,
+        place.rows_before,
+        place.kept_before,
     )
 
 
@@ -47,5 +62,21 @@ def for_ranking(
     return KeptRows(rows.frame, rows.rows, rows.cases, weights, placing)
 
 
-def banded(rows: FrameRows, factors: Sequence[tree.Node]) -> FrameRows:
-    return replace(rows, column_values=with_bands(rows.column_values, factors))
+def with_levels(rows: FrameRows, factors: Sequence[Factor]) -> FrameRows:
+    nodes = [factor.node for factor in factors]
+    if any(map(is_banding, nodes)):
+        rows = replace(rows, column_values=with_bands(rows.column_values, nodes))
+    # The solver checks no index, so a level that the first reading did not see must stop here.
+    for factor, found in zip(factors, rows.column_values.labelled, strict=True):
+        table = factor.recoding(found) if rows.frame.source else np.zeros(0)
+        unknown = (table < 0) | (table == factor.width)
+        if unknown.any() and unknown[found.codes[rows.rows]].any():
+            raise _changed()
+    return rows
+
+
+def _changed() -> DataError:
+    return DataError(
+        "the rows are not the same as when they were first read.",
+        hint="If files are being written, fit a copy; if the rows are random, pass data.persist().",
+    )

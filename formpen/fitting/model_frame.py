@@ -9,6 +9,7 @@ import numpy as np
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.design import DesignSpec
+from formpen.coding.number_sums import Sketch
 from formpen.coding.response import ResponseSums
 from formpen.coding.survival import SurvivalResponse
 from formpen.coding.variables import Factor
@@ -21,7 +22,7 @@ from formpen.families.follow_up import FollowUp
 from formpen.fitting.choosing_rows import ChosenRows, choose_rows
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.frequency_table import has_no_row_twice
-from formpen.fitting.kept_rows import banded, for_ranking, frame_rows
+from formpen.fitting.kept_rows import Place, for_ranking, frame_rows, with_levels
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
 from formpen.fitting.selection.folds import Arrange, Partition
@@ -32,7 +33,6 @@ from formpen.penalties.constraints import Constraint
 from formpen.penalties.kinds import OWN_RIDGE, Penalty
 from formpen.shards.base import Shards, added
 from formpen.syntax import tree
-from formpen.syntax.banding import is_banding
 from formpen.syntax.terms import Expansion, Term
 
 # Folds dealt by hand seldom number more, and fewer clusters are too few to resample.
@@ -150,7 +150,9 @@ class ModelFrame:
 
     def with_rows(self, rows: FrameRows) -> ModelFrame:
         """Other rows, all in memory, under the same coding."""
-        return self._with_shards(Shards(rows), _Size.of(rows.y, rows.cases, self.family))
+        return self._with_shards(
+            Shards(rows), _Size.of(rows.y, rows.offset, rows.cases, self.family)
+        )
 
     def _with_shards(self, shards: Shards[FrameRows], size: _Size) -> ModelFrame:
         return replace(
@@ -159,6 +161,7 @@ class ModelFrame:
             count=size.rows,
             case_count=size.cases,
             given=self.given - {"cases"} | ({"cases"} if size.have_cases else set()),
+            typical_response=float(size.sketch.medians[0]),
             lacking=_lacking(size.occurrences),
         )
 
@@ -219,7 +222,7 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
     _check_family(family, expansion, parsed.spec)
     response = survey.response or ResponseSums()
     before = np.cumsum(rows.sizes, axis=0) - rows.sizes
-    places = [(number, *firsts) for number, firsts in enumerate(before.tolist())]
+    places = [Place(i, *own) for i, own in enumerate(np.hstack([before, rows.sizes]).tolist())]
     shards = rows.shards.map(frame_rows, family, response.has_shares, own=places)
     variables, terms = rows.reading.builder.learn(
         survey.variables,
@@ -229,9 +232,8 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
         expansion.intercept,
         request.training_cases is not None,
     )
-    factors = [variable.node for variable in variables if isinstance(variable, Factor)]
-    if any(map(is_banding, factors)):
-        shards = shards.map(banded, factors)
+    factors = [variable for variable in variables if isinstance(variable, Factor)]
+    shards = shards.map(with_levels, factors)
     # A bare column may turn out to be coded just as another term writes it; the first stands.
     firsts = list(range(len(terms)))
     if len(variables) < len(terms):
@@ -276,7 +278,7 @@ def learn_coding(rows: ChosenRows) -> ModelFrame:
         all_rows - count,
         parsed.left_out,
         survey.types.others,
-        float(response.spread.medians[0]),
+        float(response.sketch.medians[0]),
         [] if response.has_shares or family.classes else _lacking(response.occurs),
         survey.folds and survey.folds.settled(),
         has_sampling_weights=is_weighted and not is_table,
@@ -305,17 +307,20 @@ class _Size(NamedTuple):
     cases: float
     have_cases: int
     occurrences: dict[str, int]
+    sketch: Sketch
 
     @classmethod
-    def of(cls, y: np.ndarray, cases: np.ndarray | None, family: Family) -> _Size:
+    def of(
+        cls, y: np.ndarray, offset: np.ndarray | None, cases: np.ndarray | None, family: Family
+    ) -> _Size:
         total = float(len(y) if cases is None else cases.sum())
         needed = {kind: int(rows.any()) for kind, rows in family.needed_rows(y).items()}
-        return cls(len(y), total, cases is not None, needed)
+        return cls(len(y), total, cases is not None, needed, Sketch.of(y, offset))
 
 
 def _size_of(rows: FrameRows, arrange: Arrange, family: Family) -> _Size:
     found = arrange(rows)
-    return _Size.of(found.take(rows.y), found.cases, family)
+    return _Size.of(found.take(rows.y), found.take(rows.offset), found.cases, family)
 
 
 def _subset(rows: FrameRows, first_kept: int, arrange: Arrange) -> FrameRows:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from formpen.coding.column_types import column_types
 from formpen.fitting import notes
 from formpen.fitting.baselines import with_baselines
 from formpen.fitting.estimability import cells_with_gaps, open_directions
@@ -53,7 +52,7 @@ def report(
         said.append(f"{notes.INDEPENDENT_ROWS}; bootstrap() resamples whole values of {clusters}.")
     design = setup.design
     if infers:
-        types = column_types(model_frame.frame, setup.design_spec)
+        types = model_frame.column_types
         design = design.for_export(types, exposures(model_frame))
     model = Model(
         model_frame.formula,

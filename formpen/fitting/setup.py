@@ -19,7 +19,6 @@ from formpen.fitting.coded_rows import (
     coded_shards,
     condensed_responses,
     response_spread,
-    typical_response,
 )
 from formpen.fitting.identification import Identification, identify
 from formpen.fitting.model_frame import ModelFrame
@@ -228,7 +227,7 @@ def build_problem(
 ) -> Setup:
     """`like` is the setup of other rows, whose treatment of the response is to be kept."""
     design_spec, family = model_frame.design_spec, model_frame.family
-    typical = typical_response(model_frame) if family.quadratic else 0.0
+    typical = model_frame.typical_response if family.quadratic else 0.0
     shift = like.response_shift if like else typical * design_spec.intercept
     shards = coded_shards(model_frame, partition, shift)
     workers.keep(shards)

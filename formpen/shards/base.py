@@ -4,6 +4,15 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from formpen.errors import FormpenError
+
+
+def needs_all_rows(wanted_for: str) -> FormpenError:
+    return FormpenError(
+        f"{wanted_for} needs all the rows in one process, so it cannot run on a Dask frame.",
+        hint="If they fit in memory, pass data.compute(); or else a sample of them.",
+    )
+
 
 def added(answers: Sequence[Any]) -> Any:
     """The sum of numbers, arrays or anything else with `+`; within containers, item by item."""

@@ -22,7 +22,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed.protocol.pickle import dumps
 
 from formpen.errors import FormpenError
-from formpen.shards.base import Shards, added
+from formpen.shards.base import Shards, added, needs_all_rows
 from formpen.shards.scheduling import Graph, Holding, compute
 
 # A worker holds so many answers at once to merge them.
@@ -47,10 +47,7 @@ class DaskShards[Piece](Shards[Piece]):
         return len(self._names)
 
     def whole(self, wanted_for: str) -> Piece:
-        raise FormpenError(
-            f"{wanted_for} needs all the rows in one process, so it cannot run on a Dask frame.",
-            hint="If they fit in memory, pass data.compute(); or else a sample of them.",
-        )
+        raise needs_all_rows(wanted_for)
 
     def map[Made](
         self, make: Callable[..., Made], *shared: Any, own: Sequence[Any] | None = None

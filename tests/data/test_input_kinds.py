@@ -227,6 +227,8 @@ def test_string_views(trial, tmp_path, from_file):
     assert_same(from_file("cured ~ .", tmp_path / "d.parquet"), expected)
     for data in [table, table.to_batches()[0], table.to_pandas(types_mapper=pd.ArrowDtype)]:
         assert_same(formpen.fit("cured ~ .", data), expected)
+    tall = pa.concat_tables([table] * 30)
+    assert formpen.design("cured ~ .", tall).columns == formpen.design("cured ~ .", table).columns
 
 
 @pytest.mark.parametrize("convert", [lambda table: table, pl.from_arrow], ids=["arrow", "polars"])

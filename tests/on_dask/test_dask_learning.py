@@ -247,6 +247,37 @@ def test_only_the_formulas_columns_are_read_and_once_unless_there_are_knots(data
         assert list(map(sorted, calls)) == [["event", "grade", "hour", "x"]] * 3 * readings
 
 
+@pytest.mark.parametrize("later", [{"g": "new"}, {"g": None}, {"x": np.nan}])
+def test_rows_that_change_between_readings_are_refused(data, later):
+    versions = iter([data, data.assign(**later)])
+    table = data.astype({"g": "category"})[:0]
+    changing = dd.from_map(lambda _: next(versions), [0], meta=table, enforce_metadata=False)
+    with pytest.raises(DataError, match="in partition 0: the rows are not the same"):
+        formpen.design("y ~ x + dummy(g, missing=level)", changing)
+
+
+def test_digits_in_one_partition_do_not_pass_for_the_dates_of_another(data):
+    texts = [data.assign(day=data.day.dt.strftime(form)) for form in ("%Y-%m-%d", "%Y%m%d")]
+    with pytest.raises(DataError, match="day holds dates in some partitions, and text in others"):
+        learned("y ~ day", from_pieces(texts))
+
+
+def test_a_marker_of_gaps_may_fill_a_partition_of_dates(data):
+    table = data.assign(text_day=data.text_day.fillna("NA"))
+    assert_alike("y ~ text_day", table, cut(table, CUTS["even"]))
+
+
+def test_too_many_levels_are_refused_on_the_workers(data, monkeypatch):
+    monkeypatch.setattr("formpen.limits.COLUMNS", 250)
+    with pytest.raises(DataError, match="x has more levels than the limit of 250"):
+        learned("y ~ g + dummy(x)", cut(data, CUTS["even"]))
+
+
+def test_a_design_codes_only_rows_in_memory(data):
+    with pytest.raises(FormpenError, match=r"pass data\.compute\(\)"):
+        formpen.design("y ~ x", data).matrix(cut(data, [100]))
+
+
 def test_weights_must_be_a_column(data):
     partitioned = cut(data, CUTS["even"])
     assert learned("y ~ x", partitioned, partitioned.w).request.weights == "w"
