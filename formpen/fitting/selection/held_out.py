@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from formpen.families import Family
-from formpen.families.metrics import METRICS, Metric
+from formpen.families.binned_ranking import Scored
+from formpen.families.metrics import METRICS, Metric, Ranking
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.relaxing import relaxed
 from formpen.fitting.selection.folds import Partition
@@ -115,10 +116,14 @@ class HeldOut:
 
     def _ranked(self, path: Path, by_part: list[np.ndarray], metric: Metric) -> np.ndarray:
         """(parts, 2, fits): a metric that compares rows with each other, and its mean square."""
-        reader, is_alone = (
-            self._rows(path).whole(f"metric={metric.title.lower()}"),
-            len(by_part) == 1,
-        )
+        rows, fits = self._rows(path), len(by_part[0])
+        if not rows.problem.shards.is_local:
+            # One fit's scores in one part meet on a worker, which can then sort them.
+            scores = rows.map(_scores_by_part, by_part)
+            groups = scores.regrouped(len(by_part) * fits, _scores_of_fit, _joined_scores, fits)
+            found = np.reshape(groups.each(Ranking.area_under_curve), (-1, fits))
+            return np.stack([found, np.zeros_like(found)], axis=1)
+        reader, is_alone = rows.in_memory, len(by_part) == 1
 
         def measure(number: int) -> np.ndarray:
             predict, part = reader.predictor(by_part[number]), reader.parts[number]
@@ -176,6 +181,29 @@ def _error_sums(
         return sums
 
     return np.array(reader.workers.map(measure, range(len(by_part)), reader.large))
+
+
+def _scores_by_part(reader: Reader, by_part: list[np.ndarray]) -> list[Scored]:
+    """With a line of scores for each fit."""
+    return [
+        (
+            reader.predictor(raw)(part)[:, 0]
+            if part.stop > part.start
+            else np.zeros((len(raw), 0)),
+            reader.y[part],
+            reader.weights[part],
+        )
+        for raw, part in zip(by_part, reader.parts, strict=False)
+    ]
+
+
+def _scores_of_fit(by_part: list[Scored], number: int, fits: int) -> Scored:
+    scores, y, weights = by_part[number // fits]
+    return scores[number % fits], y, weights
+
+
+def _joined_scores(pieces: list[Scored]) -> Ranking:
+    return Ranking.of(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _squared_weight(reader: Reader) -> float:
