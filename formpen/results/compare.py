@@ -26,7 +26,7 @@ from formpen.results.comparison import Comparison
 from formpen.results.out_of_sample import fit_part, predict_part, predictions_of
 from formpen.syntax import tree
 from formpen.text.phrases import counted
-from formpen.text.progress import progress_bar
+from formpen.text.progress import progress_bar, showing_progress
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ def compare(
         data, weights, counts, family=family, missing=missing, n_jobs=n_jobs, progress=False
     )
     clusters, order = (None if name is None else tree.Name(str(name)) for name in (by, time))
-    candidates = read_candidates(formulas, params, replace(request, clusters=clusters, time=order))
+    request = replace(request, clusters=clusters, time=order)
+    with showing_progress(progress):
+        candidates = read_candidates(formulas, params, request)
     model_frame = next(iter(candidates.values()))
     metric = ranking_measure(metric, model_frame.family)
     if metric == "deviance_explained" and any(c.family.has_shape for c in candidates.values()):
@@ -94,17 +96,22 @@ def compare(
     usual = "concordance" if fitted.is_survival else "error" if fitted.classes else "rmse"
     measures = [metric, usual if metric == "deviance" else "deviance"]
     clusters = model_frame.request.clusters
-    count, method, pairs = _outer_splits(model_frame, splits, seed, clusters)
-    if by is None and clusters and splitter_for(model_frame, clusters).units == 2:
+    with showing_progress(progress):
+        count, method, pairs = _outer_splits(model_frame, splits, seed, clusters)
+        has_two = by is None and clusters and splitter_for(model_frame, clusters).units == 2
+    if has_two:
         raise DataError(
             f"{clusters} has only two values, and holding one out to score the formulas "
             "leaves too few to choose λ.",
             hint="Name another column to score by, with by=; or choose λ with a plain cv.",
         )
     records, troubles = [], Counter[tuple[str, str]]()
-    with progress_bar("Comparing", count * len(candidates), progress) as step:
-        for number, (training, test) in enumerate(pairs):
+    bar = progress_bar("Comparing", count * len(candidates), progress)
+    with bar as step, showing_progress(False):
+        for number, pair in enumerate(pairs):
             for name, candidate in candidates.items():
+                classes = model_frame.family.classes, candidate.family.classes
+                training, test = (part.for_classes(*classes) for part in pair)
                 record, warning = _score(name, candidate, training, test, measures)
                 records.append({"split": number, "name": name, **record})
                 troubles.update([(name, warning)] if warning else [])
@@ -118,7 +125,7 @@ def compare(
     titles = dict.fromkeys(c.family.title.capitalize() for c in candidates.values())
     heading = (
         f"{' and '.join(titles)} response {model_frame.spec.response} · "
-        f"{counted(len(model_frame.y), 'row')}{dropped} · {method}"
+        f"{counted(model_frame.count, 'row')}{dropped} · {method}"
     )
     scores = pd.DataFrame(records)
     if lacking := scores.loc[scores[metric].isna(), "split"].nunique():

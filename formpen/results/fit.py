@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 _TYPES = ("response", "link", "class", "terms", "survival")
 # A float holds no more.
 _MOST_DIGITS = 17
+_LAZILY = "For predictions as a Dask series, pass the frame: fit.predict(data)."
 
 
 class Fit:
@@ -186,7 +187,7 @@ class Fit:
 
         In a Cox model, the martingale residual.
         """
-        setup, model = self._data("residuals").setup, self._model
+        setup, model = self._in_memory("residuals", _LAZILY).setup, self._model
         from formpen.results.residuals import residuals
 
         return prediction.as_table(model, residuals(model, setup), setup.model_frame.frame.index)
@@ -194,7 +195,7 @@ class Fit:
     @functools.cached_property
     def held_out(self) -> Any:
         """Each row's prediction, at this λ, by the fit that left it out."""
-        setup = self._data("held_out").setup
+        setup = self._in_memory("held_out").setup
         if self._curve("held_out").edf is not None:
             raise FormpenError("held_out needs a λ chosen by validation, as in lasso(λ=cv).")
         from formpen.fitting.final_fit import solving
@@ -256,7 +257,7 @@ class Fit:
         progress: bool | None = None,
     ) -> Bootstrap:
         """How the fit at this λ varies over `n` resamples of the rows, or of the clusters `by`."""
-        tuning = self._data("bootstrap()")
+        tuning = self._in_memory("bootstrap()")
         from formpen.results.bootstrap import bootstrap
 
         return bootstrap(tuning, self._model, n, by, seed, _level(level), progress)
@@ -294,7 +295,7 @@ class Fit:
             predict = functools.partial(Fit(model, None).predict, **options)
             return lazily(predict, data, input_columns(model))
         times = survival.asked_times(model, type, times)
-        setup = None if strict else self._data("predict() without data").setup
+        setup = None if strict else self._in_memory("predict() without data", _LAZILY).setup
         frame = setup.model_frame.frame if setup else Frame(data)
         if population:
             model, setup = model.for_population(), None
@@ -376,7 +377,7 @@ class Fit:
         In a Cox model it is a log hazard ratio, for either type.
         """
         _choose("type", type, ("response", "link"))
-        tuning = self._data("effect()")
+        tuning = self._in_memory("effect()")
         from formpen.results.effect.table import effect_table
 
         return effect_table(self._model, tuning, variable, by, type, _level(level))
@@ -417,7 +418,7 @@ class Fit:
             x=x,
             trial=trial,
             training=self._tuning.setup.model_frame if self._tuning else None,
-            setup=lambda: self._data("residuals").setup,
+            setup=lambda: self._in_memory("the plot of residuals").setup,
         )
 
     def sql(self, dialect: str, type: str = "response", label: object = None) -> str:
@@ -468,6 +469,14 @@ class Fit:
                 hint="Fit the formula again: formpen.fit(fit.formula, data).",
             )
         return self._tuning
+
+    def _in_memory(self, purpose: str, hint: str = "") -> Tuning:
+        """For what needs all the rows at once. `hint` says what a Dask fit offers instead."""
+        tuning = self._data(purpose)
+        if hint and not tuning.setup.model_frame.shards.is_local:
+            raise FormpenError(f"{purpose} is not available for a fit to a Dask frame.", hint=hint)
+        tuning.setup.model_frame.shards.whole(purpose)
+        return tuning
 
     def _require_one_lambda(self, purpose: str) -> None:
         if self._model.components and self._model.lam is None:

@@ -1,5 +1,6 @@
 """Predictions of a fit's own rows, each by a fit that did not see it."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -88,7 +89,7 @@ def fit_part(model_frame: ModelFrame, training: Partition) -> tuple[Solution, Tu
     """The whole fit, with every choice, made from these rows alone."""
     trained = model_frame.subset(training)
     trained.require_estimable()
-    trained = _learned_from(trained, model_frame).subset(training)
+    trained = _learned_from(trained, model_frame, training).subset(training)
     splits = split_rows(trained)
     with solving(trained) as workers:
         tuning = choose_lambda(build_problems(trained, splits, workers), splits, workers)
@@ -111,15 +112,20 @@ def _predicted(
     return Predicted(rows.linear_predictors(design_spec, raw), family)
 
 
-def _learned_from(trained: ModelFrame, whole: ModelFrame) -> ModelFrame:
+def _learned_from(trained: ModelFrame, whole: ModelFrame, training: Partition) -> ModelFrame:
     """All the rows, with the knots, and any formula that `auto` chooses, from the trained ones."""
     if not (whole.spec.auto or any(v.is_smooth for v in whole.design_spec.variables)):
         return whole
-    cases = np.bincount(np.arange(len(whole.frame))[trained.rows], trained.cases, len(whole.frame))
-    request = replace(whole.request, training_cases=cases.astype(float))
+    cases = functools.partial(_training_cases, training)
+    request = replace(whole.request, training_cases=cases)
     if whole.spec.auto:
         return with_chosen_formula(replace(whole, request=request), learning=trained)
     return model_frame_of(whole.formula, request)
+
+
+def _training_cases(training: Partition, rows: FrameRows) -> np.ndarray:
+    trained, count = rows.subset(training.arrange(rows)), len(rows.frame)
+    return np.bincount(np.arange(count)[trained.rows], trained.cases, count).astype(float)
 
 
 def _new_folds(model_frame: ModelFrame) -> tuple[Partition, str]:
