@@ -66,8 +66,7 @@ def _with_satterthwaite(found: Inference, setup: Setup, root: np.ndarray) -> Inf
         return found
     tested = found.std_errors > 0
     reported = in_original_units(setup.documented(root, shifted=False)[0], setup.design, family)
-    # The solver's own are centred, so that its intercept is the mean of the population.
-    centred = root[:, np.isinf(estimate.prior) & root.any(axis=0)]
+    centred = _centred(setup, root * np.isinf(estimate.prior))
     contrasts = np.hstack([reported[:, tested], centred])
     cases = setup.cases if family.has_dispersion else None
     each = satterthwaite(estimate, component_loadings(setup), cases, root, contrasts)
@@ -75,6 +74,17 @@ def _with_satterthwaite(found: Inference, setup: Setup, root: np.ndarray) -> Inf
     df = np.full(tested.shape, np.nan)
     df[tested], of_centred = np.split(each, [tested.sum()])
     return replace(found, df=df, population_df=float(of_centred.min(initial=np.inf)))
+
+
+def _centred(setup: Setup, root: np.ndarray) -> np.ndarray:
+    """The root's columns that are not 0, with each intercept as the mean of its predictor.
+
+    The solver's own is at typical values of the numbers, which depend on the order of the rows.
+    """
+    problem, centred = setup.problem, root.copy()
+    predictors = problem.transform.apply(root).reshape(len(root), setup.family.predictors, -1)
+    centred[:, : problem.intercepts] = (predictors @ setup.raw_means)[:, : problem.intercepts]
+    return centred[:, root.any(axis=0)]
 
 
 def _from_root(

@@ -33,7 +33,7 @@ from formpen.solver.first_fit import ridge_by_gcv
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.reml import RemlFit
-from formpen.solver.shard import Extent
+from formpen.solver.shard import Extent, Shard
 from formpen.solver.workers import Workers
 
 if TYPE_CHECKING:
@@ -102,8 +102,7 @@ class Setup:
     @functools.cached_property
     def raw_means(self) -> np.ndarray:
         """Of Z's columns, over all rows."""
-        shard = self.problem.shards.whole("a Cox model")
-        return shard.rows.totals(shard.weights / self.problem.lane_weights[0])
+        return np.asarray(self.problem.shards.total(_column_totals) / self.problem.lane_weights[0])
 
     def documented(self, solved: np.ndarray, shifted: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """(k, size) of the solver's θ as (k, sets, coded) documented θ, and (k, any cut-points).
@@ -309,6 +308,10 @@ def risk_sets_of(model_frame: ModelFrame, partition: Partition) -> RiskSets | No
     own = rows.subset(partition.arrange(rows))
     assert own.follow_up
     return RiskSets(own.follow_up, own.y, own.total_weights, own.cases, family.efron)
+
+
+def _column_totals(shard: Shard) -> np.ndarray:
+    return shard.rows.totals(shard.weights)
 
 
 def _units(

@@ -53,3 +53,12 @@ def test_a_logistic_model_allows_for_few_groups_too():
     table = formpen.fit("I(y > 0) ~ treated + x + (1|g)", data).table()
     assert table.df["treated"] == pytest.approx(6, rel=0.2)
     assert table.df["x"] > 1000
+
+
+def test_the_populations_interval_does_not_depend_on_the_order_of_the_rows():
+    data = trial(np.random.default_rng(0), [40] * 6).assign(x=lambda d: np.exp(d["x"]))
+    bands = [
+        formpen.fit("y ~ x + (1|g)", rows).predict(data, interval="confidence", population=True)
+        for rows in (data, data.iloc[::-1], data.sort_values("y"))
+    ]
+    assert_allclose(bands[1:], [bands[0]] * 2, rtol=1e-7)
