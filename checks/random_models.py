@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import threadpoolctl
+from dask import config
 
 import formpen
 from checks.generation import Case, add_gaps, make_concave, make_negbin, make_survival, random_case
+from checks.on_dask import SAME, difference, partitioned, random_cuts, words
 from checks.optimality import row_weights, shape_gain, worst_violation
 from checks.relaxing import check_blend
 from checks.sql import check_sql, disturbed
@@ -32,6 +34,7 @@ def check(
     relax: bool = False,
     survival: bool = False,
     negbin: bool = False,
+    dask: bool = False,
 ) -> tuple[str, float]:
     """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
     case = random_case(seed)
@@ -46,6 +49,8 @@ def check(
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", formpen.FormpenWarning)
+        if dask:
+            return _check_on_dask(case, seed, relax)
         fit = _fit(case, _choose_lambda(case, seed))
         _check_law(case, fit)
         _check_saving(case, fit)
@@ -74,6 +79,31 @@ def _check_relaxed(case: Case, seed: int) -> str:
     if (penalized := _fit(case, fit.lam)).converged:
         check_blend(case, fit, penalized)
     return "optimal, and relaxed" if fit.relax else "optimal, and left penalized"
+
+
+def _check_on_dask(case: Case, seed: int, relax: bool) -> tuple[str, float]:
+    """Against the fit in memory, often with the rows sorted by the response."""
+    lam, rows = _choose_lambda(case, seed), len(case.data)
+    rule = str(lam).replace("cv(3)", "cv(folds=fold)")
+    if relax and any(term.penalty not in ("ridge", "free") for term in case.terms):
+        rule += f", relax={'true' if isinstance(lam, str) else 0.3}"
+    data = case.data = case.data.sort_values("y") if seed % 2 else case.data
+    data["fold"] = np.arange(rows) % 3
+    expected, case.data = _fit(case, rule), partitioned(data, random_cuts(rows, seed))
+    try:
+        with config.set(scheduler="synchronous"):
+            fit = _fit(case, rule)
+    except formpen.FormpenError as error:
+        if "Dask" not in str(error) or len(expected.theta) <= rows:
+            raise
+        return "refused, with more columns than rows", 0.0
+    assert fit.converged == expected.converged, "only one has converged"
+    if not fit.converged:
+        return "separated, as in memory", 0.0
+    assert words(fit) == words(expected), "another summary"
+    gap = difference(expected, fit, data)
+    assert gap < SAME, f"another fit: {gap:.1e}"
+    return "as in memory", gap
 
 
 def _fit(case: Case, lam: float | str, label: str = "L") -> formpen.Fit:
@@ -173,6 +203,7 @@ def main() -> None:
     parser.add_argument("--relax", action="store_true", help="check relax= too")
     parser.add_argument("--survival", action="store_true", help="fit Cox models")
     parser.add_argument("--negbin", action="store_true", help="use negative binomial counts")
+    parser.add_argument("--dask", action="store_true", help="compare with a Dask frame's fit")
     kinds = vars(parser.parse_args())
     first, count = kinds.pop("first"), kinds.pop("count")
     with ProcessPoolExecutor() as pool:

@@ -48,6 +48,12 @@ def test_random_survival_model(seed):
     assert found[1] < random_models.VIOLATION
 
 
+@pytest.mark.parametrize("seed", range(10, 30))
+def test_random_model_on_dask(seed):
+    found = random_models.check(seed, gaps=seed % 3 == 0, relax=seed % 5 == 0, dask=True)
+    assert found[1] < random_models.SAME
+
+
 def test_the_oracle_notices_a_fit_at_a_slightly_wrong_lambda(monkeypatch):
     case = random_case(287)
     fit = formpen.fit(case.formula(3e10), case.data, **case.arguments)
