@@ -26,3 +26,5 @@ ALTERNATIVES = 1_000
 SPLITS = 100_000
 # Numbers held at once for the design's columns, or for the curvature of all folds: 8 GB each.
 CELLS = 1_000_000_000
+# On Dask, the curvature that a partition sends for all folds: 400 MB, and a worker holds several.
+SENT_CELLS = 50_000_000

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from formpen.cli.files.table import DataFile
 
 _SECONDS_TO_CONNECT = 10
+# Dask has glibc give back freed memory at once, so that each chunk's arrays are fetched from the
+# system anew, page by page. With these, the small ones are reused.
+_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 1 << 24, "MALLOC_MMAP_THRESHOLD_": 1 << 22}
 
 
 def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,6 +66,9 @@ def _started(workers: int) -> Iterator[None]:
     # Dask has no authentication by default, so nothing listens beyond this machine.
     with (
         dask.config.set({"distributed.scheduler.http.routes": []}),
+        dask.config.set(
+            {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in _ALLOCATOR.items()}
+        ),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -57,8 +57,9 @@ def solving(model_frame: ModelFrame) -> Iterator[Workers]:
     except TooLarge as error:
         widest = max(model_frame.design_spec.terms, key=lambda term: term.width)
         name = ":".join(str(part.variable.node) for part in widest.parts)
-        size = f"The widest has {widest.width:,} columns."
-        hint = f"Use fewer terms, or fewer folds if λ is validated. {size} Remove it with - {name}."
+        hint = "Use fewer terms, or fewer folds if λ is validated."
+        if widest.width > 1:
+            hint += f" The widest has {widest.width:,} columns. Remove it with - {name}."
         raise DataError(str(error), hint=hint) from None
 
 

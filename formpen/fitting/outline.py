@@ -10,6 +10,7 @@ from formpen.fitting.request import Request
 from formpen.fitting.selection.splitting import split_rows
 from formpen.formula.formula import Formula
 from formpen.model.model import Model
+from formpen.text.progress import showing_progress
 
 if TYPE_CHECKING:
     from formpen.fitting.selection.tuning import Tuning
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 
 def fit_model(formula: Formula, request: Request) -> tuple[Model, Tuning]:
     """The model, and what it takes to fit the same rows again."""
+    with showing_progress(request.progress):
+        return _through_stages(formula, request)
+
+
+def _through_stages(formula: Formula, request: Request) -> tuple[Model, Tuning]:
     parsed = parse_terms(formula, request)
     rows = choose_rows(parsed)
     model_frame = learn_coding(rows)

@@ -43,7 +43,13 @@ def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     # In a partial likelihood all levels meet. One fit can afford that, and so be exact.
     if loss.partial and problem.lanes == 1 and transform.width <= MOST_EXACT:
         is_sparse = False
-    gram_cells = 3 * problem.lanes * (entries if is_sparse else size**2)
+    held = problem.lanes * (entries if is_sparse else size**2)
+    if not problem.shards.is_local and held > limits.SENT_CELLS:
+        raise TooLarge(
+            f"on a Dask frame, each partition would send a Hessian of {held:,} numbers for "
+            f"{transform.width:,} coefficients, and the limit is {limits.SENT_CELLS:,}."
+        )
+    gram_cells = 3 * held
     factor_cells = count * rows.predictors * max(transform.width, z.width)
     wide = entries > _WIDE * factor_cells and size > _LEAST_FACTORED
     # F has a number for each row, and so would bring the rows back from Dask's workers.
