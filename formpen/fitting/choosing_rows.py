@@ -1,6 +1,7 @@
 """Choose rows: keep those that have what the formula needs, and sum up what they hold."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -75,7 +76,7 @@ def choose_rows(parsed: Parsed) -> ChosenRows:
     with frame.reading():
         parsed = with_classes_stated(parsed)
         reading = _reading(parsed)
-        names = [*columns_of(frame, reading.nodes), *parsed.request.also_read]
+        names = itertools.chain(columns_of(frame, reading.nodes), parsed.request.also_read)
         shards = frame.pieces(names).map(read_rows, reading)
         folds = fold_column(parsed.spec.rule)
         merge = functools.partial(_merged, reading)
