@@ -86,7 +86,7 @@ class LabelCounts:
         codes = np.append(np.arange(len(self.labels)), -1)
         found = Labelled(codes, self.labels, self.ordered, self.declared, self.listed)
         if self.listed and self.listings:
-            if (order := _common_order(self.listings, self.labels)) is None:
+            if (order := common_order(self.listings, self.labels)) is None:
                 found = Labelled(codes, self.labels)
             else:
                 codes = np.append(levels.match(self.labels, order), -1)
@@ -94,7 +94,7 @@ class LabelCounts:
         return LabelCounts.of(found.merged(), None, self.rows, self.weights)
 
 
-def _common_order(listings: frozenset[tuple[str, ...]], labels: list[str]) -> list[str] | None:
+def common_order(listings: frozenset[tuple[str, ...]], labels: list[str]) -> list[str] | None:
     """The order that all the lists agree with; None if they clash, or leave it open."""
     # Categories that no one chose are sorted in each piece, and so would be in the whole.
     sort = levels.sort if all(isinstance(label, Numeral) for label in labels) else sorted

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from formpen.data.dates import are_gaps
 from formpen.data.frame import Frame
+from formpen.data.joining import joined
 from formpen.data.series import is_numeric_column
 from formpen.errors import DataError, FormpenError, Span
 from formpen.shards.base import Shards, needs_all_rows
@@ -56,8 +57,8 @@ class PartitionedFrame(Frame):
 
     def pieces(self, names: Iterable[str]) -> Shards[Frame]:
         names = list(dict.fromkeys(names))
-        self.learn_types(names)
-        return self._raw(names).map(_typed, {name: self.numeric[name] for name in names})
+        numeric = self._numeric_among(names)
+        return self._raw(names).map(_typed, numeric)
 
     def learn_types(self, names: Iterable[str]) -> None:
         """Text may be dates, which its first cells tell. Objects may be anything, anywhere."""
@@ -87,8 +88,13 @@ class PartitionedFrame(Frame):
         owners = np.searchsorted(ends, rows, "right")
         among = np.unique(owners).tolist()
         own = [rows[owners == i] - (ends[i] - self._lengths[i]) for i in among]
-        taken = self._raw(names, among).map(_taken, own=own)
-        return taken.total(list, then=functools.partial(_on_joined, task), merge=_chained)
+        numeric = self._numeric_among(names)
+        taken = self._raw(names, among).map(_typed, numeric).map(_taken, own=own)
+        return taken.total(list, then=functools.partial(_on_joined, task, numeric), merge=_chained)
+
+    def _numeric_among(self, names: list[str]) -> dict[str, bool]:
+        self.learn_types(names)
+        return {name: self.numeric[name] for name in names}
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -162,5 +168,9 @@ def _chained(lists: Sequence[list[pd.DataFrame]]) -> list[pd.DataFrame]:
     return [table for tables in lists for table in tables]
 
 
-def _on_joined[Answer](task: Callable[[Frame], Answer], tables: list[pd.DataFrame]) -> Answer:
-    return task(Frame(pd.concat(tables, ignore_index=True)))
+def _on_joined[Answer](
+    task: Callable[[Frame], Answer], numeric: dict[str, bool], tables: list[pd.DataFrame]
+) -> Answer:
+    frame = Frame(joined(tables))
+    frame.numeric = numeric
+    return task(frame)

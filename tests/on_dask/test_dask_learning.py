@@ -12,6 +12,7 @@ import formpen
 from formpen import DataError, FormpenError, FormpenWarning
 from formpen.coding.variables import Factor, Smooth
 from formpen.data import distribution
+from formpen.data.frame import frame_of
 from formpen.fitting.model_frame import model_frame_of
 from formpen.fitting.request import Request
 
@@ -176,6 +177,33 @@ def test_an_order_of_levels_is_pieced_together_or_asked_for(data):
     assert (grade.levels, grade.ordered) == (["lo", "mid", "hi"], True)
     with pytest.raises(DataError, match="need an order"):
         learned("y ~ bdiff(grade)", listing(["lo", "mid", "hi"], ["hi", "mid", "lo"]))
+
+
+def test_a_few_rows_of_each_partition_keep_their_types(data):
+    table = data[["day", "grade", "h"]].assign(code=data.digit.astype("category"))
+    table = table.assign(day=data.day.where(data.index >= 100)).sort_values("grade", kind="stable")
+    pieces = [table[:150], table[150:]]
+    pieces[0] = pieces[0].assign(grade=pieces[0].grade.cat.remove_unused_categories())
+    pieces[1] = pieces[1].assign(grade=pieces[1].grade.cat.remove_unused_categories())
+    head = pieces[0][:5].assign(day=np.nan, h=np.nan, code=lambda d: d.code.cat.set_categories([0]))
+    frame, rows = (
+        frame_of(from_pieces([head, pieces[0][5:], pieces[1]], table[:0])),
+        range(0, ROWS, 2),
+    )
+    found = frame.on_rows(rows, frame.names, lambda few: {n: few.column(n) for n in few.names})
+    expected = table[::2].reset_index(drop=True)
+    pd.testing.assert_frame_equal(pd.DataFrame(found)[table.columns], expected)
+
+
+@pytest.mark.parametrize("cuts", CUTS.values(), ids=CUTS)
+@pytest.mark.parametrize("response", ["y", "event", "grade"])
+def test_rows_sorted_by_the_response_give_the_fit_in_memory(data, cuts, response):
+    table = data.sort_values(response).assign(fold=np.arange(ROWS) % 3)
+    # A filter leaves the partitions' lengths unknown, and each then finds its own categories.
+    partitioned = cut(table, cuts).query("hour > 2").astype({"h": "category"})
+    formula = f"{response} ~ ns(x, 3) + h + bin(tied, 3) + late | ridge(λ=cv(fold))"
+    expected = formpen.fit(formula, table.query("hour > 2").astype({"h": "category"}))
+    np.testing.assert_allclose(formpen.fit(formula, partitioned).coef, expected.coef, atol=1e-6)
 
 
 def test_spellings_are_compared_across_partitions(data):
