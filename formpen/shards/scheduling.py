@@ -1,7 +1,10 @@
 """Graphs of tasks, handed to the current `Client` or else to Dask's local scheduler."""
 
+import contextlib
+import signal
+import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import dask.threaded
@@ -36,7 +39,7 @@ class Holding:
     def __init__(self, graph: Graph, keys: list[Key]) -> None:
         self._client = _client()
         if self._client:
-            held = self._client.get(graph.tasks, keys, sync=False)
+            held = _submitted(self._client, graph, keys)
         else:
             held = list(map(DataNode, keys, _computed_here(graph, keys, keys), strict=True))
         self._held = dict(zip(keys, held, strict=True))
@@ -47,8 +50,8 @@ class Holding:
 
     def release(self) -> None:
         """At once, even where a traceback still refers to them."""
-        for future in self._held.values() if self._client else ():
-            future.release()
+        if self._client:
+            _release(self._held.values())
 
 
 def compute(graph: Graph, wanted: Key, steps: list[Key]) -> Any:
@@ -56,7 +59,7 @@ def compute(graph: Graph, wanted: Key, steps: list[Key]) -> Any:
     if not (client := _client()):
         return _computed_here(graph, [wanted], steps)[0]
     watched = [key for key in steps if key != wanted] if graph.reads_data else []
-    futures = client.get(graph.tasks, [wanted, *watched], sync=False)
+    futures = _submitted(client, graph, [wanted, *watched])
     try:
         with reading_bar(len(watched)) as step:
             for future in as_completed(futures[1:], loop=client.loop):
@@ -73,8 +76,40 @@ def compute(graph: Graph, wanted: Key, steps: list[Key]) -> Any:
         ) from error
     finally:
         # After Ctrl-C, this cancels what is left.
+        _release(futures)
+
+
+def _submitted(client: Client, graph: Graph, keys: list[Key]) -> list[Any]:
+    futures: list[Any] = []
+    try:
+        with _uninterrupted():
+            futures = client.get(graph.tasks, keys, sync=False)
+    except BaseException:
+        _release(futures)
+        raise
+    return futures
+
+
+def _release(futures: Iterable[Any]) -> None:
+    with _uninterrupted():
         for future in futures:
             future.release()
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits. Inside Dask it would leave futures that only its traceback knows of."""
+    handler, pressed = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *how: pressed.append(how))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            handler(*pressed[0])
 
 
 def _client() -> Client | None:

@@ -1,4 +1,4 @@
-"""A model that was fitted in memory, applied to a Dask frame."""
+"""Predictions and scores of a Dask frame, and a Dask fit's held-out rows."""
 
 from itertools import pairwise
 
@@ -101,6 +101,32 @@ def test_performance_is_that_of_memory(formula):
     assert dict(found) == pytest.approx(dict(expected), rel=1e-8, nan_ok=True)
     assert str(found) == str(expected)
     assert fit.score(partitioned(new)) == pytest.approx(fit.score(new), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ x + site + offset(exposure) | lasso(λ=cv(folds=fold), grid=5)",
+        "event ~ x + site | lasso(λ=cv(folds=fold), grid=3)",
+        "negbin(claims) ~ x + site | ridge(λ=cv(folds=fold), grid=2)",
+    ],
+)
+def test_held_out_performance_is_that_of_memory(formula):
+    # So that some partitions lack a fold.
+    data = DATA.assign(fold=DATA.index // 200)
+    found, expected = (formpen.fit(formula, d).performance() for d in (partitioned(data), data))
+    assert dict(found) == pytest.approx(dict(expected), rel=1e-5)
+    assert (found.rows, found.source) == (expected.rows, expected.source)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + site", "y ~ x + (1 | site)", "y ~ s(x)"])
+def test_new_folds_do_not_depend_on_the_partitions(formula):
+    ways = partitioned(DATA), dd.from_pandas(DATA, 2)
+    first, second = (formpen.fit(formula, data).performance() for data in ways)
+    assert dict(first) == pytest.approx(dict(second), rel=1e-6)
+    assert first["rmse"] == pytest.approx(
+        formpen.fit(formula, DATA).performance()["rmse"], rel=0.01
+    )
 
 
 def test_auc_of_many_rows_is_unmoved_by_outliers_and_by_partitions():
