@@ -1,5 +1,6 @@
 """One piece of a model frame: its kept rows, under the coding that was learned from all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,8 @@ class FrameRows:
     number: int = 0
     first_row: int = 0
     first_kept: int = 0
+    # In an update, for each repeat, the fold that each row of the frame had before, or -1.
+    earlier_folds: Sequence[np.ndarray] = ()
 
     @property
     def rows(self) -> np.ndarray | slice:

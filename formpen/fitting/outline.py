@@ -7,6 +7,7 @@ from formpen.fitting.choosing_rows import choose_rows
 from formpen.fitting.model_frame import learn_coding
 from formpen.fitting.parsing import parse_terms
 from formpen.fitting.request import Request
+from formpen.fitting.selection.earlier_folds import with_earlier_folds
 from formpen.fitting.selection.splitting import split_rows
 from formpen.formula.formula import Formula
 from formpen.model.model import Model
@@ -28,6 +29,7 @@ def _through_stages(formula: Formula, request: Request) -> tuple[Model, Tuning]:
     model_frame = learn_coding(rows)
     model_frame.require_estimable()
     is_auto, model_frame = bool(model_frame.spec.auto), with_chosen_formula(model_frame)
+    model_frame = with_earlier_folds(model_frame)
     splits = split_rows(model_frame)
 
     # Imported only now, so that a mistake in the call is reported without waiting for numba.

@@ -130,6 +130,6 @@ class Splits:
     method: str = ""
     notes: list[str] = field(default_factory=list)
     # For each repeat, the fold of each row of the data, or -1: an updated fit keeps these.
-    labels: list[np.ndarray] = field(default_factory=list)
-    # On Dask there are none, and the same folds come only from dealing the same: what that was.
+    labels: Shards[list[np.ndarray]] | None = None
+    # What was dealt, if dealing the same again gives these folds.
     dealt: object = None

@@ -12,8 +12,9 @@ from formpen.families import Family
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.selection.arrangement import Arrangement
-from formpen.fitting.selection.clusters import Clusters, free_term_of, group_numbers
+from formpen.fitting.selection.clusters import Clusters, free_term_of
 from formpen.fitting.selection.dealing import Splitter, by_cluster
+from formpen.fitting.selection.earlier_folds import remembered
 from formpen.fitting.selection.folds import Arrange, Partition, Splits
 from formpen.fitting.selection.forward import forward_folds
 from formpen.formula.rules import (
@@ -29,10 +30,6 @@ from formpen.syntax import tree
 from formpen.text.phrases import counted
 
 _FIXED_LAMBDA = "Give λ a value, as in lasso(λ=1)"
-_DEALT_ANEW = (
-    "The folds were dealt anew, since the rows or classes are not the last fit's. On a Dask frame "
-    "only cv(folds=column) keeps them then."
-)
 
 
 def split_rows(model_frame: ModelFrame) -> Splits:
@@ -55,7 +52,7 @@ def split_rows(model_frame: ModelFrame) -> Splits:
     )
     given = rule.folds if isinstance(rule, CrossValidation) else rule.rows
     if "cases" not in model_frame.given and isinstance(given, int | float):
-        splits = _remembered(model_frame, rule.by, splits)
+        splits = remembered(model_frame, rule.by, splits)
     for partition in splits.partitions:
         _require_events(model_frame, partition, rule.metric == "auc")
     return splits
@@ -87,41 +84,6 @@ def _in_time(model_frame: ModelFrame, rule: CrossValidation | Holdout, time: tre
             notes.append(f"Rows of one {time} stay together, which leaves {count}, not {folds}.")
     _require_events(model_frame, partition, rule.metric == "auc")
     return Splits([partition], method, notes)
-
-
-def _remembered(model_frame: ModelFrame, by: tree.Name | None, splits: Splits) -> Splits:
-    """Rows, or clusters, that were dealt in the same way before keep their folds."""
-    earlier, partitions, remembered = model_frame.request.earlier_splits, [], []
-    if earlier and earlier.method != splits.method:
-        earlier = None
-    if not model_frame.shards.is_local:
-        classes = model_frame.family.classes and (
-            model_frame.spec.response,
-            model_frame.family.classes,
-        )
-        dealt = (model_frame.dropped, model_frame.count, classes)
-        is_new = bool(earlier and earlier.dealt != dealt)
-        return replace(splits, dealt=dealt, notes=splits.notes + [_DEALT_ANEW] * is_new)
-    rows = model_frame.shards.whole("keeping the folds")
-    for repeat, partition in enumerate(splits.partitions):
-        labels, parts = partition.arrange(rows).labels(), len(partition.edges) - 1
-        in_frame = np.full(len(rows.frame), -1, labels.dtype)
-        if earlier and earlier.labels:
-            in_frame = earlier.labels[repeat].copy()
-            known = in_frame[rows.rows]
-            if by:
-                clusters = group_numbers(model_frame, by)
-                of_cluster = np.full(clusters.max() + 1, -1)
-                np.maximum.at(of_cluster, clusters, known)
-                known = of_cluster[clusters]
-            found, merged = np.unique(np.where(known >= 0, known, labels), return_inverse=True)
-            if len(found) == parts:
-                kept = Arrangement.by_part(merged, parts, None)
-                partition, labels = Partition.of(replace(kept, held_out=partition.held_out)), merged
-        in_frame[rows.rows] = labels
-        partitions.append(partition)
-        remembered.append(in_frame)
-    return replace(splits, partitions=partitions, labels=remembered)
 
 
 def splitter_for(model_frame: ModelFrame, by: tree.Node | None) -> Splitter:
