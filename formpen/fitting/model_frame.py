@@ -15,10 +15,8 @@ from formpen.coding.survival import SurvivalResponse
 from formpen.coding.variables import Factor
 from formpen.data.frame import Frame
 from formpen.data.label_counts import LabelCounts
-from formpen.data.values import Values
 from formpen.errors import DataError, FormulaError
 from formpen.families import Family, Gaussian
-from formpen.families.follow_up import FollowUp
 from formpen.fitting.choosing_rows import ChosenRows, choose_rows
 from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.frequency_table import has_no_row_twice
@@ -78,54 +76,6 @@ class ModelFrame:
         return self.request.frame
 
     @property
-    def _whole(self) -> FrameRows:
-        return self.shards.whole("this")
-
-    @property
-    def column_values(self) -> Values:
-        return self._whole.column_values
-
-    @property
-    def positions(self) -> np.ndarray | None:
-        return self._whole.positions
-
-    @property
-    def y(self) -> np.ndarray:
-        return self._whole.y
-
-    @property
-    def offset(self) -> np.ndarray | None:
-        return self._whole.offset
-
-    @property
-    def weights(self) -> np.ndarray | None:
-        return self._whole.weights
-
-    @property
-    def cases(self) -> np.ndarray | None:
-        return self._whole.cases
-
-    @property
-    def trials(self) -> np.ndarray | None:
-        return self._whole.trials
-
-    @property
-    def follow_up(self) -> FollowUp | None:
-        return self._whole.follow_up
-
-    @property
-    def rows(self) -> np.ndarray | slice:
-        return self._whole.rows
-
-    @property
-    def kept(self) -> np.ndarray:
-        return self._whole.kept
-
-    @property
-    def total_weights(self) -> np.ndarray:
-        return self._whole.total_weights
-
-    @property
     def clusters(self) -> tree.Name | None:
         """The column whose rows are not independent, and so stay together."""
         rule = self.spec.rule
@@ -169,9 +119,6 @@ class ModelFrame:
         """Whole-number weights, only categories, and no row twice."""
         is_weighted = "weights" in self.given and "cases" not in self.given
         return is_weighted and bool(self.family.classes) and not self.has_sampling_weights
-
-    def linear_predictors(self, raw: np.ndarray) -> np.ndarray:
-        return self._whole.linear_predictors(self.design_spec, raw)
 
     @property
     def tunes_alpha(self) -> bool:

@@ -83,7 +83,8 @@ def bootstrap(
         )
     model_frame = tuning.setup.model_frame
     named = model_frame.sampled_clusters if by is None else tree.Name(str(by))
-    if named and (read_labels(model_frame.frame, named).codes[model_frame.kept] < 0).any():
+    rows = model_frame.shards.whole("the bootstrap")
+    if named and (read_labels(model_frame.frame, named).codes[rows.kept] < 0).any():
         raise DataError(f"{named} is missing in some of the fitted rows, so they have no cluster.")
     clusters = named or _coarsest_groups(model)
     draws = Draws(model, times)

@@ -9,6 +9,7 @@ import numpy as np
 from formpen.errors import DataError
 from formpen.fitting.dispersion import overdispersion, pearson_statistic
 from formpen.fitting.final_fit import solve, solving
+from formpen.fitting.frame_rows import FrameRows
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.reporting import report
 from formpen.fitting.selection.arrangement import Arrangement
@@ -47,7 +48,7 @@ def resampled_fits(
             setup = replace(setup, relax=original.relax)
             if model_frame.tunes_alpha:
                 setup = setup.with_alpha(original.alpha)
-            share = drawn.total_weights.sum() / original.problem.lane_weights[0]
+            share = _rows_of(drawn).total_weights.sum() / original.problem.lane_weights[0]
             if kept := original.variance_fit:
                 prior = kept.prior / _times_drawn(original, setup, share)
                 setup = setup.with_variances(replace(kept, prior=prior))
@@ -63,6 +64,10 @@ def resampled_fits(
             step()
 
 
+def _rows_of(model_frame: ModelFrame) -> FrameRows:
+    return model_frame.shards.whole("the bootstrap")
+
+
 def _times_drawn(original: Setup, drawn: Setup, share: float) -> np.ndarray:
     """What multiplies each coefficient's penalty: a group that is drawn twice is two groups."""
     design_spec, times = original.design_spec, np.full(original.design_spec.width, share)
@@ -70,11 +75,11 @@ def _times_drawn(original: Setup, drawn: Setup, share: float) -> np.ndarray:
         groups = term.parts[-1]
         before, after = (
             np.bincount(
-                design_spec.level_codes(frame.column_values, groups.index, frame.positions),
-                frame.total_weights,
+                design_spec.level_codes(rows.column_values, groups.index, rows.positions),
+                rows.total_weights,
                 groups.variable.width,
             )[: groups.width]
-            for frame in (original.model_frame, drawn.model_frame)
+            for rows in map(_rows_of, (original.model_frame, drawn.model_frame))
         )
         ratios = np.divide(after, before, out=np.ones(len(after)), where=after > 0)
         times[term.columns] = ratios.repeat(term.width // groups.width)
@@ -83,12 +88,13 @@ def _times_drawn(original: Setup, drawn: Setup, share: float) -> np.ndarray:
 
 def draws_trials(model_frame: ModelFrame, model: Model) -> bool:
     """Where rows vary more than independent trials would, it is the rows that were sampled."""
-    if model_frame.trials is None:
+    rows = _rows_of(model_frame)
+    if rows.trials is None:
         return False
-    mean = model.family.mean(model_frame.linear_predictors(model.raw)[0])
-    cases = np.ones(len(mean)) if model_frame.cases is None else model_frame.cases
+    mean = model.family.mean(rows.linear_predictors(model_frame.design_spec, model.raw)[0])
+    cases = np.ones(len(mean)) if rows.cases is None else rows.cases
     residual_df = cases.sum() - np.count_nonzero(model.theta)
-    pearson = pearson_statistic(model.family, model_frame.y, mean, model_frame.trials * cases)
+    pearson = pearson_statistic(model.family, rows.y, mean, rows.trials * cases)
     return overdispersion(model.family, pearson, residual_df) == 1
 
 
@@ -105,7 +111,7 @@ def _draw(
     model_frame: ModelFrame, clusters: np.ndarray | None, units: int, generator: np.random.Generator
 ) -> ModelFrame:
     """As many rows, cases or clusters as there are, with replacement."""
-    rows = model_frame.shards.whole("the bootstrap")
+    rows = _rows_of(model_frame)
     cases = np.ones(len(rows.y)) if rows.cases is None else rows.cases
     if clusters is None:
         cases = generator.multinomial(units, cases / cases.sum()).astype(float)
@@ -119,18 +125,18 @@ def _draw(
 
 def _draw_trials(model_frame: ModelFrame, generator: np.random.Generator) -> ModelFrame:
     """As many single trials as there are, as if each had a row of its own."""
-    assert model_frame.trials is not None
-    assert model_frame.weights is not None
-    cases = 1.0 if model_frame.cases is None else model_frame.cases
-    outcomes = np.array([model_frame.y, 1 - model_frame.y]) * model_frame.trials * cases
+    rows = _rows_of(model_frame)
+    assert rows.trials is not None
+    assert rows.weights is not None
+    cases = 1.0 if rows.cases is None else rows.cases
+    outcomes = np.array([rows.y, 1 - rows.y]) * rows.trials * cases
     shares = outcomes.ravel() / outcomes.sum()
     events, others = generator.multinomial(round(outcomes.sum()), shares).reshape(2, -1)
     drawn = events + others
     trials, order = drawn / cases, np.flatnonzero(drawn)
-    weights = model_frame.weights / model_frame.trials * trials
-    rows = model_frame.shards.whole("the bootstrap")
+    weights = rows.weights / rows.trials * trials
     redrawn = replace(rows, y=events / np.maximum(drawn, 1), weights=weights, trials=trials)
-    kept_cases = None if model_frame.cases is None else model_frame.cases[order]
+    kept_cases = None if rows.cases is None else rows.cases[order]
     return model_frame.with_rows(redrawn.subset(Arrangement(order, kept_cases, [0, len(order)], 0)))
 
 
@@ -138,7 +144,7 @@ def _draw_usable(draw: _Draw, generator: np.random.Generator) -> ModelFrame:
     """Drawn anew until it has every class, without which there is no fit."""
     for _ in range(_MOST_DRAWS):
         drawn = draw(generator)
-        if all(rows.any() for rows in drawn.family.needed_rows(drawn.y).values()):
+        if not drawn.lacking:
             return drawn
     raise DataError(
         f"a class is too rare to resample: {_MOST_DRAWS} draws in a row left it out.",

@@ -19,12 +19,12 @@ _MOST_CASES = 1_000_000
 
 def residuals(model: Model, setup: Setup) -> np.ndarray:
     """(classes, input rows) observed less expected; NaN in the rows that were left out."""
-    training, eta = setup.model_frame, setup.linear_predictors(model.raw)
+    training, eta = setup.model_frame.shards.whole("residuals"), setup.linear_predictors(model.raw)
     y, means = np.full(len(training.frame), np.nan), model.family.mean(eta[None])[0]
     y[training.rows] = training.y
     if model.family.is_survival:
-        predicted = Predicted(eta[:, training.rows], training.family)
-        predictions = beside_responses((training.shards.whole("residuals"), predicted))
+        predicted = Predicted(eta[:, training.rows], setup.model_frame.family)
+        predictions = beside_responses((training, predicted))
         assert isinstance(predictions, SurvivalPredictions)
         means[0, training.rows] = predictions.expected()
     return model.family.observed(y) - means
@@ -36,7 +36,8 @@ def plotted_residuals(model: Model, setup: Setup) -> tuple[np.ndarray, np.ndarra
     For counts and classes they are Dunn and Smyth's randomized quantile residuals, which are
     standard normal if the model is right. With several classes, each is an event of its own.
     """
-    family, training, random = model.family, setup.model_frame, np.random.default_rng(_SEED)
+    family, random = model.family, np.random.default_rng(_SEED)
+    training = setup.model_frame.shards.whole("residuals")
     eta, y = setup.linear_predictors(model.raw)[:, training.rows], training.y
     if family.is_survival:
         return family.mean(eta[0]), residuals(model, setup)[0, training.rows], "Martingale residual"

@@ -92,7 +92,8 @@ def terms_with(terms: list[CodedTerm], column: str) -> list[CodedTerm]:
 
 def change_of(model_frame: ModelFrame, column: str, terms: list[CodedTerm]) -> Levels | Slope:
     """`terms` are those that read the column."""
-    frame, node, kept = model_frame.frame, tree.Name(column), model_frame.kept
+    frame, node = model_frame.frame, tree.Name(column)
+    kept = model_frame.shards.whole("effect()").kept
     parts = [part for term in terms for part in term.parts if _reads(part.variable.node, column)]
     variables = list(dict.fromkeys(part.variable for part in parts))
     plain = [v for v in variables if isinstance(v.node, tree.Name)]
@@ -129,7 +130,8 @@ def _levels(
     labels, codes = found.labels, found.codes
     if factor:
         labels, codes = factor.answers, factor.recoding(found)[codes]
-    codes = np.where(model_frame.kept & (codes < len(labels)), codes, -1)
+    kept = model_frame.shards.whole("effect()").kept
+    codes = np.where(kept & (codes < len(labels)), codes, -1)
     examples = np.full(len(labels) + 1, -1)
     examples[codes] = np.arange(len(codes))
     present = np.flatnonzero(examples[:-1] >= 0).tolist()

@@ -41,7 +41,8 @@ def without_regularization(
     model: Model, tuning: Tuning, column: str, by: str | None
 ) -> tuple[Model, Tuning]:
     model_frame = tuning.setup.model_frame
-    left_out = [("not in the penalized fit", ~model_frame.kept)] * bool(model_frame.dropped_rows)
+    used = model_frame.shards.whole("effect()").kept
+    left_out = [("not in the penalized fit", ~used)] * bool(model_frame.dropped_rows)
     request = replace(tuning.next_request(), progress=False, excluded=left_out)
     terms = _candidates(model, model_frame)
     own = terms_with(terms, column)
@@ -75,9 +76,9 @@ def _candidates(model: Model, model_frame: ModelFrame) -> list[CodedTerm]:
 
 
 def _can_keep_all(model_frame: ModelFrame, terms: list[CodedTerm]) -> bool:
-    family = model_frame.family
-    cases = np.ones(len(model_frame.y)) if model_frame.cases is None else model_frame.cases
-    kinds = family.needed_rows(model_frame.y).values()
+    family, fitted = model_frame.family, model_frame.shards.whole("effect()")
+    cases = np.ones(len(fitted.y)) if fitted.cases is None else fitted.cases
+    kinds = family.needed_rows(fitted.y).values()
     rarest = min((cases[rows].sum() for rows in kinds), default=cases.sum())
     columns = sum(term.width for term in terms if not term.is_random)
     return columns <= min(rarest / _CASES_PER_COLUMN, _MOST_COLUMNS / len(family.loadings))

@@ -70,9 +70,9 @@ def effect_table(
 def _groups(model_frame: ModelFrame, by: str | None) -> tuple[list[str], np.ndarray]:
     """The labels of `by` in the fitted rows, and each of those rows' place among them."""
     if by is None:
-        return [""], np.zeros(len(model_frame.y), int)
+        return [""], np.zeros(model_frame.count, int)
     found = read_labels(model_frame.frame, tree.Name(by))
-    codes = found.codes[model_frame.rows]
+    codes = found.codes[model_frame.shards.whole("effect()").rows]
     present = [found.labels[code] for code in np.unique(codes[codes >= 0]).tolist()]
     labels = present if found.ordered or found.declared or found.listed else levels.sort(present)
     places = np.append(levels.match(found.labels, labels), len(labels))
@@ -89,8 +89,9 @@ def _averages(
     count: int,
 ) -> np.ndarray:
     """(1 + roots, groups, outcomes, comparisons)."""
-    whole, weights = model_frame.frame, model_frame.total_weights
-    positions = np.flatnonzero(model_frame.kept)
+    fitted = model_frame.shards.whole("effect()")
+    whole, weights = model_frame.frame, fitted.total_weights
+    positions = np.flatnonzero(fitted.kept)
     if isinstance(change, Slope):
         # A gap has no slope.
         has_value = ~np.isnan(change.values[positions])

@@ -101,7 +101,8 @@ def _chosen(sweeps: Sweeps, sweep: Sweep) -> tuple[np.ndarray, list[str], str]:
     else:
         assert sweeps.training
         known = np.isfinite(values)
-        values, weights = values[known], sweeps.training.total_weights[known]
+        rows = sweeps.training.shards.whole("a survival plot")
+        values, weights = values[known], rows.total_weights[known]
     points = np.unique(np.quantile(values, _PERCENTILES, weights=weights, method="inverted_cdf"))
     labels = [str(np.datetime64(int(x), "D")) if sweep.of_dates else f"{x:.4g}" for x in points]
     remark = f"{canvas.literal(sweep.label)} is at its 10th, 50th and 90th percentiles."
