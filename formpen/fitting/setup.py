@@ -30,6 +30,7 @@ from formpen.formula.rules import Holdout
 from formpen.matrices.linear_map import LinearMap
 from formpen.penalties.weights import SQUARE, PenaltyWeights
 from formpen.solver.first_fit import ridge_by_gcv
+from formpen.solver.forms import require_sendable
 from formpen.solver.moments import Moments
 from formpen.solver.problem import Problem
 from formpen.solver.reml import RemlFit
@@ -229,6 +230,8 @@ def build_problem(
     typical = model_frame.typical_response if family.quadratic else 0.0
     shift = like.response_shift if like else typical * design_spec.intercept
     shards = coded_shards(model_frame, partition, shift)
+    numeric = design_spec.layout.dense_width * family.predictors
+    require_sendable(shards, (partition.held_out + 1) * numeric**2)
     workers.keep(shards)
     extent = shards.total(Extent.of, merge=Extent.merged)
     statistics = design_spec.statistics(shards, partition.held_out, partition.forward)

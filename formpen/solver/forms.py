@@ -1,9 +1,12 @@
 """Which form of the Hessian suits the shape of the data."""
 
+from typing import Any
+
 import numpy as np
 
 from formpen import limits
 from formpen.errors import DataError
+from formpen.shards.base import Shards
 from formpen.solver.dense_hessian import DenseHessian
 from formpen.solver.hessian import FactoredHessian, Hessian
 from formpen.solver.loss import Loss
@@ -19,6 +22,15 @@ MOST_EXACT = 1000
 
 class TooLarge(DataError):
     """The Hessian would not fit in memory."""
+
+
+def require_sendable(shards: Shards[Any], cells: int) -> None:
+    """`cells` are at most those of all lanes' Hessians."""
+    if not shards.is_local and cells > limits.SENT_CELLS:
+        raise TooLarge(
+            f"on a Dask frame, each partition would send a Hessian of {cells:,} numbers or more, "
+            f"and the limit is {limits.SENT_CELLS:,}."
+        )
 
 
 def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
@@ -44,11 +56,7 @@ def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
     if loss.partial and problem.lanes == 1 and transform.width <= MOST_EXACT:
         is_sparse = False
     held = problem.lanes * (entries if is_sparse else size**2)
-    if not problem.shards.is_local and held > limits.SENT_CELLS:
-        raise TooLarge(
-            f"on a Dask frame, each partition would send a Hessian of {held:,} numbers for "
-            f"{transform.width:,} coefficients, and the limit is {limits.SENT_CELLS:,}."
-        )
+    require_sendable(problem.shards, held)
     gram_cells = 3 * held
     factor_cells = count * rows.predictors * max(transform.width, z.width)
     wide = entries > _WIDE * factor_cells and size > _LEAST_FACTORED
