@@ -28,6 +28,7 @@ import formpen
 from benchmarks.environments import interpreter
 from benchmarks.peers import DASK_ML
 from benchmarks.scale import megabytes
+from formpen.cli.cluster import started
 
 _PARTITION_ROWS = 500_000
 _TERMS = " + ".join(f"x{j} + f{j}" for j in range(10))
@@ -97,17 +98,9 @@ def in_memory(family: str, folder: str) -> Measured:
 def on_workers(family: str, folder: str, cap: str | None = None) -> Measured:
     """With a cap the files are read in the time; without, the workers hold the frame already."""
     import dask.dataframe as dd
-    from distributed import Client, wait
+    from distributed import wait
 
-    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with Client(
-        n_workers=2,
-        threads_per_worker=1,
-        memory_limit=cap or "auto",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs=quiet,
-    ):
+    with started(2, cap or "auto"):
         formpen.fit(_formula(family), dd.from_pandas(partition(0, 5000, 5), 4), progress=False)
         data = dd.read_parquet(folder)
         if not cap:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import logging
+import signal
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -54,12 +55,13 @@ def opened(arguments: argparse.Namespace) -> Iterator[DataFile | PartitionedFile
     from formpen.cli.files.parts import parts_of
 
     parts = parts_of(arguments.file, options)
-    with _started(arguments.workers) if arguments.workers else _joined(arguments.scheduler):
+    with started(arguments.workers) if arguments.workers else _joined(arguments.scheduler):
         yield PartitionedFile(parts)
 
 
 @contextlib.contextmanager
-def _started(workers: int) -> Iterator[None]:
+def started(workers: int, memory_limit: str = "auto") -> Iterator[None]:
+    """Meanwhile, the current client is that of a cluster on this machine."""
     import dask
     from distributed import Client, LocalCluster
 
@@ -72,6 +74,7 @@ def _started(workers: int) -> Iterator[None]:
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
+            memory_limit=memory_limit,
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
@@ -79,12 +82,13 @@ def _started(workers: int) -> Iterator[None]:
         ) as cluster,
         Client(cluster) as client,
     ):
-        client.run(_leave_warnings_to_the_command)
+        client.register_worker_callbacks(setup=_defer_to_the_command)
         yield
 
 
-def _leave_warnings_to_the_command() -> None:
-    """It gives each once, for all the files."""
+def _defer_to_the_command() -> None:
+    """It gives each warning once, for all the files, and ends the workers after Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore", FormpenWarning)
 
 

@@ -17,7 +17,7 @@ from distributed import get_client
 
 import formpen
 from formpen.cli import main
-from formpen.cli.cluster import _started
+from formpen.cli.cluster import started
 
 FORMULA = "event ~ x + site | lasso(λ=cv(folds=fold), grid=3)"
 ROWS = 4000
@@ -26,7 +26,7 @@ ROWS = 4000
 @pytest.fixture(scope="module")
 def client():
     """The cluster of --workers 2."""
-    with _started(2):
+    with started(2):
         yield get_client()
 
 

@@ -19,7 +19,7 @@ FORMULA = "y ~ x + site"
 def run(tmp_path, monkeypatch, capsys):
     """Tasks run in this thread; test_dask_cluster.py starts processes."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cluster, "_started", lambda _: dask.config.set(scheduler="synchronous"))
+    monkeypatch.setattr(cluster, "started", lambda _: dask.config.set(scheduler="synchronous"))
 
     def run(*arguments, status=0):
         found = main(arguments)

@@ -32,7 +32,8 @@ class Predicted(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Predicted]) -> Predicted:
-        sized = [(family, eta.shape[1]) for eta, family in parts]
+        if not (sized := [(family, eta.shape[1]) for eta, family in parts if eta.size]):
+            return parts[0]
         return cls(np.hstack([eta for eta, _ in parts]), parts[0].family.by_row(sized))
 
 
