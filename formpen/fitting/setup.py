@@ -105,6 +105,24 @@ class Setup:
         """Of Z's columns, over all rows."""
         return np.asarray(self.problem.shards.total(_column_totals) / self.problem.lane_weights[0])
 
+    def means_about_shifts(self) -> np.ndarray | None:
+        """(intercepts, size) means of the penalized columns with a number that is not centred.
+
+        The solver has it less any typical value, on which nothing that users see may depend.
+        """
+        spec, is_shifted = self.design_spec, np.zeros(self.design_spec.width, bool)
+        shifted = {
+            i for i, x in enumerate(spec.layout.numerics) if not (x.is_smooth or x.indicator)
+        }
+        for term in spec.terms if self.problem.penalty.square.any() else ():
+            if term.penalized and any(p.index in shifted and not p.centred for p in term.parts):
+                is_shifted[term.columns] = True
+        if not (is_shifted.any() and self.problem.intercepts):
+            return None
+        each = np.kron(np.eye(self.family.predictors), self.raw_means)
+        means = each @ self.problem.transform.as_sparse()
+        return np.asarray(means * is_shifted[self.stacking.columns])
+
     def documented(self, solved: np.ndarray, shifted: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """(k, size) of the solver's θ as (k, sets, coded) documented θ, and (k, any cut-points).
 

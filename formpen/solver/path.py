@@ -66,11 +66,12 @@ class Path:
             start = self.newton.solve(start, Goal(0.0, alone, np.full(1, _NULL)))
         return float(self.newton.evaluate(start).loss[0])
 
-    def ends(self) -> tuple[float, float]:
+    def ends(self, means: np.ndarray | None = None) -> tuple[float, float]:
         """Fits the model with every penalized term at 0.
 
         Returns the λ from which that is the solution for the terms that can be selected, and
-        the λ that halves the others; each is 0 where there are no such terms.
+        the λ that halves the others; each is 0 where there are no such terms. For the second,
+        columns are taken as centred on their (intercepts, size) `means`.
         """
         penalty, newton = self.problem.penalty, self.newton
         self.theta = penalty.clip(self.theta * ~penalty.penalized)
@@ -93,6 +94,8 @@ class Path:
         spread = np.sqrt(abs(loss[0]) / self.problem.lane_weights[0])
         size = spread if self.problem.family.quadratic else _PROBE
         direction *= (size or 1.0) / np.linalg.norm(direction * self.problem.units)
+        if means is not None:
+            direction[: len(means)] -= means @ direction
         change = newton.evaluate(self.theta + direction).gradient[0] - gradient[0]
         return top * ROUNDING, max(float(change @ direction / (2 * square @ direction**2)), 0.0)
 

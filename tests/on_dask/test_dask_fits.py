@@ -99,6 +99,8 @@ def test_every_penalty(data, left, penalty):
     "formula",
     [
         "y ~ 0 + x1 + site",
+        f"y ~ raw(x1) + raw(dose) + site | ridge({CV})",
+        f"ordinal(outcome) ~ raw(x1) + raw(dose) | ridge({CV})",
         "y ~ x1 + I(2 * x1) + site:stage",
         "y ~ dummy(site, scale=true) * x1 + offset(x2) | ridge(λ=2)",
         f"y ~ ns(x1, df=3) + bs(x2, df=4) + poly(dose, 2) + bin(x3, 4) | group({CV})",

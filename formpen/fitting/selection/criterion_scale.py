@@ -37,7 +37,7 @@ def rich_dispersion(
     unit = _sampling_weight(setup)[1]
     # With more numbers than rows, the richest fit has no residuals.
     is_wide = problem.columns.numeric > cases
-    lams = make_grid(*path.ends(), _STEPS, None, is_wide).lams
+    lams = make_grid(*path.ends(setup.means_about_shifts()), _STEPS, None, is_wide).lams
     lam, theta, last_loss = lams[0], path.advance(lams[0]), np.inf
     for step, smaller in enumerate(lams[1:], 2):
         richer = path.advance(smaller)

@@ -56,7 +56,7 @@ def walk(setup: Setup, paths: list[Path], scorer: Scorer, step: Callable[[], Non
         for path in paths:
             path.approach(grid[0])
     else:
-        ends, *_ = [path.ends() for path in paths]
+        ends, *_ = [path.ends(setup.means_about_shifts()) for path in paths]
         grid, floor = make_grid(*ends, spec.grid, spec.min_ratio, setup.is_wide)
     ending = Ending(setup, floor / setup.lam_scale, setup.is_wide)
     stretches = zip(*(_legs(setup, path, grid, step) for path in paths), strict=True)
