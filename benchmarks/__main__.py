@@ -24,7 +24,15 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--ours-only", action="store_true", help="run no peer")
     parser.add_argument("--peers", nargs="+", choices=peers, default=peers, help="run only these")
-    parser.add_argument("--cap", type=float, default=150, help="a peer's limit in seconds (150)")
+    parser.add_argument(
+        "--favourites", action="store_true", help="run only those that have been a row's fastest"
+    )
+    parser.add_argument(
+        "--cap",
+        type=float,
+        default=150,
+        help="a peer's limit in seconds (150), or longer if the target is not decided by then",
+    )
     parser.add_argument(
         "--output",
         type=Path,
@@ -49,7 +57,8 @@ def main() -> None:
         for row in WORKLOADS[name].rows:
             if penalty in ("", row.penalty):
                 print(f"{name}:{row.penalty}", flush=True)
-                table.append(contest.run(name, row, frame, peers, arguments.cap))
+                asked = set(row.favourites.split() if arguments.favourites else peers) & set(peers)
+                table.append(contest.run(name, row, frame, asked, arguments.cap))
                 results.write(table, arguments.output)
     chart.write(arguments.output)
     print(f"\n{results.markdown(table)}\nWritten to {arguments.output}")

@@ -25,6 +25,8 @@ from benchmarks.workloads import WORKLOADS, Row, Workload
 # Short runs are judged by the best of several, so a slow first one must not end them.
 _SHORTEST_LIMIT = 1.0
 _SCREENING_STEP = 10
+# A peer runs at least until it has taken this multiple of what the target asks.
+_BEYOND_TARGET = 1.1
 
 
 def run(name: str, row: Row, frame: pd.DataFrame, peers: Collection[str], cap: float) -> Result:
@@ -35,6 +37,7 @@ def run(name: str, row: Row, frame: pd.DataFrame, peers: Collection[str], cap: f
     coop_seconds = None
     if row.penalty == "group":
         coop_seconds, _ = ours.time_formula(ours.formula(workload, row, "coop"), frame)
+    cap = max(cap, _BEYOND_TARGET * row.target * (outcome.timing.seconds or 0))
     entrants = [peer for peer in running_order(workload, row) if peer.name in peers]
     timings = list(_time_peers(entrants, workload, problem, outcome.lams, cap)) if entrants else []
     fill_in_excess([outcome.timing, *timings], outcome.exact_objectives)

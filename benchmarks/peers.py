@@ -82,4 +82,4 @@ DASK_ML = Peer("dask-ml", "run_dask_ml.py", ("dask-ml",))
 def running_order(workload: Workload, row: Row) -> list[Peer]:
     able = [peer for peer in PEERS if peer.can_fit(workload, row)]
     able = [peer for peer in able if row.penalty != "relaxed" or peer.name == "glmnet"]
-    return sorted(able, key=lambda peer: peer.name != row.favourite)
+    return sorted(able, key=lambda peer: peer.name not in row.favourites.split())

@@ -17,7 +17,9 @@ class Row:
 
     penalty: str
     target: float  # the least that the fastest peer's time over ours should be
-    favourite: str  # runs first: the sooner the fastest peer finishes, the sooner the rest stop
+    # The peers that have been the fastest, parted by spaces. They run first: the sooner the fastest
+    # finishes, the sooner the rest stop.
+    favourites: str
     terms: tuple[Term, ...] = ()  # in place of the workload's
     min_ratio: float | None = None  # in place of the workload's
 
@@ -51,8 +53,8 @@ def _real(family: str, rows: tuple[Row, ...], *source: Any, **rest: Any) -> Work
     return Workload(partial(datasets.as_it_comes, *source), family, (), rows, **rest)
 
 
-_LASSO, _GROUP = Row("lasso", 1, "glmnet"), Row("group", 1, "adelie")
-_MCP = Row("mcp", 3, "grpreg")
+_LASSO, _GROUP = Row("lasso", 3, "glmnet"), Row("group", 3, "adelie")
+_MCP = Row("mcp", 3, "skglm grpreg")
 _RELAXED = Row("relaxed", 3, "glmnet")  # the lasso, with relax=true
 _SERIAL = {"glmnet": "dense serial"}
 _FLIGHTS = Workload(
@@ -72,9 +74,9 @@ _WIDE = Workload(
     "gaussian",
     numerics(*_WIDE_NAMES),
     (
-        Row("lasso", 2, "glmnet"),
-        Row("enet", 2, "glmnet"),
-        Row("group", 2, "adelie", terms=numerics(*_WIDE_NAMES, block_size=5)),
+        Row("lasso", 3, "glmnet"),
+        Row("enet", 3, "glmnet"),
+        Row("group", 3, "adelie", terms=numerics(*_WIDE_NAMES, block_size=5)),
         _MCP,
         _RELAXED,
     ),
@@ -108,7 +110,7 @@ WORKLOADS = {
         datasets.wisconsin,
         "binomial",
         tuple(Steps(f"V{j}", tuple(range(1, 11))) for j in range(1, 10)),
-        (Row("lasso", 2, "adelie"), Row("group", 4, "adelie")),
+        (Row("lasso", 3, "adelie glmnet"), Row("group", 4, "adelie")),
         forms={"glmnet": "dense serial"},  # forking costs more than it saves
     ),
     "diamonds": Workload(
@@ -127,7 +129,7 @@ WORKLOADS = {
         _FLIGHTS,
         load=datasets.late_flights,
         family="binomial",
-        rows=(Row("lasso", 20, "glmnet"), Row("group", 20, "adelie")),
+        rows=(Row("lasso", 60, "glmnet"), Row("group", 20, "adelie")),
         forms=_ALL_SPARSE,
     ),
     "flights-poisson": replace(
@@ -135,7 +137,7 @@ WORKLOADS = {
         load=datasets.quarter_hours_late,
         family="poisson",
         exposure="air_time",
-        rows=(Row("lasso", 20, "glmnet"), Row("group", 20, "adelie")),
+        rows=(Row("lasso", 40, "glmnet"), Row("group", 20, "adelie")),
     ),
     "dense-logistic": Workload(
         partial(datasets.simulated, 50_000, 200, binary=True),
@@ -162,26 +164,26 @@ WORKLOADS = {
             Dummy("sex"),
             *map(Steps, ["year", "decile"]),
         ),
-        (Row("lasso", 5, "glmnet"), Row("group", 5, "adelie")),
+        (Row("lasso", 5, "glmnet adelie"), Row("group", 5, "adelie")),
     ),
     "tall-cox": replace(
         _TALL,
         load=partial(datasets.simulated_lives, 10_000, 100),
         family="cox",
-        rows=(Row("lasso", 5, "adelie"),),
+        rows=(Row("lasso", 5, "glmnet adelie"),),
     ),
     "wide-cox": replace(
         _WIDE,
         load=partial(datasets.simulated_lives, 300, 10_000),
         family="cox",
-        rows=(Row("lasso", 3, "glmnet"),),
+        rows=(Row("lasso", 3, "glmnet adelie"),),
     ),
     "insteval": Workload(
         datasets.lecture_ratings,
         "gaussian",
         (*map(Dummy, ["s", "d", "dept"]), *map(Steps, ["studage", "lectage"])),
         (
-            Row("lasso", 3, "adelie"),
+            Row("lasso", 3, "glmnet adelie"),
             Row("group", 10, "adelie"),
             # Ridge's grid starts at almost full shrinkage, far above any useful λ.
             Row("ridge", 3, "adelie", min_ratio=1e-6),
@@ -203,15 +205,14 @@ WORKLOADS = {
         (*_PATIENT, *map(Dummy, ["coins", "site"])),  # the 18 plans take smurf too long
         (Row("fused", 10, "smurf"),),
     ),
-    # Real data as they come: none may be slower than a peer. The first two showed gaps that were
-    # then closed, and the others played no part in tuning.
+    # Real data as they come.
     "nmes": _real("poisson", (_LASSO, _GROUP), "AER", "NMES1988", "visits"),
     "gapminder": _real(
         "multinomial", (_LASSO, _GROUP), "gapminder", "gapminder", "continent", forms=_ALL_SPARSE
     ),
     "hitters": _real("gaussian", (_LASSO, _RELAXED), "ISLR", "Hitters", "Salary", forms=_SERIAL),
     "ames": _real("gaussian", (_LASSO, _GROUP), "modeldata", "ames", "Sale_Price"),
-    "caravan": _real("binomial", (_LASSO,), "ISLR", "Caravan", "Purchase", "Yes"),
+    "caravan": _real("binomial", (Row("lasso", 3, "glum"),), "ISLR", "Caravan", "Purchase", "Yes"),
     "nci60": _real(
         "gaussian", (_LASSO,), "ISLR", "NCI60", "data.1", None, ("labs",), min_ratio=1e-2, dot=True
     ),
