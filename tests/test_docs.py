@@ -1,12 +1,14 @@
 """The Python in the README and the docs runs, and prints what the page says it prints."""
 
 import re
+import shlex
 from pathlib import Path
 from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import pytest
 
+from formpen.cli import main
 from formpen.coding.codings import CODINGS
 from formpen.families import FAMILIES
 from formpen.penalties.kinds import PENALTIES
@@ -46,6 +48,16 @@ def test_page(page, tmp_path, monkeypatch, capsys):
             run_page(page.read_text("utf-8"), str(page), capsys)
     finally:
         plt.close("all")
+
+
+def test_the_readmes_first_screen(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    session = re.search(rf"```console\n({_BODY})", PAGES[0].read_text("utf-8"))[1]
+    (_, *rows), (command, *printed) = map(lines, session.split("$ ")[1:])
+    _, *arguments = shlex.split(command)
+    assert lines(Path(arguments[-1]).read_text("utf-8"))[: len(rows)] == rows
+    assert main(arguments) == 0
+    assert lines(capsys.readouterr().out) == printed
 
 
 def test_stale_output_is_caught(capsys):

@@ -4,7 +4,7 @@ try:
     import sklearn  # noqa: F401
 except ModuleNotFoundError as error:
     raise ImportError(
-        'formpen.sklearn needs scikit-learn. Install it with: pip install "formpen[sklearn]"'
+        'formpen.sklearn needs scikit-learn. Install it, in a clone, with: pip install ".[sklearn]"'
     ) from error
 
 from formpen.sklearn.classifier import FormulaClassifier

@@ -8,7 +8,7 @@ def sql(model: Model, dialect: str, kind: str, label: object) -> str:
     try:
         from formpen.results.sql.writer import Writer
     except ModuleNotFoundError as error:
-        hint = "Install it with: pip install 'formpen[sql]'"
+        hint = "Install it, in a clone, with: pip install '.[sql]'"
         raise FormpenError(f"writing SQL needs {error.name}.", hint=hint) from None
     from formpen.results.sql.response import prediction
 
