@@ -149,7 +149,14 @@ def test_every_released_version_opens_whole(version):
             np.testing.assert_allclose(fit.components["edf"], then["edf"], rtol=1e-9)
         else:
             assert fit.path.shape == tuple(then["path_shape"])
-        assert fit.lam == then["lam"]
+        assert (fit.lam, fit.relax) == (then["lam"], then.get("relax"))
+        for key, value in then.get("stats", {}).items():
+            assert fit.stats[key] == pytest.approx(value, rel=1e-9)
+        if "variances" in then:
+            np.testing.assert_allclose(np.diag(fit.vcov), then["variances"], rtol=1e-9)
+        if "survival" in then:
+            curves = fit.predict(rows, "survival", times=[0.8, 1.2])
+            np.testing.assert_allclose(curves, then["survival"], rtol=1e-9)
         assert str(fit.equation())
         assert str(fit.summary(full=True))
 
