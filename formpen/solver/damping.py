@@ -33,6 +33,8 @@ class Damper:
         """Takes each lane's share of its step; returns which need their Hessian refreshed."""
         damping, is_short, is_whole = self._hessian.damping, length < _SHORT, length == 1
         was_damped = damping > 0
+        if is_whole.all() and not (was_damped.any() or self._failures.any()):
+            return was_damped
         self._failures += is_short & (damping < _FIRST)
         self._failures = np.maximum(self._failures - (is_whole & self.at_least) / 4, 0)
         if self._failures.max() > _PATIENCE and self._hessian.sharpen():

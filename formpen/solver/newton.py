@@ -3,6 +3,7 @@
 import numpy as np
 
 from formpen.families import Family
+from formpen.penalties.weights import PenaltyWeights
 from formpen.solver.conditioning import Conditioned, conditioned
 from formpen.solver.damping import Damper
 from formpen.solver.loss_model import LossModel
@@ -22,6 +23,8 @@ _STEPS, _ATTEMPTS = 200, 30
 _EXACT, _FRESH, _CONTRACTION = 1e-4, 1e-3, 0.02
 # A step is slow if it leaves more than this, and more slow steps than that point to rounding.
 _SLOW, _PATIENCE = 5 * _CONTRACTION, 2
+# So many lanes' own Hessians cost about as much as one that all share.
+_FEW = 2
 # Gains below the first share of the objective are rounding once each keeps the second of the last.
 _NOISE, _STALLED = 1e-10, 0.7
 # A damped step's gain understates what is left, so it must be within this share of the tolerance.
@@ -58,6 +61,7 @@ class Newton:
         # What solves in this one's place, once rounding in the Hessian would stall it.
         self._deputy: tuple[Conditioned, Newton] | None = None
         self._deputies_left, self._is_suspect = _DEPUTIES, True
+        self._checked = problem.penalty, False
 
     def evaluate(self, theta: np.ndarray) -> Point:
         """The loss and its gradient, exact up to rounding."""
@@ -67,11 +71,11 @@ class Newton:
         self, theta: np.ndarray, goal: Goal, fallback: np.ndarray | None = None
     ) -> np.ndarray:
         """From (lanes, coded) θ to the goal; `fallback` replaces a start that is far worse."""
-        own, converged = self.problem.penalty, self.converged
+        converged = self.converged
         if goal.penalty.steady is not None:
             penalty = goal.penalty.at(goal.lam, self.problem.lane_shares)
             goal = goal._replace(lam=goal.lam or 1.0, penalty=penalty)
-        if goal.penalty is not own and (goal.penalty.fixed & ~(own.penalized | own.bounded)).any():
+        if self._holds_free(goal.penalty):
             # A deputy mixes the unpenalized coefficients, so it cannot hold some of them.
             return self._solve(theta, goal, fallback)
         if self._deputy is None:
@@ -120,6 +124,13 @@ class Newton:
 
     def hold_shape(self) -> None:
         """From now on, the family keeps the shape that it has."""
+
+    def _holds_free(self, penalty: PenaltyWeights) -> bool:
+        """Whether it fixes a coefficient that the problem's own penalty leaves alone."""
+        if penalty is not self._checked[0]:
+            own = self.problem.penalty
+            self._checked = penalty, bool((penalty.fixed & ~(own.penalized | own.bounded)).any())
+        return self._checked[1]
 
     def _forget(self, hessian: bool) -> None:
         self._model.forget(hessian)
@@ -170,7 +181,9 @@ class Newton:
         for _ in range(_STEPS):
             screened = model.screen(point, goal)
             if not quadratic:
-                model.keep_fresh(point.theta, lanes, goal.exact, slow, insist=slow_steps > 1)
+                # A fold that is slow alone lacks rows of great leverage, and so needs its own.
+                insist = slow_steps > 1 or (slow_steps == 1 and not slow[0] and len(lanes) <= _FEW)
+                model.keep_fresh(point.theta, lanes, goal.exact, slow, insist)
             scale = self._scale(point, goal)
             step = self._stepper.step(lanes, point, scale, screened)
             objective, rate = scale + step.penalty_before, self._expected_contraction()

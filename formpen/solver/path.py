@@ -1,12 +1,12 @@
 """Fits along falling values of λ, each started from those before."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from formpen.solver.kernels.arguments import Weights
 from formpen.solver.kernels.proximal import ROUNDING
+from formpen.solver.kernels.stretch import RECENT, extrapolate
 from formpen.solver.kernels.subproblem import zeroing_lambda
 from formpen.solver.ladder import Ladder
 from formpen.solver.moments import Moments
@@ -29,11 +29,8 @@ _PROBE = 1e-3
 _STAGES, _DEEPEST = 150, 1e-40
 # Shares of the first loss: where the residuals need every digit, and where they are rounding.
 _FAINT, _EXACT_FIT, _EVERY_DIGIT = 1e-8, 1e-20, 1e-16
-# Numbers of coefficients: from which a parabola repays its cost, a jump lets in too many, and it
-# pays to skip those at 0.
-_CURVED, _BROAD, _SPARSE = 50, 100, 1000
-# Extrapolation goes no further than the last step in λ did, give or take this factor.
-_AS_FAR = 0.99
+# Among more coefficients than this, a jump lets in too many.
+_BROAD = 100
 # Where the data leave a direction open, only a penalty that is still felt can settle it. So the
 # way to a tiny λ leads through these shares of a telling one.
 _FADING = np.array([1e-6, 1e-8, 1e-10, 1e-12, 1e-14])
@@ -118,31 +115,22 @@ class Path:
         # At the first λ, a gradient's last digits decide that every term is exactly 0.
         goal = Goal(lam, self.penalty, self._tolerance, self._exact, rough=bool(self._visited))
         self.theta = self.newton.solve(start, goal, None if start is self.theta else self.theta)
-        self._visited = [*self._visited[-3:], (lam, self.theta)]
+        self._visit(lam)
         return self.theta
 
+    def _visit(self, lam: float) -> None:
+        self._visited = [*self._visited[1 - RECENT :], (lam, self.theta)]
+
+    def _recent(self) -> tuple[list[float], list[np.ndarray]]:
+        lacking = [(np.nan, self.theta)] * (RECENT - len(self._visited))
+        lams, thetas = zip(*lacking, *self._visited, strict=True)
+        return list(lams), [*thetas[:-1], self.theta]
+
     def _extrapolate(self, lam: float) -> np.ndarray:
-        """A line or a parabola through the last solutions, whichever would have done better."""
-        lams = [lam for lam, _ in self._visited]
-        if len(lams) < 2 or not lams[-2] > lams[-1] > lam >= lams[-1] ** 2 / lams[-2] * _AS_FAR:
+        if len(self._visited) < 2:
             return self.theta
-        # On wide data, most coefficients are 0 in every lane.
-        size = self.theta.shape[1]
-        is_sparse = size > _SPARSE and np.count_nonzero(self.theta[0]) < size / 8
-        moving = np.flatnonzero(self.theta.any(axis=0)) if is_sparse else np.arange(size)
-        recent, order = [theta for _, theta in self._visited], 2
-        if len(lams) == 4 and size > _CURVED:
-            weights = [[0, *_lagrange(lams[1:3], lams[3]), -1], [*_lagrange(lams[:3], lams[3]), -1]]
-            misses = weights @ np.array([theta[0].take(moving) for theta in recent])
-            line, parabola = misses**2 @ self.newton.hessian.diagonal[0, moving]
-            order += bool(parabola < line / 2)
-        recent = [theta.take(moving, 1) if is_sparse else theta for theta in recent[-order:]]
-        ahead = sum(map(np.multiply, _lagrange(lams[-order:], lam), recent, strict=True))
-        # A coefficient is not carried past 0.
-        start = ahead = ahead * (ahead * recent[-1] > 0)
-        if is_sparse:
-            start = np.zeros(self.theta.shape)
-            start[:, moving] = ahead
+        (lams, thetas), start = self._recent(), np.empty(self.theta.shape)
+        extrapolate(np.array([*lams, lam]), *thetas, self.newton.hessian.diagonal, start)
         return self.penalty.clip(start)
 
     def approach(self, lam: float) -> np.ndarray:
@@ -193,8 +181,3 @@ class Path:
         self.theta = newton.solve(near, goal)
         newton.verify(self.theta, goal)
         return self.theta[0] + 0.0, np.abs(self.theta[0] - near[0]) * self.problem.units
-
-
-def _lagrange(known: list[float], wanted: float) -> list[float]:
-    """The weights with which a polynomial's values at `known` give its value at `wanted`."""
-    return [math.prod([(wanted - b) / (a - b) for b in known if b != a]) for a in known]

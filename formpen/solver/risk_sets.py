@@ -16,6 +16,8 @@ from formpen.solver.kernels import risk_passes
 from formpen.solver.reader import even_slices
 
 _BLOCK_CELLS = 1 << 15
+# Predictors within this of 0 are too far from overflow and underflow to need a shift.
+_MODERATE = 30
 
 
 class Cohort(NamedTuple):
@@ -140,6 +142,17 @@ class RiskSets:
         cohort = cohort or self.whole
         return 2 * (self._pass(eta, cohort, 0)[0] - cohort.saturated)
 
+    def added_deviance(self, eta: np.ndarray, cohort: Cohort, part: Cohort) -> np.ndarray:
+        """The cohort's deviance less that of a part of it."""
+        if not _is_moderate(eta):
+            return self.deviance(eta, cohort) - self.deviance(eta, part)
+        ratios = np.exp(eta)
+        whole, less = (
+            self._shared(ratios * own.weights, eta @ own.observed[0], own, 0)[0] - own.saturated
+            for own in (cohort, part)
+        )
+        return 2 * (whole - less)
+
     def evaluate(self, eta: np.ndarray, cohort: Cohort | None = None) -> Hazards:
         loss, risk, sums, (steps, own), shift = self._pass(eta, cohort or self.whole, 2)
         risk *= self.cumulated(steps, own)
@@ -175,14 +188,24 @@ class RiskSets:
     def _pass(self, eta: np.ndarray, cohort: Cohort, tables: int) -> tuple[np.ndarray, ...]:
         """The loss, the rows' weighted risks, their sums, `share_events`'s tables and the shift."""
         risk, observed, shift = self._risks(eta, cohort)
-        sums, loss = self._sums(risk), np.empty(len(eta))
-        shares = np.zeros((tables, len(eta), len(self.times)))
+        loss, sums, shares = self._shared(risk, observed, cohort, tables)
+        return loss, risk, sums, shares, shift
+
+    def _shared(
+        self, risk: np.ndarray, observed: np.ndarray, cohort: Cohort, tables: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sums, loss = self._sums(risk), np.empty(len(risk))
+        shares = np.zeros((tables, len(risk), len(self.times)))
         risk_passes.share_events(sums, cohort.ties, cohort.events, loss, shares)
         # A risk set that underflows would pass for a perfect fit.
-        return np.where(np.isfinite(loss), loss - observed, np.inf), risk, sums, shares, shift
+        return np.where(np.isfinite(loss), loss - observed, np.inf), sums, shares
 
     def _risks(self, eta: np.ndarray, cohort: Cohort) -> tuple[np.ndarray, ...]:
         """Each row's weight · exp(η - shift), the events' sum of η - shift, and the shift."""
+        if _is_moderate(eta):
+            risk = np.exp(eta)
+            risk *= cohort.weights
+            return risk, np.vecdot(eta, cohort.observed), np.zeros(len(eta))
         risk = eta.copy()
         if cohort.left_out is not None:
             # However far out such a row is, it must neither overflow nor set the shift.
@@ -196,3 +219,7 @@ class RiskSets:
         np.exp(risk, out=risk)
         risk *= cohort.weights
         return risk, observed, shift
+
+
+def _is_moderate(eta: np.ndarray) -> bool:
+    return bool(eta.min(initial=0) > -_MODERATE and eta.max(initial=0) < _MODERATE)

@@ -35,7 +35,7 @@ class StoredHessian(Hessian):
         if loss.partial:
             # Sharing also spares each lane's excess, which only within strata is too large to omit.
             self.is_shared = is_tall and problem.lanes > 1 and not loss.partial.is_stratified
-        self.is_piecemeal = self.large or self.state_size > LARGE_MATRIX
+        self.is_piecemeal = self.large or self.is_shared or self.state_size > LARGE_MATRIX
         self.cost = 3 * cost * (1 if self.is_shared else problem.lanes) / rows.cost
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:

@@ -65,7 +65,7 @@ class HeldOutSurvival:
         """For each line of (fits, all rows) predictors, per unit of held-out weight."""
         sets = self._sets
         gains = [
-            sets.deviance(eta[some], self._both) - sets.deviance(eta[some], self._training)
+            sets.added_deviance(eta[some], self._both, self._training)
             for some in sets.blocks(len(eta))
         ]
         return np.concatenate(gains) / sets.weights[self._tested].sum()
