@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from formpen.collector import collector_paused
 from formpen.errors import DataError, FormpenError, FormpenWarning, FormulaError
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ _HOMES = {
 }
 
 
+@collector_paused()
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"formpen.{_HOMES[name]}"), name)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from formpen.collector import collector_paused
 from formpen.fitting.auto.choice import with_chosen_formula
 from formpen.fitting.choosing_rows import choose_rows
 from formpen.fitting.model_frame import learn_coding
@@ -33,11 +34,12 @@ def _through_stages(formula: Formula, request: Request) -> tuple[Model, Tuning]:
     splits = split_rows(model_frame)
 
     # Imported only now, so that a mistake in the call is reported without waiting for numba.
-    from formpen.fitting.auto.contributions import with_choice
-    from formpen.fitting.final_fit import solve, solving
-    from formpen.fitting.reporting import report
-    from formpen.fitting.selection.tuning import choose_lambda
-    from formpen.fitting.setup import build_problems
+    with collector_paused():
+        from formpen.fitting.auto.contributions import with_choice
+        from formpen.fitting.final_fit import solve, solving
+        from formpen.fitting.reporting import report
+        from formpen.fitting.selection.tuning import choose_lambda
+        from formpen.fitting.setup import build_problems
 
     with solving(model_frame) as workers:
         setups = build_problems(model_frame, splits, workers)

@@ -12,9 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import threadpoolctl
+from numba.core import event
 
 import formpen
 from checks.fuzz import SOUND, frame
+from formpen.solver.kernels.arguments import Vector
+from formpen.solver.kernels.compiling import kernel
 from formpen.solver.workers import working
 
 FORMULAS = SOUND[:4]
@@ -131,8 +134,17 @@ from formpen.solver.kernels.compiling import kernel
 def last(values: Vector):
     return values[-1]
 
-print(last(np.arange(4.0)), sum(last.stats.cache_hits.values()))
+print(last(np.arange(4.0)), sum(last.compiled.stats.cache_hits.values()))
 """
+
+
+def test_a_kernel_is_compiled_only_when_it_is_called():
+    def last(values: Vector):
+        return values[-1]
+
+    with event.install_recorder("numba:compile") as recorder:
+        kernel(last)
+    assert not recorder.buffer
 
 
 def test_a_damaged_cache_is_replaced(tmp_path):

@@ -113,7 +113,6 @@ def test_one_thread_gives_the_same_result(response):
 
 
 def test_a_later_process_compiles_nothing():
-    formpen.fit("y ~ a", mixed(20))
     script = """
 import formpen
 from numba.core import event
@@ -124,7 +123,8 @@ with event.install_recorder("numba:compile") as recorder:
 print(len(recorder.buffer))
 """
     environment = os.environ | {"PYTHONUTF8": "1"}
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
     assert done.stdout.split() == [b"0"], done.stderr
 
 

@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numba
+
+# numba would load SciPy's BLAS with the first kernel, too late for a fit to hold it to one thread.
+import scipy.linalg  # noqa: F401
 from numba.core import event
+from numba.extending import register_jitable
+
+from formpen.collector import collector_paused
 
 # numba's cache notices edits to a kernel's own file only, but also keys on closures. A kernel
 # that calls into another file closes over this digest of them all.
@@ -26,13 +32,16 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call."""
-    return numba.njit(**_options(function))(function)
+    """A function that only kernels call, so nothing is compiled to take arguments from Python."""
+    return register_jitable(**_options(function))(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """An inner function so small that passing its arguments would cost more than its work."""
-    return numba.njit(inline="always")(function)
+    """An inner function so small that passing its arguments would cost more than its work.
+
+    It is compiled once and copied by LLVM, which is quicker than numba's own inlining.
+    """
+    return register_jitable(forceinline=True, error_model="numpy")(function)
 
 
 def long_loops(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,8 +58,27 @@ def _type_of(annotation: Any) -> Any:
     return annotation.__metadata__[0]
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compiles at once and for one signature, so that no later process compiles again."""
+class Kernel:
+    """Compiled or loaded at its first call, so that a fit waits only for the kernels it needs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        with collector_paused():
+            return _compile(self._function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled(*arguments)
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """A function that Python calls. Its annotations give its one signature."""
+    return Kernel(function)
+
+
+def _compile(function: Callable[..., Any]) -> Any:
     hints = function.__annotations__
     signature = tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
     jit = functools.partial(numba.njit, nogil=True, **_options(function))
@@ -78,4 +106,7 @@ class _Announcer(event.Listener):
 @functools.cache
 def _announce() -> None:
     if sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        print("formpen: compiling its solver, once; this takes a few seconds.", file=sys.stderr)
+        print(
+            "formpen: compiling part of its solver, once; this takes a few seconds.",
+            file=sys.stderr,
+        )

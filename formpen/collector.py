@@ -1,0 +1,17 @@
+"""Python's cycle collector, which is paused while libraries load and kernels compile."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes very many lasting objects, which would be searched again and again."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
