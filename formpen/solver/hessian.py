@@ -1,11 +1,29 @@
 """The loss's Hessian in each lane, and its factored form. See also `stored_hessian`."""
 
+import math
+
 import numpy as np
 
-from formpen.solver.kernels.arguments import HessianFactor, Stored
+from formpen.solver.kernels.arguments import HessianFactor, KeptFactors, Stored
+from formpen.solver.kernels.kept_factor import BLOCK
 from formpen.solver.kernels.working_set import less_running_means
 from formpen.solver.loss import Curvature, Loss
 from formpen.solver.wide_loss import WideLoss
+
+# Kept factors have room for so many members for each row of F, and all lanes' for so many numbers.
+_KEPT_PER_ROW, _KEPT_CELLS = 1.5, 2e7
+
+
+def _empty_factors(lanes: int, state_size: int) -> KeptFactors:
+    room = int(min(_KEPT_PER_ROW * state_size, math.sqrt(2 * _KEPT_CELLS / lanes)))
+    return KeptFactors(
+        np.zeros(lanes, np.int64),
+        np.empty((lanes, room), np.int64),
+        np.empty((lanes, room)),
+        np.empty((lanes, room * (room + 1) // 2)),
+        np.zeros((lanes, BLOCK * state_size)),
+    )
+
 
 _NO_POSITIONS = np.zeros(0, np.uint32)
 _NO_FACTOR = HessianFactor(
@@ -17,6 +35,7 @@ _NO_FACTOR = HessianFactor(
     np.zeros(0, np.int64),
     np.zeros((0, 0)),
     np.zeros((0, 0)),
+    _empty_factors(1, 0),
 )
 
 
@@ -72,16 +91,18 @@ class FactoredHessian(Hessian):
     def __init__(self, loss: Loss) -> None:
         wide = WideLoss(loss.rows)
         super().__init__(wide)
-        columns, sizes, transform = wide.single, wide.sizes, loss.problem.transform.unchained()
-        self._sizes = sizes
-        values = transform.values * sizes[transform.rows % len(sizes)]
+        self._sizes, self.state_size = wide.sizes, wide.single.shape[1] * loss.rows.predictors
         self.factor = _NO_FACTOR._replace(
-            z=columns[: len(sizes)], starts=transform.starts, rows=transform.rows, values=values
+            z=wide.single[: len(wide.sizes)],
+            starts=wide.transform.starts,
+            rows=wide.transform.rows,
+            values=wide.sized_values,
+            kept=_empty_factors(loss.problem.lanes, self.state_size),
         )
-        self.state_size = columns.shape[1] * loss.rows.predictors
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         rows = self.rows
+        self.factor.kept.sizes[:] = 0
         weights = self._curvature(theta)(rows.in_memory)(rows.in_memory.all)
         if partial := self.loss.partial:
             eta = self.loss.predictor_at(theta)(slice(0, weights.shape[3]))[:, 0]
@@ -101,7 +122,7 @@ class FactoredHessian(Hessian):
         used = np.unique(t.indices % len(z))
         plain = z[used] * self._sizes[used, None]
         coded = np.array([t[:, used + k * len(z)] @ plain for k in range(self.rows.predictors)])
-        *_, roots, sequence, shares, scales = self.factor
+        *_, roots, sequence, shares, scales, _ = self.factor
         found = np.einsum("ajn,abn->jbn", coded, roots[lane]).reshape(len(which), -1)
         if len(sequence):
             less_running_means(found.T, sequence, shares[lane], scales[lane], len(sequence))

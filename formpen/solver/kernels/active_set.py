@@ -161,8 +161,8 @@ def _multiply(
 @inner
 def conjugate_gradients(
     model: Quadratic, active: ActiveSet, size: int, enough: float, most: int, wary: bool
-) -> bool:
-    """Sets the Newton step to within `enough` of its gain, and says whether that succeeded.
+) -> int:
+    """Sets the Newton step to within `enough` of its gain. Returns the iterations; 0 on failure.
 
     Directions that only a faint penalty bends show late, so a `wary` search bounds their gain.
     """
@@ -201,7 +201,7 @@ def conjugate_gradients(
                 least += _LEAST_TURNED * active.scale[k] * direction[k] ** 2.0
             curvature = max(-curvature, least)
         if not curvature > 0.0:
-            return current == 0.0
+            return 1 if current == 0.0 else 0
         length = current / curvature
         add_scaled(active.step, length, direction, size)
         add_scaled(active.step_state, length, active.state, model.state_size)
@@ -211,8 +211,8 @@ def conjugate_gradients(
         recent = 0.5 * recent + length * current / 2.0
         left = max(recent * (iteration + 1), wary * current / (2.0 * softest))
         if is_saddle or (iteration >= 1 and left <= max(enough, _SHARE_LEFT * gain)):
-            return True
-    return False
+            return iteration + 1
+    return 0
 
 
 @inner

@@ -46,6 +46,19 @@ class Stored(NamedTuple):
     diagonal: Matrix
 
 
+class KeptFactors(NamedTuple):
+    """By lane, the Cholesky factor of the last active set; see `kept_factor`."""
+
+    sizes: Positions
+    # The coefficients, in the order of their coming, and what the penalty added to their diagonal.
+    members: PositionRows
+    stiffness: Matrix
+    # The factor's rows, end to end.
+    triangles: Matrix
+    # Scratch for some columns of F.
+    blocks: Matrix
+
+
 class HessianFactor(NamedTuple):
     """What F = rootᵀ·Z·T is built from; empty where H is stored."""
 
@@ -59,6 +72,7 @@ class HessianFactor(NamedTuple):
     sequence: Positions
     shares: Matrix
     scales: Matrix
+    kept: KeptFactors
 
 
 class Scratch(NamedTuple):

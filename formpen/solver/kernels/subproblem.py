@@ -22,6 +22,7 @@ from formpen.solver.kernels.arguments import (
     writable,
 )
 from formpen.solver.kernels.compiling import SOURCES, kernel
+from formpen.solver.kernels.kept_factor import KeptFactor, solve_by_kept, suits
 from formpen.solver.kernels.line_search import search_line
 from formpen.solver.kernels.pointers import at
 from formpen.solver.kernels.proximal import evaluate, lane_penalty, prox
@@ -29,7 +30,7 @@ from formpen.solver.kernels.quadratic import SUM_ROUNDING, Quadratic, clear, dot
 from formpen.solver.kernels.sweep import sweep
 from formpen.solver.kernels.working_set import build_factor, choose_groups
 
-FLOAT_ROWS, INTEGER_ROWS = 18, 5
+FLOAT_ROWS, INTEGER_ROWS = 18, 6
 # A guard only: a round is a sweep and some Newton steps, and a few are the rule.
 _MOST_ROUNDS = 300
 # Multiplications after which a call returns unfinished, so that Ctrl-C is heard.
@@ -39,6 +40,9 @@ _DIRECT_SIZE = 48
 # Conjugate gradients get this many iterations and one for every two members, which is about what
 # factoring costs. Where there is no room to factor they get the second number.
 _SPARE_ITERATIONS, _MOST_ITERATIONS = 20, 2000
+# A kept factor serves all later steps, so on wide data the steps share one allowance: what making
+# it costs, which is about an iteration for so many members.
+_MEMBERS_PER_ITERATION = 12.0
 # On wide data a concave fit passes many active sets on its way, and an exact step on each would be
 # wasted. So for this many rounds, a step takes only a few iterations.
 _BRIEF_ROUNDS, _BRIEF_ITERATIONS = 60, 12
@@ -138,6 +142,17 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 damping + model.factored * (_DIRECT_DAMPING if direct else _ITERATED_DAMPING),
                 concave,
             )
+            own = lane if model.factored else 0
+            kept = KeptFactor(
+                factor.kept.members.shape[1],
+                at(factor.kept.sizes, own),
+                at(factor.kept.members, own),
+                at(factor.kept.stiffness, own),
+                at(factor.kept.triangles, own),
+                at(factor.kept.blocks, own),
+                at(integers, 5),
+            )
+            may_keep, spent = model.factored and not (direct or concave), 0
             negligible = 0.0 if direct else enough / (_SPARE_SHARES + result.shape[1])
             total, reached, inside, factors = 0.0, False, False, direct
             work, crowded, roams = 0.0, False, concave and model.factored and not direct
@@ -167,17 +182,25 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 for _ in range(_FIRST_STEPS + attempt):
                     size = find_active_set(model, penalty, groups, active, theta, state)
                     fits = size * size <= len(matrix)
-                    if not (fits and (factors or size <= _DIRECT_SIZE)):
+                    keeps = may_keep and fits and suits(kept, active, size)
+                    is_at_hand = size <= _DIRECT_SIZE or (keeps and kept.size[0] > 0)
+                    if not (fits and (factors or is_at_hand)):
                         most = _SPARE_ITERATIONS + size // 2 if fits else _MOST_ITERATIONS
+                        if keeps:
+                            cost = size * (1.0 + size / model.state_size) / _MEMBERS_PER_ITERATION
+                            most = int(cost) - spent
                         is_brief = roams and attempt < _BRIEF_ROUNDS
                         most = _BRIEF_ITERATIONS if is_brief else most
                         solved = conjugate_gradients(model, active, size, enough, most, direct)
+                        spent += solved
                         # Where iterating fails once, it will on the active sets that follow.
-                        factors = not (solved or is_brief)
-                    iterated = not (fits and (factors or size <= _DIRECT_SIZE))
-                    if not iterated:
+                        factors = not (solved > 0 or is_brief)
+                    iterated = not (fits and (factors or is_at_hand))
+                    if keeps and not iterated:
+                        solve_by_kept(model, kept, active, size)
+                    elif not iterated:
                         cholesky(model, active, size)
-                    products = _USUAL_ITERATIONS if iterated else size / 2.0
+                    products = _USUAL_ITERATIONS if iterated or keeps else size / 2.0
                     work += size * model.state_size * products
                     fall, inside = search_line(
                         model, penalty, groups, active, size, iterated, theta, state
