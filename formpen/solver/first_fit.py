@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from formpen.solver.edf import ActiveCoefficients, shrinkages
+from formpen.solver.edf import ActiveCoefficients, Shrinkage
 from formpen.solver.path import Path
 from formpen.solver.problem import Problem
 from formpen.solver.workers import Workers
@@ -36,14 +36,15 @@ def ridge_by_gcv(problem: Problem, cases: np.ndarray, workers: Workers) -> np.nd
     active = [
         ActiveCoefficients.of(path.penalty, path.theta[0], halving * share) for share in shares
     ]
-    spectra = workers.map(lambda k: shrinkages(newton.hessian, k, active[k]), range(problem.lanes))
+    spectra = workers.map(
+        lambda k: Shrinkage(newton.hessian, k, active[k]).spectrum(), range(problem.lanes)
+    )
     middle = round(_PER_DECADE * np.log10(halving / total))
     steps = np.arange(middle + _DECADES * _PER_DECADE, middle - _DECADES * _PER_DECADE, -1)
     lams = total * 10 ** (steps / _PER_DECADE)
-    ratios = lams[:, None] / halving
-    edf = np.array([(s / (s + ratios * (1 - s))).sum(axis=1) for s in spectra])
-    least = np.array([[np.sum(s > 1 - _UNMOVED)] for s in spectra])
-    most = np.array([[np.sum(s > _UNMOVED)] for s in spectra])
+    edf = np.array(workers.map(lambda spectrum: spectrum.edf(lams / halving), spectra))
+    least = np.array([[s.count_above(1 - _UNMOVED)] for s in spectra])
+    most = np.array([[s.count_above(_UNMOVED)] for s in spectra])
     shares = (edf - least) / np.maximum(most - least, 1)
     usable = (shares > _MARGIN) & (shares < 1 - _MARGIN) & (edf < _INTERPOLATING * cases[:, None])
     usable[~usable.any(axis=1), len(steps) // 2] = True

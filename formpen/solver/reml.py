@@ -14,6 +14,7 @@ from formpen.families import Family
 from formpen.penalties.weights import SQUARE
 from formpen.solver.forms import TooLarge, choose_hessian
 from formpen.solver.information import independent_columns
+from formpen.solver.largest_factor import largest_factor
 from formpen.solver.loss import Loss
 from formpen.solver.path import Path
 from formpen.solver.pooling import Pools
@@ -32,8 +33,6 @@ from formpen.solver.workers import Workers
 TOLERANCE = 1e-8
 # Working models, and halvings of the step from one, before giving up.
 _MODELS, _HALVINGS = 100, 40
-# Eliminating fewer levels than this saves less than it costs.
-_WORTH_ELIMINATING = 50
 # While the working model still moves, its variances are sought to this share of its last move,
 # and at least to the second number: a fit that is left too free can lead on to interpolation.
 _SHARE, _ROUGHEST = 0.03, 1.0
@@ -129,7 +128,7 @@ class _Estimation:
     ) -> None:
         self._problem, self._loadings, self._pools, self._cases = problem, loadings, pools, cases
         self._tolerance, self._penalized = tolerance, loadings.sum(axis=0) > 0
-        self._levels = _largest_factor(problem, self._penalized & ~problem.penalty.fixed)
+        self._levels = largest_factor(problem, self._penalized & ~problem.penalty.fixed)
         if (dense := (~problem.penalty.fixed).sum() - self._levels.size) > limits.REML_COLUMNS:
             raise TooLarge(
                 f"REML would solve for {dense:,} coefficients besides the levels of the largest "
@@ -249,29 +248,3 @@ def _reported(trial: Trial, deviance: float, converged: bool) -> RemlFit:
         converged,
         posterior,
     )
-
-
-def _largest_factor(problem: Problem, eligible: np.ndarray) -> np.ndarray:
-    """(levels, k): the intercept and any slopes of each level, for the factor that has most."""
-    z, transform = problem.columns, problem.transform.unchained()
-    # Each of Z's columns gets a number for its factor and level; a numeric column has none.
-    cells = np.full(z.width, -1)
-    for (code, _, start), stop in zip(
-        z.strips, np.append(z.strips[:, 2], z.width)[1:], strict=True
-    ):
-        cells[start:stop] = code * z.width + np.arange(stop - start)
-    met = cells[transform.rows % z.width]
-    first, last = np.full(transform.width, cells.max()), np.full(transform.width, -1)
-    np.minimum.at(first, transform.columns, met)
-    np.maximum.at(last, transform.columns, met)
-    columns = np.flatnonzero(eligible & (first == last) & (first >= 0))
-    columns, largest = columns[np.argsort(first[columns], kind="stable")], np.zeros((0, 1), int)
-    factors, levels = np.divmod(first[columns], z.width)
-    for factor in np.flatnonzero(np.bincount(factors) >= _WORTH_ELIMINATING):
-        own = factors == factor
-        counts = np.bincount(levels[own])[levels[own]]
-        usual = np.bincount(counts).argmax()
-        by_level = columns[own][counts == usual].reshape(-1, usual)
-        if len(by_level) >= _WORTH_ELIMINATING and by_level.size > largest.size:
-            largest = by_level
-    return largest

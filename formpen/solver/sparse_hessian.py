@@ -89,6 +89,10 @@ class SparseHessian(StoredHessian):
         values, positions = self._buffers[0]
         return values[:size], positions[:size]
 
+    def whole(self, lane: int) -> Any:
+        """The lane's H, until the next refresh."""
+        return self._matrices[lane]
+
     def matrix(self, lane: int, columns: np.ndarray) -> np.ndarray:
         return self._matrices[lane][columns][:, columns].toarray()
 

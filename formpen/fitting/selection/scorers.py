@@ -13,9 +13,10 @@ from formpen.fitting.selection.held_out import HeldOut
 from formpen.fitting.setup import Setup
 from formpen.formula.rules import Criterion, Validation
 from formpen.model.curve import Curve
-from formpen.solver.edf import ActiveCoefficients, shrinkages
+from formpen.solver.edf import ActiveCoefficients, Shrinkage
 from formpen.solver.path import Path
 from formpen.solver.problem import Problem
+from formpen.solver.spectra import BorderedSpectrum, Spectrum
 from formpen.solver.workers import Workers
 
 # With more active coefficients and no shrinkage, they are counted: finding their rank is slow.
@@ -64,7 +65,7 @@ class CriterionScorer:
         count, self._idle = (sets.y @ sets.cases, 1) if sets else (self._cases, 0)
         self._price = np.log(count) if rule.name == "bic" else 2.0
         # For a Gaussian ridge, one spectrum serves every λ.
-        self._spectrum: tuple[Problem, float, np.ndarray] | None = None
+        self._spectrum: tuple[Problem, float, Spectrum | BorderedSpectrum] | None = None
         dispersion = rich_dispersion(setup, workers, self._edf)
         self._scale = dispersion * design_effect(setup)
         if dispersion > 1:
@@ -98,12 +99,13 @@ class CriterionScorer:
     def _edf(self, path: Path, lam: float, theta: np.ndarray) -> float:
         problem, hessian = path.problem, path.newton.hessian
         if self._spectrum and self._spectrum[0] is problem:
-            _, first, shares = self._spectrum
-            return float((shares / (shares + lam / first * (1 - shares))).sum())
+            _, first, spectrum = self._spectrum
+            return float(spectrum.edf(np.array([lam / first]))[0])
         active = ActiveCoefficients.of(problem.penalty, theta[0], lam)
         if active.size > _COUNTED_EDF and not active.stiffness.any():
             return min(active.size, self._cases * problem.family.predictors)
-        if not active.is_exact(hessian):
+        shrinkage = Shrinkage(hessian, 0, active)
+        if not shrinkage.is_exact:
             raise FormulaError(
                 f"λ={self._name.lower()} would need the degrees of freedom of {active.size:,} "
                 f"coefficients, and the limit is {limits.DENSE_LEVELS:,}.",
@@ -111,10 +113,11 @@ class CriterionScorer:
             )
         if not problem.family.quadratic:
             hessian.refresh(theta)
-        shares = shrinkages(hessian, 0, active)
+        edf = shrinkage.edf()
         is_ridge = not (
             problem.penalty.selects | problem.penalty.bounded & ~problem.penalty.fixed
         ).any()
-        if is_ridge and problem.family.quadratic and shares.sum() > _TELLING_EDF * len(shares):
-            self._spectrum = (problem, lam, shares)
-        return float(shares.sum())
+        is_telling = edf > _TELLING_EDF * min(active.size, hessian.state_size)
+        if is_ridge and problem.family.quadratic and is_telling and shrinkage.has_exact_spectrum:
+            self._spectrum = (problem, lam, shrinkage.spectrum())
+        return edf
