@@ -69,4 +69,15 @@ def choose_hessian(loss: Loss, stored: bool = False) -> Hessian:
             f"{transform.width:,} coefficients in {problem.lanes:,} fits at once need {cells:,.0f} "
             f"numbers, and the limit is {limits.CELLS:,}."
         )
-    return (FactoredHessian if factored else SparseHessian if is_sparse else DenseHessian)(loss)
+    return (FactoredHessian if factored else _sparse_form if is_sparse else DenseHessian)(loss)
+
+
+def _sparse_form(loss: Loss) -> SparseHessian:
+    general = SparseHessian(loss)
+    if loss.rows.predictors == 1 or general.is_shared:
+        return general
+    # Imported only now, so that other fits do not wait for SciPy.
+    from formpen.solver.multinomial_hessian import Classes, MultinomialHessian
+
+    classes = Classes.of(loss.problem)
+    return MultinomialHessian(loss, classes) if classes else general

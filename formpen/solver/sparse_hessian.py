@@ -27,19 +27,25 @@ class SparseHessian(StoredHessian):
 
     def cover(self, columns: np.ndarray) -> None:
         """From the next refresh on, H is 0 but among the marked columns."""
-        problem, self.covered = self.rows.problem, columns
+        self.covered = columns
+        self.__dict__.pop("_covering", None)
+
+    @functools.cached_property
+    def _covering(self) -> tuple[list[tuple[Any, Any]], np.ndarray]:
+        """Each lane's Tᵀ and T for the covered coefficients, and marks of Z's columns in them."""
+        problem, columns = self.rows.problem, self.covered
         plain, count = problem.transform.unchained(), self.rows.predictors
         # In ZᵀWZ, a column's predictors lie together.
         predictor, raw = np.divmod(plain.rows, problem.columns.width)
         entries = (raw * count + predictor, plain.columns, plain.values * columns[plain.columns])
         part = plain.from_entries(*entries, (plain.height, plain.width), plain.chain)
-        self._maps = [(t.T, t.tocsr()) for t in map(part.as_sparse, range(problem.lanes))]
-        self._used = np.bincount(part.rows // count, minlength=problem.columns.width) > 0
+        maps = [(t.T, t.tocsr()) for t in map(part.as_sparse, range(problem.lanes))]
+        return maps, np.bincount(part.rows // count, minlength=problem.columns.width) > 0
 
     @property
     def cross(self) -> Cross:
         if not self.covered.all():
-            return functools.partial(_cross, used=self._used)
+            return functools.partial(_cross, used=self._covering[1])
         is_blocked = self.rows.predictors == 1 and self.rows.problem.columns.numeric > _WORTH_BLAS
         return _cross_by_blocks if is_blocked else _cross
 
@@ -59,13 +65,20 @@ class SparseHessian(StoredHessian):
         return (gram - placed - placed.T).tocsr()
 
     def store(self, grams: Any, lanes: np.ndarray) -> None:
-        def code(k: int) -> None:
-            transposed, t = self._maps[lanes[k]]
-            # H is symmetric, so its columns, which come out sorted, serve as its rows.
-            self._matrices[lanes[k]] = matrix = (transposed @ (grams[k] @ t)).tocsc().T
-            self.diagonal[lanes[k]] = np.maximum(matrix.diagonal(), 0)
+        maps = self._covering[0]
 
-        self.rows.workers.map(code, range(len(lanes)))
+        def code(k: int) -> Any:
+            transposed, t = maps[lanes[k]]
+            # H is symmetric, so its columns, which come out sorted, serve as its rows.
+            return (transposed @ (grams[k] @ t)).tocsc().T
+
+        matrices = self.rows.workers.map(code, range(len(lanes)))
+        self.hold(dict(zip(lanes.tolist(), matrices, strict=True)))
+
+    def hold(self, matrices: dict[int, Any]) -> None:
+        """Takes the H of some lanes, compressed by row and sorted."""
+        for lane, matrix in matrices.items():
+            self._matrices[lane], self.diagonal[lane] = matrix, np.maximum(matrix.diagonal(), 0)
         self.value, positions = self._next_buffers(sum(matrix.nnz for matrix in self._matrices))
         np.concatenate([matrix.data for matrix in self._matrices], out=self.value)
         np.concatenate([matrix.indices for matrix in self._matrices], out=positions)
