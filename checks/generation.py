@@ -57,12 +57,17 @@ class Case:
     # The negative binomial's θ, if it is given.
     shape: float | None = None
     ties: str = "efron"
+    # Written beside `terms` and their penalties; or, after the ~, in place of them all.
+    more_terms: list[str] = field(default_factory=list)
+    more_penalties: list[str] = field(default_factory=list)
+    whole: str = ""
 
     def formula(self, lam: float | str, label: str = "L") -> str:
         written = {id(t): ":".join(side.written(label) for side in t.sides) for t in self.terms}
         right = [
             "1" if self.intercept else "0",
             *(written[id(t)] for t in self.terms if not t.block),
+            *self.more_terms,
         ]
         if blocked := [written[id(t)] for t in self.terms if t.block]:
             right.append(f"block({', '.join(blocked)})")
@@ -75,15 +80,16 @@ class Case:
             mix += f", γ={self.gamma}" * (name in ("mcp", "scad"))
             calls.append(f"{name}({labels}, weight={weight}{mix}{shared})")
             shared = ""
-        calls += filter(None, map(_constraint, self.terms))
+        calls += [*self.more_penalties, *filter(None, map(_constraint, self.terms))]
         link = f", link={self.link}" * (self.family == "binomial")
         link += f", theta={self.shape}" * bool(self.shape)
         offset = " + offset(shift)" * self.has_offset
-        left = f"{self.family}(y{link})"
+        left, strata = f"{self.family}(y{link})", ""
         if self.family == "cox":
             left = f"Surv({'start, ' * ('start' in self.data)}stop, y, ties={self.ties})"
-            right += ["strata(stratum)"] * ("stratum" in self.data)
-        return f"{left} ~ {' + '.join(right)}{offset} | {' + '.join(calls)}"
+            strata = "strata(stratum) + " * ("stratum" in self.data)
+        own = f"{' + '.join(right)}{offset} | {' + '.join(calls)}"
+        return f"{left} ~ {strata}{self.whole or own}"
 
 
 def _constraint(term: Term) -> str:

@@ -95,28 +95,30 @@ def _null_curvature(case: Case, weights: np.ndarray) -> float:
     return mean**power * (1 + (case.family == "gaussian"))
 
 
-def worst_violation(case: Case, fit: formpen.Fit) -> float:
-    """The largest unbalanced pull on a coefficient, as a share of the most that could act on it."""
-    matrix, transforms = fit.design.matrix(case.data), fit.design.transforms
-    x, theta = matrix.to_numpy(), fit.theta.to_numpy().reshape(matrix.shape[1], -1)
+def pulls(case: Case, fit: formpen.Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """X, the loss's pull on each coefficient, the most it could be, and that share at any cuts."""
+    x, weights = fit.design.matrix(case.data).to_numpy(), row_weights(case)
     slopes, at_cuts = loss_slopes(case, fit)
-    weights, is_gaussian = row_weights(case), case.family == "gaussian"
     if case.intercept:
         # The intercept's own condition holds, so centring changes no pull; it sharpens the test.
         x = np.hstack([x[:, :1], x[:, 1:] - np.median(x[:, 1:], axis=0)])
     y = case.data["y"].to_numpy(float)
-    deviation = math.sqrt(np.cov(y, aweights=weights, ddof=0)) if is_gaussian else 1.0
-    null_error = _null_error(case, weights) if is_gaussian else 1.0
+    variance = np.cov(y, aweights=weights, ddof=0) if case.family == "gaussian" else 1.0
     # A floor for fits that all but interpolate, whose slopes are mostly rounding.
-    length = math.sqrt(
-        (slopes**2).sum(axis=1) @ (1 / weights) + 1e-4 * deviation**2 * weights.sum()
-    )
+    length = math.sqrt((slopes**2).sum(axis=1) @ (1 / weights) + 1e-4 * variance * weights.sum())
     reach = np.sqrt(weights @ x**2)[:, None] * length + 1e-300
-    is_mean = case.objective == "mean"
-    lam = fit.lam * (weights.sum() * (1 + is_gaussian) if is_mean else 1)
-    pull, owners = -x.T @ slopes, transforms["term"].reindex(matrix.columns)
-    left = [np.abs(at_cuts).max(initial=0) / reach[0, 0]]
-    left += [np.abs(pull[0] / reach[0]).max()] * case.intercept
+    return x, -x.T @ slopes, reach, np.abs(at_cuts).max(initial=0) / reach[0, 0]
+
+
+def worst_violation(case: Case, fit: formpen.Fit) -> float:
+    """The largest unbalanced pull on a coefficient, as a share of the most that could act on it."""
+    (x, pull, reach, at_cuts), transforms = pulls(case, fit), fit.design.transforms
+    theta, owners = fit.theta.to_numpy().reshape(pull.shape), transforms["term"]
+    owners = owners.reindex(fit.design.columns)
+    weights, is_gaussian = row_weights(case), case.family == "gaussian"
+    null_error = _null_error(case, weights) if is_gaussian else 1.0
+    lam = fit.lam * (weights.sum() * (1 + is_gaussian) if case.objective == "mean" else 1)
+    left = [at_cuts] + [np.abs(pull[0] / reach[0]).max()] * case.intercept
     centred = x - np.average(x, axis=0, weights=weights)
     curvatures = _null_curvature(case, weights) * weights @ centred**2
     blocked = [term for term in case.terms if term.block]

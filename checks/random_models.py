@@ -6,6 +6,7 @@ import signal
 import tempfile
 import warnings
 from collections import Counter
+from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -19,55 +20,88 @@ from checks.generation import Case, add_gaps, make_concave, make_negbin, make_su
 from checks.on_dask import SAME, difference, partitioned, random_cuts, words
 from checks.optimality import row_weights, shape_gain, worst_violation
 from checks.relaxing import check_blend
+from checks.reml import criterion_gain, score_violation, selection_violation
+from checks.smooth_generation import make_auto, make_mixed, make_reml
 from checks.sql import check_sql, disturbed
 
 VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
 # SciPy's log likelihood has about this error at a large θ.
 LIKELIHOOD = 1e-9
-_PATIENCE = 30
+# REML finds a variance to 1e-4 of its standard error, and under `auto` to 1e-2.
+REML_INVARIANCE, POOLED_INVARIANCE = 1e-3, 1e-2
+# In -2 log likelihood, where 1 is a standard error.
+CRITERION = 1e-4
+_PATIENCE = 60
+_CHANGES = {
+    "survival": make_survival,
+    "negbin": make_negbin,
+    "gaps": add_gaps,
+    "concave": make_concave,
+    "mixed": make_mixed,
+    "reml": make_reml,
+    "auto": make_auto,
+}
+KINDS = [*_CHANGES, "relax", "dask"]
+# A seed draws at most one kind from each line, with these chances.
+_CHANCES = [
+    {"survival": 0.2, "negbin": 0.2},
+    {"gaps": 0.3},
+    {"concave": 0.15, "relax": 0.15, "mixed": 0.08, "reml": 0.12, "auto": 0.05},
+    {"dask": 0.15},
+]
 
 
-def check(
-    seed: int,
-    gaps: bool = False,
-    concave: bool = False,
-    relax: bool = False,
-    survival: bool = False,
-    negbin: bool = False,
-    dask: bool = False,
-) -> tuple[str, float]:
-    """Raises AssertionError on a miss; returns what kind of case it was, and its violation."""
+def make_case(seed: int, kinds: Collection[str]) -> Case:
     case = random_case(seed)
-    if survival:
-        make_survival(case, seed)
-    if negbin:
-        make_negbin(case, seed)
-    if gaps:
-        add_gaps(case, seed)
-    if concave:
-        make_concave(case, seed)
+    for kind, change in _CHANGES.items():
+        if kind in kinds:
+            change(case, seed)
+    return case
+
+
+def check(seed: int, **wanted: bool) -> tuple[str, float]:
+    """Takes words of `KINDS`. Raises AssertionError on a miss; returns the outcome and violation."""
+    kinds = {kind for kind, is_wanted in wanted.items() if is_wanted}
+    assert kinds <= set(KINDS)
+    case = make_case(seed, kinds)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", formpen.FormpenWarning)
-        if dask:
-            return _check_on_dask(case, seed, relax)
+        if "dask" in kinds:
+            return _check_on_dask(case, seed, "relax" in kinds)
         fit = _fit(case, _choose_lambda(case, seed))
-        _check_law(case, fit)
+        if not case.whole and not case.more_terms:
+            _check_law(case, fit)
         _check_saving(case, fit)
         check_sql(fit, disturbed(case.data, seed))
         if any(note.startswith("Separation") for note in fit.notes):
             unshrunk = {"free", "mcp", "scad"}
-            assert any(term.penalty in unshrunk for term in case.terms), "separated under a penalty"
+            is_unshrunk = "reml" in kinds or any(term.penalty in unshrunk for term in case.terms)
+            assert is_unshrunk and "auto" not in kinds, "separated under a penalty"
             return "separated, with a warning", 0.0
         assert fit.converged, "not converged"
+        if case.whole:
+            return _check_own_lambdas(case, fit, seed)
         violation = worst_violation(case, fit)
+        if case.more_terms:
+            of_groups = score_violation(case, fit, only_random=True)
+            violation = max(violation, of_groups, selection_violation(case, fit, "u"))
         assert violation < VIOLATION, f"not optimal: {violation:.1e}"
-        if negbin and not case.shape:
+        if case.family == "negbin" and not case.shape and not len(fit.components):
             assert shape_gain(case, fit) < LIKELIHOOD, "another θ is likelier"
         _check_invariance(case, fit, seed)
-        if relax and any(term.penalty not in ("ridge", "free") for term in case.terms):
+        if "relax" in kinds and any(term.penalty not in ("ridge", "free") for term in case.terms):
             return _check_relaxed(case, seed), violation
     return "optimal", violation
+
+
+def _check_own_lambdas(case: Case, fit: formpen.Fit, seed: int) -> tuple[str, float]:
+    violation, is_auto = score_violation(case, fit), case.whole.endswith("auto")
+    assert violation < VIOLATION, f"not optimal at its λs: {violation:.1e}"
+    if not is_auto:
+        assert (gain := criterion_gain(case, fit)) < CRITERION, f"other λs gain {gain:.1e}"
+    _check_invariance(case, fit, seed, POOLED_INVARIANCE if is_auto else REML_INVARIANCE)
+    return "optimal, by auto" if is_auto else "optimal, by REML", violation
 
 
 def _check_relaxed(case: Case, seed: int) -> str:
@@ -87,8 +121,8 @@ def _check_on_dask(case: Case, seed: int, relax: bool) -> tuple[str, float]:
     rule = str(lam).replace("cv(3)", "cv(folds=fold)")
     if relax and any(term.penalty not in ("ridge", "free") for term in case.terms):
         rule += f", relax={'true' if isinstance(lam, str) else 0.3}"
-    data = case.data = case.data.sort_values("y") if seed % 2 else case.data
-    data["fold"] = np.arange(rows) % 3
+    data = case.data.sort_values("y") if seed % 2 else case.data
+    data = case.data = data.copy().assign(fold=np.arange(rows) % 3)
     expected, case.data = _fit(case, rule), partitioned(data, random_cuts(rows, seed))
     try:
         with config.set(scheduler="synchronous"):
@@ -157,7 +191,7 @@ def _check_saving(case: Case, fit: formpen.Fit) -> None:
     assert max(map(len, str(fit).splitlines())) <= 88, "the summary is too wide"
 
 
-def _check_invariance(case: Case, fit: formpen.Fit, seed: int) -> None:
+def _check_invariance(case: Case, fit: formpen.Fit, seed: int, most: float = INVARIANCE) -> None:
     """Other row order, level names and units of the standardized variables, all at once."""
     original, sides = case.data, {side for term in case.terms for side in term.sides}
     changed = original.sample(frac=1, random_state=seed)
@@ -173,21 +207,38 @@ def _check_invariance(case: Case, fit: formpen.Fit, seed: int) -> None:
     before, after = pd.DataFrame(fit.predict()), pd.DataFrame(other.predict())
     scale = original["y"].std() if case.family == "gaussian" else np.maximum(before, 1.0)
     gap = ((before - after).abs() / scale).max().max()
-    assert gap < INVARIANCE, f"not invariant: {gap:.1e}"
+    assert gap < most, f"not invariant: {gap:.1e}"
 
 
-def _outcome(seed: int, **kinds: bool) -> tuple[str, float]:
-    signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(_PATIENCE)
+def random_kinds(seed: int) -> list[str]:
+    """Words of `KINDS` that go together; none for a plain model."""
+    random = np.random.default_rng([seed, 6])
+    drawn = [
+        random.choice([*one, ""], p=[*one.values(), 1 - sum(one.values())]) for one in _CHANCES
+    ]
+    # Cox's model is refused on Dask.
+    return [str(kind) for kind in drawn if kind and (kind != "dask" or "survival" not in drawn)]
+
+
+def _outcome(seed: int, given: list[str] | None) -> tuple[str, float]:
+    kinds = random_kinds(seed) if given is None else given
+    # By CPU time, so that a busy machine fails no seed.
+    signal.signal(signal.SIGPROF, _give_up)
+    signal.setitimer(signal.ITIMER_PROF, _PATIENCE)
     try:
         # Each core has a process, and more threads would only compete.
-        with threadpoolctl.threadpool_limits(1):
-            return check(seed, **kinds)
+        with _thread_pools().limit(limits=1):
+            return check(seed, **dict.fromkeys(kinds, True))
     except Exception as error:
-        print(f"seed {seed}: {type(error).__name__}: {str(error)[:150]}", flush=True)
+        print(f"seed {seed} {kinds}: {type(error).__name__}: {str(error)[:150]}", flush=True)
         return "FAILED", 0.0
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+@functools.cache
+def _thread_pools() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController()
 
 
 def _give_up(*_: object) -> None:
@@ -198,17 +249,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=5000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--gaps", action="store_true", help="make some values missing")
-    parser.add_argument("--concave", action="store_true", help="use mcp and scad")
-    parser.add_argument("--relax", action="store_true", help="check relax= too")
-    parser.add_argument("--survival", action="store_true", help="fit Cox models")
-    parser.add_argument("--negbin", action="store_true", help="use negative binomial counts")
-    parser.add_argument("--dask", action="store_true", help="compare with a Dask frame's fit")
-    kinds = vars(parser.parse_args())
-    first, count = kinds.pop("first"), kinds.pop("count")
-    with ProcessPoolExecutor() as pool:
-        seeds = range(first, first + count)
-        outcomes = list(pool.map(functools.partial(_outcome, **kinds), seeds, chunksize=10))
+    parser.add_argument(
+        "--kinds", nargs="*", choices=KINDS, help="for every seed; by default each draws its own"
+    )
+    parser.add_argument("--jobs", type=int, help="how many processes; by default one a core")
+    given = parser.parse_args()
+    seeds = range(given.first, given.first + given.count)
+    with ProcessPoolExecutor(given.jobs) as pool:
+        outcomes = list(pool.map(functools.partial(_outcome, given=given.kinds), seeds))
     print(dict(Counter(kind for kind, _ in outcomes)))
     print(f"largest violation {max(violation for _, violation in outcomes):.1e}")
     raise SystemExit(any(kind == "FAILED" for kind, _ in outcomes))
