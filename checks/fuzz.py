@@ -32,6 +32,7 @@ from formpen.penalties.constraints import CONSTRAINTS
 from formpen.penalties.kinds import PENALTIES
 from formpen.syntax.arithmetic import FUNCTIONS
 
+# Of CPU time, so that a busy machine fails no input.
 PATIENCE_SECONDS = 10
 # Planted in formulas and files; `watch_for_execution` fails if Python ever compiles it.
 BAIT = "__import__('os').environ.get('fuzz_bait')"
@@ -47,6 +48,15 @@ SOUND = [
     "binomial(k, trials=n, link=probit) ~ I(x > 0):f + z | bounds(z, lower=0)",
     'y ~ cols("x*", "z") + fdiff(k, levels=0:4) - 1 | ridge(λ=holdout(0.3), grid=5)',
     "tweedie(k, power=1.5) ~ (x + z + `a b`)^2 | free(x) + lasso(λ=0.5)",
+    "y ~ s(x, k=5) + s(z, by=b, k=4) + (1|f) + (t||k)",
+    "b ~ te(x, z, k=3) + s(t, cyclic=[1, 2], k=4) + (1|f/g) | group(λ=2)",
+    "y ~ x + z + f + m | auto(pairs=2)",
+    "poisson(k) ~ curve(x, k=5) + bdiff(g) + s(z, k=4) | ridge(λ=reml(pool=2)) + increasing(z)",
+    "Surv(t, b) ~ x + f + strata(g) | lasso(λ=cv(2), grid=4)",
+    "Surv(start, t, k, event=1, ties=breslow) ~ x + bin(z, 3)",
+    "negbin(k) ~ x + cut(z, breaks=[-1, 1]) | mcp(γ=2, λ=1)",
+    "y ~ C(g, contr.poly) + month(when) + ifelse(x > 0, z, t) | scad(λ=2, relax=0.5)",
+    "y ~ factor(k) + pmin(x, 1) + I(f %in% [u, v]) | lasso(λ=cv(2, time=when), grid=4, relax=true)",
 ]
 _NUMERIC, _CATEGORICAL = ["x", "z", "t", "`a b`"], ["f", "g", "m", "b", "k"]
 _ODD_COLUMNS = ["y", "one", "empty", "when", "id", "nope", ".", 'cols("*")', "$p", "$q"]
@@ -56,6 +66,7 @@ _VALUES = {
     "λ": [
         *["0", "1", "0.1", "cv(2)", "cv(folds=f)", "cv(3, by=k)", "holdout(b)", "holdout(0.99)"],
         *["aic", "bic", "cv(2, metric=auc)", "cv(2, rule=1se, metric=error)", "1e150", "1e-300"],
+        *["reml", "reml(pool=2)", "cv(2, time=when)", "cv(2, metric=concordance)"],
     ],
     "α": ["0", "1", "0.5", "cv"],
     "ref": ["none", "last", "frequent", "u"],
@@ -66,14 +77,19 @@ _VALUES = {
     "objective": ["mean"],
     "size": ["columns"],
     "power": ["1.5", "1.0001"],
+    "by": ["f", "b", "z", "m", "id"],
+    "cyclic": ["[0, 1]", "[-9, 9]", "[1, 1]", "[0, 1e308]"],
+    "k": ["3", "4", "5", "30"],
+    "relax": ["true", "false", "0.5"],
     **dict.fromkeys(["values", "knots"], ("[0]", "[1, 2, 3]", "[0, 0, 0]", "[1e308, 0, -1e308]")),
-    **dict.fromkeys(["adaptive", "relax", "scale", "center"], ("true", "false")),
+    **dict.fromkeys(["adaptive", "scale", "center", "monotone"], ("true", "false")),
 }
 _MARKS = [*"~|+-*/:^()[]{},=.$#`\"'\\!<>&%\n\t\0 ", "**", "==", "²", "٣", "\ud800", "\u202e", "1se"]
 _TOKEN = re.compile(r"[\w.]+|.", re.DOTALL)
+_PARTS = ["tuning", "inference", "components", "survival"]
 _JSON_VALUES = [None, True, False, 0, 1, -1, 2, 0.5, 1e308, -1e308, 1e-320, 10**9, 10**400]
 _JSON_VALUES += ["", "inf", "nan", "x", "f", "\ud800", BAIT, [], {}, [[]], [0], float("nan")]
-_JSON_VALUES += [{"number": "x"}, {"number": "1"}, *FAMILIES, "poly", "bs", "ns"]
+_JSON_VALUES += [{"number": "x"}, {"number": "1"}, *FAMILIES, "poly", "bs", "ns", "s", "curve"]
 
 
 @functools.cache
@@ -85,6 +101,7 @@ def frame() -> pd.DataFrame:
         b=draw.random(rows) < 0.5,
         k=draw.integers(0, 5, rows),
         n=4,
+        start=np.resize([0, 0, 0.5], rows),
         f=draw.choice(["u", "v", "w"], rows),
         g=pd.Categorical.from_codes(draw.integers(0, 3, rows), ["lo", "mid", "hi"], ordered=True),
         m=draw.choice(np.array(["u", "v", None]), rows),
@@ -105,6 +122,9 @@ class Writer:
         response = self.pick(["y", "y", "y", "b", "f", "g", self.variable(_NUMERIC, 2)])
         if self.draw.random() < 0.3:
             response = self.call(FAMILIES, self.pick(["k", "t", "b", "g", "y"]))
+        elif self.draw.random() < 0.15:
+            times = self.pick(["t", "t", "start, t", "k", self.variable(_NUMERIC, 1)])
+            response = f"Surv({times}, {self.pick(['b', 'b', 'f, event=u', 'k', 'n', 'm'])})"
         penalties = [self.call(PENALTIES, "", {**SHARED_OPTIONS, **COMMON_OPTIONS})]
         terms = self.terms(3)
         if self.draw.random() < 0.3:
@@ -116,7 +136,8 @@ class Writer:
     def terms(self, depth: int) -> str:
         kind = self.draw.randrange(10) if depth else self.draw.randrange(4)
         if kind < 2:
-            return self.variable(_NUMERIC + _CATEGORICAL, 0)
+            is_bare = self.draw.random() < 0.7
+            return self.variable(_NUMERIC + _CATEGORICAL, 0) if is_bare else self.special()
         if kind < 4:
             name = self.pick(list(CODINGS))
             suited = _CATEGORICAL if "levels" in CODINGS[name].readers else _NUMERIC
@@ -126,6 +147,18 @@ class Writer:
             return f"{a} {self.pick('++++*:/-')} {b}"
         offset = f"{a} + offset({self.variable(_NUMERIC, 1)})"
         return self.pick([f"block({a}, {b})", f"({a} + {b})^2", f"0 + {a}", offset, "1"])
+
+    def special(self) -> str:
+        """A term with a grammar of its own."""
+        x, z = (self.variable(_NUMERIC, 0) for _ in range(2))
+        f, g = (self.variable(_CATEGORICAL, 0) for _ in range(2))
+        number, contrast = self.pick(_NUMBERS), self.pick(["contr.poly", "Sum", "Diff", "$p"])
+        terms = [f"(1|{f})", f"(1|{f}/{g})", f"({x}||{f})", f"(0 + {x}|{f})", f"strata({f})"]
+        terms += [f"te({x}, {z}, k=3)", f"s({x}, by={f}, k=4)", f"C({f}, {contrast})"]
+        terms += [f"bin({x}, {number})", f"cut({x}, breaks=[0, {number}])", f"cut({x}, {number})"]
+        terms += [f"ifelse({x} > {number}, {z}, {f})", f"clip({x}, 0, {number})", f"is.na({f})"]
+        terms += [f"I({f} %in% [u, {number}])", f"round({x}, {number})", f"pmax({x}, {z})"]
+        return self.pick([*terms, f"{self.pick(['year', 'month', 'weekday', 'hour'])}(when)"])
 
     def variable(self, suited: list[str], depth: int) -> str:
         if not depth or self.draw.random() < 0.3:
@@ -211,7 +244,7 @@ def try_model(seed: int) -> str:
 
 def _damage(document: dict[str, Any], draw: random.Random) -> str:
     holder: Any = document
-    key = draw.choice([*document, *["variables", "terms"] * 8, *["tuning", "inference"] * 2])
+    key = draw.choice([*document, *["variables", "terms"] * 8, *_PARTS * 2])
     route = [key]
     if key not in document:
         return ""
@@ -248,6 +281,10 @@ def _use(fit: formpen.Fit, path: Path) -> None:
         lambda: (str(fit.summary(full=True)), fit._repr_html_()),
         lambda: (fit.table(), fit.coef, fit.path, fit.cv),
         lambda: fit.equation()._repr_latex_(),
+        lambda: fit.predict(frame(), "survival", times=[0, 1.5]),
+        lambda: (fit.components, fit.stats, fit.vcov),
+        fit.anova,
+        lambda: fit.sql("sqlite"),
         lambda: fit.save(path),
     ]
     for use in uses:
@@ -297,7 +334,7 @@ def _run(attempt: Callable[[int], str], seeds: range) -> Counter[str]:
     outcomes: Counter[str] = Counter()
     places = set()
     for seed in seeds:
-        signal.alarm(PATIENCE_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, PATIENCE_SECONDS)
         try:
             outcomes[attempt(seed)] += 1
         except (Exception, Alarm) as error:
@@ -308,7 +345,7 @@ def _run(attempt: Callable[[int], str], seeds: range) -> Counter[str]:
                 places.add(place)
                 notes = getattr(error, "__notes__", [])
                 print(f"{attempt.__name__}({seed}) {place} {error!a:.170}", *notes, flush=True)
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
     return outcomes
 
 
@@ -322,7 +359,7 @@ def main() -> None:
     for index in range(len(SOUND)):
         _saved(index)
     sys.addaudithook(watch_for_execution)
-    signal.signal(signal.SIGALRM, _give_up)
+    signal.signal(signal.SIGPROF, _give_up)
     formulas = _run(try_formula, range(given.first, given.first + given.formulas))
     models = _run(try_model, range(given.first, given.first + given.models))
     print(f"formulas: {dict(formulas)}\nmodels: {dict(models)}")

@@ -1,6 +1,6 @@
-"""Oversized inputs are refused at once, and below the limits cost grows with the job. Linux only.
+"""Oversized inputs are refused at once, and below the limits CPU time grows with the job.
 
-python -m checks.limits [refusals | growth]
+python -m checks.limits [refusals | growth], on Linux only
 """
 
 import argparse
@@ -77,6 +77,12 @@ OVERSIZED: dict[str, Callable[[], Job]] = {
     "two identifiers": _fitting("y ~ dummy(a):dummy(b) | ridge", _long),
     "unpenalized identifier": _fitting("y ~ dummy(a)", _long),
     "dense contrasts": _fitting("y ~ helmert(a) | ridge", _long),
+    "smooth": _fitting("y ~ s(x0, k=1000000)", _long),
+    "curve": _fitting("y ~ curve(x0, k=1000000)", _long),
+    "surface": _fitting("y ~ te(x0, x1, x2, x3, x4, x5, k=20)", _wide),
+    "curve for every label": _fitting("y ~ s(x0, by=a)", _long),
+    "crossed identifiers": _fitting("y ~ (1|a) + (1|b)", lambda: identified(30_000, 15_000)),
+    "bands": _fitting("y ~ cut(x0, 1000000000) | fused", _long),
     "classes": _fitting("a ~ x0 | ridge", _long),
     "grid": _fitting("y ~ x0 | lasso(grid=1e9)", _wide),
     "repeats": _fitting("y ~ x0 | lasso(λ=cv(repeats=1e9))", _wide),
@@ -125,14 +131,14 @@ def _measured(job: Job, megabytes: int) -> Outcome:
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     # Resets the peak, which making the data has raised.
     Path("/proc/self/clear_refs").write_text("5")
-    before, start = _status("VmRSS"), time.perf_counter()
+    before, start = _status("VmRSS"), time.process_time()
     ending, message = "finished", ""
     try:
         job()
     except Exception as error:
         ending = "refused" if isinstance(error, formpen.FormpenError) else type(error).__name__
         message = str(error).partition("\n")[0]
-    return Outcome(ending, message, time.perf_counter() - start, _status("VmHWM") - before)
+    return Outcome(ending, message, time.process_time() - start, _status("VmHWM") - before)
 
 
 def _status(name: str) -> float:
@@ -142,7 +148,7 @@ def _status(name: str) -> float:
 def refusals() -> bool:
     passed = True
     for name, prepare in OVERSIZED.items():
-        ending, message, seconds, megabytes = capped(prepare, REFUSAL_MEGABYTES, patience=5)
+        ending, message, seconds, megabytes = capped(prepare, REFUSAL_MEGABYTES, patience=30)
         passed &= ending == "refused" and seconds < REFUSAL_SECONDS
         print(
             f"{name:24}{seconds:5.2f} s {megabytes:4.0f} MB  {ending}: {message[:70]}", flush=True

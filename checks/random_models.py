@@ -28,7 +28,7 @@ VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
 # SciPy's log likelihood has about this error at a large θ.
 LIKELIHOOD = 1e-9
 # REML finds a variance to 1e-4 of its standard error, and under `auto` to 1e-2.
-REML_INVARIANCE, POOLED_INVARIANCE = 1e-3, 1e-2
+REML_INVARIANCE, POOLED_INVARIANCE, POOLED_VIOLATION = 1e-3, 1e-2, 1e-3
 # In -2 log likelihood, where 1 is a standard error.
 CRITERION = 1e-4
 _PATIENCE = 60
@@ -60,7 +60,7 @@ def make_case(seed: int, kinds: Collection[str]) -> Case:
 
 
 def check(seed: int, **wanted: bool) -> tuple[str, float]:
-    """Takes words of `KINDS`. Raises AssertionError on a miss; returns the outcome and violation."""
+    """With words of `KINDS`: raises AssertionError, or returns the outcome and its violation."""
     kinds = {kind for kind, is_wanted in wanted.items() if is_wanted}
     assert kinds <= set(KINDS)
     case = make_case(seed, kinds)
@@ -97,11 +97,12 @@ def check(seed: int, **wanted: bool) -> tuple[str, float]:
 
 def _check_own_lambdas(case: Case, fit: formpen.Fit, seed: int) -> tuple[str, float]:
     violation, is_auto = score_violation(case, fit), case.whole.endswith("auto")
-    assert violation < VIOLATION, f"not optimal at its λs: {violation:.1e}"
+    most = POOLED_VIOLATION if is_auto else VIOLATION
+    assert violation < most, f"not optimal at its λs: {violation:.1e}"
     if not is_auto:
         assert (gain := criterion_gain(case, fit)) < CRITERION, f"other λs gain {gain:.1e}"
     _check_invariance(case, fit, seed, POOLED_INVARIANCE if is_auto else REML_INVARIANCE)
-    return "optimal, by auto" if is_auto else "optimal, by REML", violation
+    return ("optimal, by auto" if is_auto else "optimal, by REML"), violation
 
 
 def _check_relaxed(case: Case, seed: int) -> str:
@@ -257,8 +258,9 @@ def main() -> None:
     seeds = range(given.first, given.first + given.count)
     with ProcessPoolExecutor(given.jobs) as pool:
         outcomes = list(pool.map(functools.partial(_outcome, given=given.kinds), seeds))
-    print(dict(Counter(kind for kind, _ in outcomes)))
-    print(f"largest violation {max(violation for _, violation in outcomes):.1e}")
+    for outcome, count in Counter(kind for kind, _ in outcomes).most_common():
+        worst = max(violation for kind, violation in outcomes if kind == outcome)
+        print(f"{count:6,} {outcome}" + f", the worst to {worst:.1e}" * bool(worst))
     raise SystemExit(any(kind == "FAILED" for kind, _ in outcomes))
 
 

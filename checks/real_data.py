@@ -135,13 +135,13 @@ def check(name: str, frame: pd.DataFrame, response: str, penalty: str) -> Outcom
 
 def fit_with_advice(outcome: Outcome, frame: pd.DataFrame) -> formpen.Fit | None:
     while True:
-        start = time.perf_counter()
+        start = time.process_time()
         try:
             return formpen.fit(str(outcome.attempt), frame, n_jobs=1, progress=False)
         except formpen.FormpenError as error:
             outcome.errors.append(str(error))
         finally:
-            outcome.seconds = time.perf_counter() - start
+            outcome.seconds = time.process_time() - start
         advised = follow_advice(outcome.attempt, outcome.errors[-1])
         if advised is None or len(outcome.errors) > MOST_RETRIES:
             return None
@@ -155,16 +155,16 @@ def time_limit(seconds: int) -> Iterator[None]:
     def give_up(*_: object) -> None:
         raise TimeoutError(f"no fit after {seconds} s")
 
-    if not seconds or not hasattr(signal, "SIGALRM"):
+    if not seconds or not hasattr(signal, "SIGPROF"):
         yield
         return
-    earlier = signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(seconds)
+    earlier = signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         yield
     finally:
-        signal.alarm(0)
-        signal.signal(signal.SIGALRM, earlier)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, earlier)
 
 
 def outcomes(count: int, seed: int = 0, first: int = 0, patience: int = 0) -> Iterator[Outcome]:
@@ -195,7 +195,7 @@ def main() -> None:
     parser.add_argument("count", type=int, nargs="?", default=200, help="how many frames")
     parser.add_argument("--first", type=int, default=0, help="how many frames to skip")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--patience", type=int, default=60, help="seconds a model; 0 for no limit")
+    parser.add_argument("--patience", type=int, default=60, help="CPU seconds a model, or 0")
     parser.add_argument("--show", action="store_true", help="print every error and summary")
     given = parser.parse_args()
     found = []

@@ -75,3 +75,9 @@ def test_a_table_that_is_turned_on_its_side_keeps_the_condition(data):
     shown = str(formpen.fit("y ~ arm * age + . - event | ridge(λ=1)", data.assign(**factors)))
     assert "shows all, with row counts" in shown
     assert "arm  at age = 0" in shown
+
+
+@pytest.mark.parametrize("lam", [1, 3, 10, 30])
+def test_an_average_that_centring_cancels_is_zero(data, lam):
+    fit = formpen.fit(f"y ~ std(age):std(w) | ridge(λ={lam})", data.assign(age=data.age + 1e4))
+    assert re.findall(r"on average +(\S+)", str(fit)) == ["0", "0"]

@@ -17,6 +17,8 @@ _LONGEST_LABEL = 30
 # The averages of more levels would crowd out other terms; `effect` gives them.
 _MOST_LEVELS = 6
 _MOST_PARTNERS = 3
+# With less than this share of its parts left, a sum is rounding.
+_CANCELLED = 1e-12
 
 
 class ConditionalLines(Lines):
@@ -108,4 +110,8 @@ class ConditionalLines(Lines):
             errors = np.sqrt(((moves @ contrasts) ** 2).sum(axis=0) * inference.dispersion)
         if (directions := model.open_directions) is not None:
             errors[(np.abs(averaged(effect, directions) @ contrasts) > 1).any(axis=0)] = np.inf
-        return sets @ averaged(effect, model.raw) @ contrasts, errors
+        estimates = sets @ averaged(effect, model.raw) @ contrasts
+        # Where centring alone gives the main effect, the products take all of it back.
+        own = model.raw[:, model.design.design_spec.layout.span(effect.indices)]
+        sizes = np.abs(sets) @ np.abs(own) @ np.abs(contrasts)
+        return np.where(np.abs(estimates) < _CANCELLED * sizes, 0.0, estimates), errors
