@@ -28,7 +28,7 @@ VIOLATION, LAW, INVARIANCE = 1e-6, 1e-11, 1e-5
 # SciPy's log likelihood has about this error at a large θ.
 LIKELIHOOD = 1e-9
 # REML finds a variance to 1e-4 of its standard error, and under `auto` to 1e-2.
-REML_INVARIANCE, POOLED_INVARIANCE, POOLED_VIOLATION = 1e-3, 1e-2, 1e-3
+REML_INVARIANCE, POOLED_INVARIANCE = 1e-3, 1e-2
 # In -2 log likelihood, where 1 is a standard error.
 CRITERION = 1e-4
 _PATIENCE = 60
@@ -76,8 +76,9 @@ def check(seed: int, **wanted: bool) -> tuple[str, float]:
         check_sql(fit, disturbed(case.data, seed))
         if any(note.startswith("Separation") for note in fit.notes):
             unshrunk = {"free", "mcp", "scad"}
-            is_unshrunk = "reml" in kinds or any(term.penalty in unshrunk for term in case.terms)
-            assert is_unshrunk and "auto" not in kinds, "separated under a penalty"
+            is_unshrunk = any(term.penalty in unshrunk for term in case.terms)
+            is_unshrunk = "reml" in kinds or (is_unshrunk and "auto" not in kinds)
+            assert is_unshrunk, "separated under a penalty"
             return "separated, with a warning", 0.0
         assert fit.converged, "not converged"
         if case.whole:
@@ -97,8 +98,7 @@ def check(seed: int, **wanted: bool) -> tuple[str, float]:
 
 def _check_own_lambdas(case: Case, fit: formpen.Fit, seed: int) -> tuple[str, float]:
     violation, is_auto = score_violation(case, fit), case.whole.endswith("auto")
-    most = POOLED_VIOLATION if is_auto else VIOLATION
-    assert violation < most, f"not optimal at its λs: {violation:.1e}"
+    assert violation < VIOLATION, f"not optimal at its λs: {violation:.1e}"
     if not is_auto:
         assert (gain := criterion_gain(case, fit)) < CRITERION, f"other λs gain {gain:.1e}"
     _check_invariance(case, fit, seed, POOLED_INVARIANCE if is_auto else REML_INVARIANCE)

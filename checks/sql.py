@@ -23,6 +23,7 @@ def run(dialect: str, expressions: list[str], data: pd.DataFrame) -> pd.DataFram
     rows = data.assign(row_place=range(len(data)))
     if dialect == "duckdb":
         with duckdb.connect(":memory:", config={"threads": 1}) as database:
+            database.execute("SET enable_progress_bar = false")
             database.register("new_rows", rows)
             return pd.DataFrame(database.execute(query).fetchall())
     with contextlib.closing(sqlite3.connect(":memory:")) as database:

@@ -79,6 +79,15 @@ class Identification:
         return theta
 
 
+def require_few_free(count: int) -> None:
+    if count > limits.UNPENALIZED_COLUMNS:
+        raise DataError(
+            f"{count:,} coefficients have no penalty, and the limit is "
+            f"{limits.UNPENALIZED_COLUMNS:,}.",
+            hint="Add one, such as | ridge(λ=cv).",
+        )
+
+
 def identify(
     design_spec: DesignSpec,
     problem: Problem,
@@ -102,12 +111,7 @@ def identify(
             bool(penalized.any()),
         )
     columns, held = np.flatnonzero(free), np.zeros(design_spec.width, bool)
-    if len(columns) * stacking.sets > limits.UNPENALIZED_COLUMNS:
-        raise DataError(
-            f"{len(columns) * stacking.sets:,} coefficients have no penalty, and the limit is "
-            f"{limits.UNPENALIZED_COLUMNS:,}.",
-            hint="Add one, such as | ridge(λ=cv).",
-        )
+    require_few_free(len(columns) * stacking.sets)
     if len(columns) > design_spec.intercept:
         problem = replace(problem, transform=found.merging(problem.transform))
         matrix = information(problem, np.zeros(len(free)), columns, workers)

@@ -14,6 +14,7 @@ from formpen.formula.rules import Reml
 from formpen.model.components import Component
 from formpen.solver.pooling import Pools
 from formpen.solver.reml import TOLERANCE, RemlFit
+from formpen.solver.reml_mode import at_mode
 from formpen.solver.reweighted_reml import reweighted_reml
 from formpen.solver.workers import Workers
 from formpen.syntax.smooths import SMOOTHS
@@ -34,7 +35,7 @@ class _Prior(NamedTuple):
 
 
 def with_own_lambdas(setup: Setup, workers: Workers) -> Setup:
-    estimate = estimate_variances(setup, workers)
+    estimate = at_mode(setup.problem.first_lane(), estimate_variances(setup, workers), workers)
     return replace(setup.with_leverage(estimate), estimate=estimate)
 
 

@@ -20,7 +20,7 @@ from formpen.fitting.coded_rows import (
     condensed_responses,
     response_spread,
 )
-from formpen.fitting.identification import Identification, identify
+from formpen.fitting.identification import Identification, identify, require_few_free
 from formpen.fitting.model_frame import ModelFrame
 from formpen.fitting.null_curvature import null_curvatures
 from formpen.fitting.penalty_weights import Groups
@@ -245,6 +245,9 @@ def build_problem(
 ) -> Setup:
     """`like` is the setup of other rows, whose treatment of the response is to be kept."""
     design_spec, family = model_frame.design_spec, model_frame.family
+    if model_frame.by_reml and not model_frame.constraints:
+        # With a curve for each of their levels, T alone would take long to build.
+        require_few_free(sum(term.width for term in design_spec.terms if not term.penalized))
     typical = model_frame.typical_response if family.quadratic else 0.0
     shift = like.response_shift if like else typical * design_spec.intercept
     shards = coded_shards(model_frame, partition, shift)

@@ -17,21 +17,27 @@ def towards_mode(
 ) -> Point:
     """Under the prior of `posterior`, whose Hessian is the first guess at the curvature.
 
-    It stops at the first step that fails, or that moves no coefficient by more than `near`.
+    It stops once two steps have failed, or one moves no coefficient by more than `near`.
     """
     precision, secants = posterior.precision(), list[tuple[np.ndarray, np.ndarray]]()
 
     def objective(at: Point) -> float:
         return float(at.loss + precision @ at.theta**2 / 2)
 
+    has_failed = False
     for _ in range(readings):
         step = _step(-point.gradient - precision * point.theta, secants, posterior)
         if (np.abs(step) <= near).all():
             break
         new = read(point.theta + step)
-        if not objective(new) < objective(point):
+        change = new.gradient - point.gradient + precision * step
+        if objective(new) < objective(point):
+            point = new
+        elif has_failed or not np.isfinite(objective(new)):
             break
-        change, point = new.gradient - point.gradient + precision * step, new
+        else:
+            # It overshot, as expected information can; the secant shortens the next.
+            has_failed = True
         if step @ change > 0:
             secants.append((step, change))
     return point

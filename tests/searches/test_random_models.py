@@ -3,7 +3,7 @@
 import pytest
 
 import formpen
-from checks import optimality, random_models
+from checks import optimality, random_models, reml
 from checks.generation import random_case
 
 # Flat directions and saturated rows in wide multinomial data; a nearly singular lasso;
@@ -52,6 +52,31 @@ def test_random_survival_model(seed):
 def test_random_model_on_dask(seed):
     found = random_models.check(seed, gaps=seed % 3 == 0, relax=seed % 5 == 0, dask=True)
     assert found[1] < random_models.SAME
+
+
+@pytest.mark.parametrize("kind", ["mixed", "reml", "auto"])
+@pytest.mark.parametrize("seed", range(6))
+def test_random_model_with_smooths_and_groups(seed, kind):
+    assert random_models.check(seed, gaps=seed == 5, **{kind: True})[1] < random_models.VIOLATION
+
+
+# REML's last step fell short of the optimum under auto, and overshot it under cloglog.
+@pytest.mark.parametrize("seed", [1_000_043, 1_000_094])
+def test_random_model_of_its_own_kind(seed):
+    kinds = dict.fromkeys(random_models.random_kinds(seed), True)
+    outcome, violation = random_models.check(seed, **kinds)
+    assert outcome.startswith("optimal")
+    assert violation < random_models.VIOLATION
+
+
+def test_the_oracle_notices_variances_that_are_slightly_wrong(monkeypatch):
+    case = random_models.make_case(1, ["reml"])
+    fit = formpen.fit(case.formula(0), case.data, **case.arguments)
+    assert reml.score_violation(case, fit) < random_models.VIOLATION
+    wrong = fit.components * 1.5
+    monkeypatch.setattr(formpen.Fit, "components", wrong)
+    assert reml.score_violation(case, fit) > random_models.VIOLATION
+    assert reml.criterion_gain(case, fit) > random_models.CRITERION
 
 
 def test_the_oracle_notices_a_fit_at_a_slightly_wrong_lambda(monkeypatch):
