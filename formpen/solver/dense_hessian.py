@@ -26,6 +26,8 @@ class DenseHessian(StoredHessian):
         self._is_sharp, self._matrices = False, np.zeros((*self.begin.shape, self.state_size))
         self.value, self.length[:] = self._matrices.reshape(-1), self.state_size
         self.begin[:] = np.arange(self.begin.size).reshape(self.begin.shape) * self.state_size
+        # Each lane's ZᵀWZ, while the lanes are alike and have theirs from one refresh.
+        self.grams: Any = None
 
     def sharpen(self) -> bool:
         problem = self.rows.problem
@@ -37,6 +39,7 @@ class DenseHessian(StoredHessian):
         return True
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
+        self.grams = None
         if not self._is_sharp:
             return super().refresh(theta, lanes)
         # Where the rows with curvature lie close together far from Z's origin, T cancels digits
@@ -56,6 +59,9 @@ class DenseHessian(StoredHessian):
         return np.asarray(gram - (excess + excess.T) / 2)
 
     def store(self, grams: Any, lanes: np.ndarray) -> None:
+        if self.is_shared and len(lanes) == len(self._matrices):
+            self.grams = grams
+
         def code(some: slice) -> None:
             half = self.rows.to_coded(np.asarray(grams[some]), lanes[some])
             self._hold(self.rows.to_coded(half.swapaxes(1, 2), lanes[some]), lanes[some])

@@ -1,5 +1,6 @@
 """The loss as the Newton method sees it: a value, a gradient and a curvature at θ, in each lane."""
 
+import bisect
 import functools
 import operator
 from collections.abc import Callable
@@ -40,6 +41,16 @@ class Loss:
         lanes = len(theta)
         loss, raw = self._sums(theta, rough)
         return loss - self.saturated[:lanes], self.rows.to_coded(raw.reshape(lanes, -1, 1))[:, :, 0]
+
+    def everywhere(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each lane's loss and gradient in Z's coefficients, all at the same ones of those, and
+        the sum of all rows' curvatures.
+
+        The lanes then differ only in their rows, so this costs what one lane does.
+        """
+        *by_part, curvature = self.rows.total(_sums_by_part, raw[None])
+        loss, gradient = (np.array(self.problem.by_lane(list(sums))) for sums in by_part)
+        return loss - self.saturated, gradient, curvature
 
     def curvature(
         self, theta: np.ndarray, lanes: np.ndarray | None = None, damping: np.ndarray | None = None
@@ -129,6 +140,27 @@ def _loss_sums(
 
     loss, products = reader.reduce(add, zeros, reader.all_chunks(lanes), reader.large, ordered)
     return [loss, z.from_compact(products)]
+
+
+def _sums_by_part(reader: Reader, raw: np.ndarray) -> Sums:
+    z, parts, count = reader.z, reader.parts, reader.predictors
+    predict, stops = reader.predictor(raw), [part.stop for part in parts]
+
+    def add(chunk: slice, sums: Sums) -> None:
+        eta, part = predict(chunk), bisect.bisect(stops, chunk.start)
+        (loss,), derivative = slopes(reader, lambda _: eta, 1, None)(chunk)
+        sums[0][part] += loss
+        reader.add_products(chunk, derivative, sums[1][part])
+        second = reader.family.curvature(eta, reader.y[chunk]).reshape(count**2, -1)
+        sums[2] += (second[:: count + 1] @ reader.weights[chunk]).sum()
+
+    def zeros() -> Sums:
+        return [np.zeros(len(parts)), np.zeros((len(parts), count, z.compact.width)), 0.0]
+
+    chunks = [chunk for part in parts for chunk in reader.chunks(part, count)]
+    loss, products, curvature = reader.reduce(add, zeros, chunks, reader.large)
+    gradient = z.from_compact(products.reshape(-1, z.compact.width)).reshape(len(parts), -1)
+    return [loss, gradient, curvature]
 
 
 @dataclass

@@ -7,6 +7,7 @@ reading also measures how far off it was. For squared error it is exact.
 import numpy as np
 
 from formpen.solver import screening
+from formpen.solver.dense_hessian import DenseHessian
 from formpen.solver.forms import choose_hessian
 from formpen.solver.loss import Loss
 from formpen.solver.moments import Moments
@@ -22,6 +23,8 @@ _SCREENED_SIZE = 2000
 _LEAST_MISFIT = 1e-4
 # The misfit that is borne for each reading that a refresh would cost, up to so many.
 _BEARABLE, _MOST_READINGS = 0.01, 5
+# A step that gains less than this share of the loss changes the gradient by little but rounding.
+_TELLING_GAIN = 1e-16
 # An exact solve refreshes after this move of the linear predictor, so as to converge quadratically.
 _EXACT_MOVE = 0.01
 # As TINY, but leaving room to multiply its reciprocal by a squared gradient.
@@ -38,6 +41,8 @@ class LossModel:
         self._fresh_misfit = np.full(problem.lanes, np.nan)
         self._reading: Point | None = None
         self._refreshed_at: np.ndarray | None = None
+        # By lane, the part of that reading's loss that rests on the Hessian, if it was estimated.
+        self._unread = np.zeros(problem.lanes)
         self._screened: SparseHessian | None = None
         is_large = problem.transform.width > _SCREENED_SIZE and not problem.family.quadratic
         if is_large and isinstance(self.hessian, SparseHessian):
@@ -73,7 +78,9 @@ class LossModel:
         """By lane. A rare level can move out of the model while the objective hardly changes."""
         assert self._reading is not None
         moved = (np.abs(theta - self._reading.theta) * self.rows.problem.units).max(axis=1)
-        return (self.misfit * quadratic <= allowed) & (moved <= TRUSTED_MOVE)
+        # Lane 0 is read more often, and so is the first to show that a shared Hessian has aged.
+        misfit = np.maximum(self.misfit, self.misfit[0] * self._unread.any())
+        return (misfit * (quadratic + self._unread) <= allowed) & (moved <= TRUSTED_MOVE)
 
     def read(self, theta: np.ndarray, rough: bool = False, folds: Point | None = None) -> Point:
         """Given `folds` to stand for the other lanes, only lane 0, which needs more, is read."""
@@ -84,21 +91,55 @@ class LossModel:
         point = folds._replace(theta=theta).with_first(fresh) if folds else fresh
         if self.moments or not self._is_measured or not np.isfinite(point.loss).all():
             return point
-        if last and self.can_predict:
-            weights = (theta != 0) / np.maximum(self.hessian.diagonal, _LEAST_DIAGONAL)
-            miss, change = (
-                np.einsum("ij,ij,ij->i", gap, gap, weights)
-                for gap in (
-                    point.gradient - self.predict(theta)[0].gradient,
-                    point.gradient - last.gradient,
-                )
-            )
-            misfit = np.where(change > 0, np.maximum(2 * miss / change, _LEAST_MISFIT), self.misfit)
-            self.misfit[read] = misfit[read]
-            fresh_misfit = self._fresh_misfit[read]
-            np.copyto(fresh_misfit, misfit[read], where=np.isnan(fresh_misfit))
-        self._reading = last.with_first(fresh) if last and folds else point
+        self._measure(point, read)
+        self._reading, self._unread[read] = last.with_first(fresh) if last and folds else point, 0
         return point
+
+    def estimate(self, theta: np.ndarray, tolerance: np.ndarray) -> Point:
+        """Like a rough `read`. But on tall data the folds' fits are so near lane 0's that the
+        Hessian can bridge the gap, and one reading at lane 0's coefficients serves all.
+        """
+        hessian, last, rows = self.hessian, self._reading, self.rows
+        grams = hessian.grams if isinstance(hessian, DenseHessian) else None
+        is_alike = not (rows.problem.family.has_shape or hessian.loss.partial)
+        if grams is None or not (last and is_alike and self.can_predict):
+            return self.read(theta, rough=True)
+        raw = rows.to_raw(theta)
+        gap = (raw - raw[0]).reshape(len(theta), -1)
+        change = np.array([gram @ own for gram, own in zip(grams, gap, strict=True)])
+        bend = np.einsum("ij,ij->i", change, gap) / 2
+        allowed = tolerance * last.loss
+        moved = (np.abs(theta - theta[0]) * rows.problem.units).max()
+        if not (moved <= TRUSTED_MOVE and (self.misfit[0] * bend <= allowed).all()):
+            return self.read(theta, rough=True)
+        loss, slope, curvature = hessian.loss.everywhere(raw[0])
+        # A Hessian that has aged is mostly too large or too small throughout. The folds' fits would
+        # all be too near lane 0's or too far from it, which would bias their held-out error.
+        change *= curvature / grams[0].diagonal()[:: raw.shape[2]].sum()
+        # The bend counts twice, so that a step from here is not turned down for this loss's error.
+        loss += np.einsum("ij,ij->i", slope, gap) + 2 * bend
+        point = Point(theta, loss, rows.to_coded((slope + change)[:, :, None])[:, :, 0])
+        if np.isfinite(loss).all():
+            self._measure(point, slice(None))
+            self._reading, self._unread = point, bend
+        return point
+
+    def _measure(self, point: Point, lanes: slice) -> None:
+        """Notes how far the model was from a new reading of these lanes."""
+        if not (self._reading and self.can_predict):
+            return
+        weights = (point.theta != 0) / np.maximum(self.hessian.diagonal, _LEAST_DIAGONAL)
+        miss, change = (
+            np.einsum("ij,ij,ij->i", gap, gap, weights)[lanes]
+            for gap in (
+                point.gradient - self.predict(point.theta)[0].gradient,
+                point.gradient - self._reading.gradient,
+            )
+        )
+        is_telling = change > _TELLING_GAIN * np.abs(point.loss[lanes])
+        misfit, fresh = self.misfit[lanes], self._fresh_misfit[lanes]
+        np.copyto(misfit, np.maximum(2 * miss / change, _LEAST_MISFIT), where=is_telling)
+        np.copyto(fresh, misfit, where=is_telling & np.isnan(fresh))
 
     def refresh(self, theta: np.ndarray, lanes: np.ndarray | None = None) -> None:
         self.hessian.refresh(theta, lanes)

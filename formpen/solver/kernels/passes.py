@@ -20,6 +20,9 @@ Strips = Annotated[np.ndarray, u8[:, ::1]]
 Places = Annotated[np.ndarray, u8[::1]]
 First = Annotated[int, i8]
 
+# So many rows stay in the cache while each pair of terms is tabulated.
+_BLOCK = 2048
+
 
 @kernel
 def add_effects(
@@ -84,18 +87,40 @@ def cross_tabulate(
     tables: Matrices,
 ) -> None:
     """Adds to tables (k, width, width) the factors' rows of ZᵀWZ, and mirrors them."""
-    for lane in range(len(weights)):
-        # Row by row, since one cell at a time would wait on itself whenever a code repeats.
-        for k in range(weights.shape[1]):
-            i = np.uint64(first + k)
+    (lanes, count), last = weights.shape, len(dense) - 1
+    for begin in range(0, count, _BLOCK):
+        size = min(count - begin, _BLOCK)
+        for lane in range(lanes):
+            weight, table = weights[lane, begin:], tables[lane]
             for strip in range(len(strips)):
-                code, value, start = strips[strip, 0], strips[strip, 1], strips[strip, 2]
-                row, amount = start + codes[code, i], weights[lane, k] * dense[value, i]
-                for column in range(len(dense)):
-                    tables[lane, row, column] += amount * dense[column, i]
+                code = codes[strips[strip, 0], first + begin :]
+                value, start = dense[strips[strip, 1], first + begin :], strips[strip, 2]
+                # Three sums at a time share the loads, and overlap the waits when codes repeat.
+                # A last group that is short repeats a column, and so writes the same sum again.
+                for j in range(0, len(dense), 3):
+                    a = np.uint64(j)
+                    b, c = np.uint64(min(j + 1, last)), np.uint64(min(j + 2, last))
+                    x, y, z = (
+                        dense[a, first + begin :],
+                        dense[b, first + begin :],
+                        dense[c, first + begin :],
+                    )
+                    for i in range(size):
+                        row, amount = start + code[i], weight[i] * value[i]
+                        p, q, r = table[row, a], table[row, b], table[row, c]
+                        table[row, a] = p + amount * x[i]
+                        table[row, b] = q + amount * y[i]
+                        table[row, c] = r + amount * z[i]
                 for other in range(strip + 1):
-                    code, value, start = strips[other, 0], strips[other, 1], strips[other, 2]
-                    tables[lane, row, start + codes[code, i]] += amount * dense[value, i]
+                    its_code = codes[strips[other, 0], first + begin :]
+                    its_value, its_start = (
+                        dense[strips[other, 1], first + begin :],
+                        strips[other, 2],
+                    )
+                    for i in range(size):
+                        amount = weight[i] * value[i] * its_value[i]
+                        table[start + code[i], its_start + its_code[i]] += amount
+    for lane in range(lanes):
         for level in range(len(dense), tables.shape[1]):
             for column in range(level):
                 tables[lane, column, level] = tables[lane, level, column]
