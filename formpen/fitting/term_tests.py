@@ -12,13 +12,14 @@ from scipy import linalg
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.units import Effect
 from formpen.fitting.credibility import posterior_root
-from formpen.fitting.final_fit import solve
+from formpen.fitting.final_fit import Solution, solve
 from formpen.fitting.own_lambdas import component_loadings
 from formpen.fitting.robust import of_single_clusters
 from formpen.fitting.setup import Setup
 from formpen.model.joint_tests import JointTest, Wald
 from formpen.model.model import Model
 from formpen.solver.information import independent_columns, information
+from formpen.solver.nested import NestedFits
 from formpen.solver.satterthwaite import satterthwaite
 from formpen.solver.workers import Workers
 
@@ -78,6 +79,16 @@ class TermTests:
         return self._wald(name, Wald.of(estimates, root), df, self._denominator_df(free, contrasts))
 
     def _likelihood_ratio(self, own: np.ndarray, df: int) -> TermTest:
+        deviance = self._nested.deviance_without(own) if self._nested else None
+        if deviance is None:
+            deviance = self._refitted_deviance(own)
+        gain = float(np.maximum(deviance - self._model.deviance, 0.0))
+        denominator_df = self._model.dispersion_df
+        if np.isinf(denominator_df):
+            return TermTest("LR", *JointTest.of(gain, df, denominator_df))
+        return TermTest("F", *JointTest.of(gain / self._inference.dispersion, df, denominator_df))
+
+    def _refitted_deviance(self, own: np.ndarray) -> float:
         setup, held = self._setup, ~self._free
         held[own] = True
         if setup.identification.aliased:
@@ -88,13 +99,7 @@ class TermTests:
         penalty = setup.weights().first_lane().pinned(held, at_zero=True)
         smaller = replace(setup, problem=replace(self._problem, penalty=penalty))
         solution = solve(smaller, None, None, self._workers)
-        gain = max(solution.deviance - self._model.deviance, 0.0)
-        if not (solution.converged or solution.separated):
-            gain = np.nan
-        denominator_df = self._model.dispersion_df
-        if np.isinf(denominator_df):
-            return TermTest("LR", *JointTest.of(gain, df, denominator_df))
-        return TermTest("F", *JointTest.of(gain / self._inference.dispersion, df, denominator_df))
+        return solution.deviance if solution.converged or solution.separated else np.nan
 
     def _shrunk(self, term: CodedTerm, own: np.ndarray) -> TermTest:
         """For a smooth, Wood's (2013) test at a whole rank. Groups and bounded curves have none."""
@@ -191,9 +196,22 @@ class TermTests:
 
     @functools.cached_property
     def _theta(self) -> np.ndarray:
-        setup = self._setup
-        solved = solve(setup, None, None, self._workers).theta
-        return self._true(solved[None])[0]
+        return self._true(self._solution.theta[None])[0]
+
+    @functools.cached_property
+    def _solution(self) -> Solution:
+        return solve(self._setup, None, None, self._workers)
+
+    @functools.cached_property
+    def _nested(self) -> NestedFits | None:
+        """None where dropping a term may change which other coefficients are free."""
+        setup, free = self._setup, self._free
+        is_bounded = (self._problem.penalty.bounded & free).any()
+        if is_bounded or setup.estimate or setup.identification.aliased:
+            return None
+        if self._solution.separated or not self._solution.converged:
+            return None
+        return NestedFits(self._problem, self._solution.theta, free, self._workers)
 
     @functools.cached_property
     def _true_root(self) -> np.ndarray:
