@@ -38,6 +38,8 @@ _ARMIJO, _ROUNDING = 1e-4, 1e-13
 _WILD_MOVE = 10
 # The most by which a step is divided after its first failure, its second, and so on.
 _CUTS = (3, 5, 10, 30)
+# With more coefficients, one step may take so long that Ctrl-C must be heard after each.
+_STRETCHED = 1000
 # How often a problem may be conditioned anew, as rows lose their curvature.
 _DEPUTIES = 3
 # The share of the loss by which rounding may change a deputy's fit, in the original coefficients.
@@ -108,6 +110,20 @@ class Newton:
         # Callers read the Hessian, for degrees of freedom.
         self._model.refresh(solved)
         return solved
+
+    def solve_along(
+        self, lams: list[float], recent: list[np.ndarray], goal: Goal
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """θ and the loss at the λ that follow the recent ones, as far as one call can give them.
+
+        That takes squared error, whose model needs no readings, and a penalty that stays as it is.
+        """
+        penalty = goal.penalty
+        is_plain = not (goal.exact or penalty.is_concave or penalty.steady is not None)
+        if not (self.moments and is_plain) or self._is_suspect or recent[0].shape[1] > _STRETCHED:
+            return []
+        origin = self.evaluate(np.zeros(recent[0].shape))
+        return self._stepper.along(lams, recent, origin, self._floor(goal), goal)
 
     def verify(self, theta: np.ndarray, goal: Goal) -> None:
         """Withdraws `converged` unless the rows bear out that lane 0's θ is the optimum."""

@@ -1,5 +1,6 @@
 """Fits along falling values of λ, each started from those before."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -110,6 +111,19 @@ class Path:
             self.theta = self._ladder.descend(lam, self._solve_from)
             return self.theta
         return self._solve_from(self._extrapolate(lam), lam)
+
+    def along(self, lams: list[float]) -> Iterator[np.ndarray]:
+        """As `advance` to each λ in turn, but in fewer calls where the problem allows."""
+        found: list[tuple[np.ndarray, np.ndarray]] = []
+        if min(lams) > 0 and len(lams) > 1:
+            visited, recent = self._recent()
+            goal = Goal(lams[0], self.penalty, self._tolerance, self._exact)
+            found = self.newton.solve_along(visited + lams, recent, goal)
+        for lam, (theta, loss) in zip(lams, found, strict=False):
+            self.theta, self.newton.loss = theta, loss
+            self._visit(lam)
+            yield theta
+        yield from map(self.advance, lams[len(found) :])
 
     def _solve_from(self, start: np.ndarray, lam: float) -> np.ndarray:
         # At the first λ, a gradient's last digits decide that every term is exactly 0.

@@ -9,6 +9,7 @@ from formpen.penalties.weights import PenaltyWeights
 from formpen.solver.hessian import Hessian
 from formpen.solver.kernels import subproblem
 from formpen.solver.kernels.arguments import Scratch, Task, Weights, writable
+from formpen.solver.kernels.stretch import RECENT, Stretch
 
 # A larger active set is left to conjugate gradients, as its Cholesky factor costs too much.
 _LARGEST_DIRECT = 2000
@@ -16,6 +17,7 @@ _LARGEST_DIRECT = 2000
 _MOST_WORK = 500
 # Below this much work for a lane, waking a thread costs more than it saves.
 _WORTH_SHARING = 8_000
+_NO_STRETCH = Stretch(*(np.zeros((0,) * axes) for axes in (1, 3, 2, 1, 2, 1, 1)))
 
 
 class Point(NamedTuple):
@@ -65,6 +67,30 @@ class Stepper:
 
     def step(self, lanes: np.ndarray, start: Point, scale: np.ndarray, goal: Goal) -> Step:
         """`scale` stands for the loss in the tolerance. Other lanes stay where they are."""
+        return self._minimize(lanes, start, scale, goal, _NO_STRETCH)
+
+    def along(
+        self,
+        lams: list[float],
+        recent: list[np.ndarray],
+        origin: Point,
+        floor: np.ndarray,
+        goal: Goal,
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """θ and the loss of an exact model at each λ after the recent, until a lane falls short."""
+        thetas = np.empty((len(lams), *origin.theta.shape))
+        thetas[:RECENT] = recent
+        losses = np.full((len(lams) - RECENT, len(floor)), np.nan)
+        shares = self._problem.lane_shares
+        stretch = Stretch(np.array(lams), thetas, losses, *origin[1:], floor, shares)
+        room = Point(recent[-1], origin.loss, np.empty_like(origin.gradient))
+        self._minimize(np.arange(len(floor)), room, np.empty(len(floor)), goal, writable(stretch))
+        count = np.count_nonzero(~np.isnan(losses).any(axis=1))
+        return list(zip(thetas[RECENT:], losses[:count], strict=False))
+
+    def _minimize(
+        self, lanes: np.ndarray, start: Point, scale: np.ndarray, goal: Goal, stretch: Stretch
+    ) -> Step:
         hessian, penalty, result = self._hessian, goal.penalty, start.theta.copy()
         report = np.zeros((5, len(result)))
         report[4] = 1
@@ -89,13 +115,13 @@ class Stepper:
             scratch = self._scratch_for(worker)
             for batch in batches:
                 subproblem.minimize_models(
-                    batch, task, weights, stored, factor, scratch, result, report
+                    batch, task, weights, stored, factor, scratch, stretch, result, report
                 )
 
         work = (
             np.count_nonzero(result[0]) * min(hessian.state_size, _MOST_WORK) + 5 * result.shape[1]
         )
-        if work < _WORTH_SHARING:
+        if work * max(len(stretch.losses), 1) < _WORTH_SHARING:
             run(iter([lanes]), 0)
         else:
             self._workers.race(run, lanes[:, None])

@@ -17,7 +17,7 @@ from formpen.model.curve import Blends, Curve
 from formpen.solver.path import Path
 
 # Fits are scored this many λ at a time; more, if they are small and the walk cannot end early.
-_STRIDE, _SMALL_CELLS = 10, 1 << 15
+_STRIDE, _SMALL_CELLS = 10, 1 << 17
 # Few walks go further than so many times the values of λ that were asked for.
 _HORIZON = 2
 
@@ -93,8 +93,8 @@ def _legs(setup: Setup, path: Path, grid: np.ndarray, step: Callable[[], None]) 
         stop = min(done + stride, spec.grid) if done < spec.grid else done + further
         lams, done = grid[done:stop].tolist(), stop
         fits, failed, losses = [], [], []
-        for lam in lams:
-            fits.append(path.advance(lam))
+        for fit in path.along(lams):
+            fits.append(fit)
             # A concave fit that stops short may be far from any solution, so it gets no score.
             failed.append(path.penalty.is_concave and len(grid) > 1 and not path.newton.converged)
             path.newton.converged |= failed[-1]

@@ -27,6 +27,7 @@ from formpen.solver.kernels.line_search import search_line
 from formpen.solver.kernels.pointers import at
 from formpen.solver.kernels.proximal import evaluate, lane_penalty, prox
 from formpen.solver.kernels.quadratic import SUM_ROUNDING, Quadratic, clear, dot
+from formpen.solver.kernels.stretch import RECENT, Stretch, enter_stop
 from formpen.solver.kernels.sweep import sweep
 from formpen.solver.kernels.working_set import build_factor, choose_groups
 
@@ -82,18 +83,26 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
         stored: Stored,
         factor: HessianFactor,
         scratch: Scratch,
+        stretch: Stretch,
         result: Matrix,
         report: Matrix,
     ) -> None:
         """For each of `lanes`, moves `result` from the anchor to the model's minimum.
 
         `report` gets the fall in the objective, the penalty before and after, the largest
-        change in the task's units, and whether the minimum was reached.
+        change in the task's units, and whether the minimum was reached. Given a `stretch`, each
+        lane does so at one stop after another, for which the task is written anew.
         """
         floats, integers, states, matrix, _ = scratch
         edges, direct = weights.edges, task.direct
         chosen = integers[0, : len(edges) - 1]
-        for lane in lanes:
+        stops = len(stretch.losses)
+        for visit in range(len(lanes) * max(stops, 1)):
+            lane, stop, loss = lanes[visit // max(stops, 1)], visit % max(stops, 1), 0.0
+            if stops:
+                if not report[4, lane]:
+                    continue
+                task.lam[lane] = stretch.lams[RECENT + stop] * stretch.shares[lane]
             penalty = lane_penalty(
                 task.lam[lane], task.lam[0], weights, lane, at(integers, 3), floats[14:17]
             )
@@ -110,6 +119,9 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 at(task.gradient, lane),
             )
             theta, state, caution = at(result, lane), at(states, 0), at(floats, 17)
+            if stops:
+                loss = enter_stop(model, penalty, stretch, lane, stop, theta)
+                task.loss[lane] = max(loss, 0.0) + stretch.floor[lane]
             groups = chosen[: choose_groups(model, penalty, theta, chosen)]
             if model.factored:
                 build_factor(model, penalty, groups, factor, lane, state)
@@ -219,6 +231,10 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                     moved = max(moved, abs(theta[j] - task.anchor[lane, j]) * task.units[j])
             report[0, lane], report[1, lane], report[2, lane] = total, before, after
             report[3, lane], report[4, lane] = moved, reached and sources >= 0
+            if stops and reached:
+                stretch.losses[stop, lane] = loss - total - (after - before)
+                for j in range(result.shape[1]):
+                    stretch.thetas[RECENT + stop, lane, j] = theta[j]
 
     @kernel
     def zeroing_lambda(weights: Weights, pull: Vector, scratch: Matrix, order: Positions) -> float:
