@@ -91,12 +91,12 @@ def predictor_names(count: int) -> list[str]:
     return [f"x{j + 1}" for j in range(count)]
 
 
-def simulated(rows: int, columns: int, *, binary: bool) -> pd.DataFrame:
-    """Normal predictors, each correlated 0.5 with the next; the first 20 have an effect."""
+def simulated(rows: int, columns: int, *, binary: bool, correlation: float = 0.5) -> pd.DataFrame:
+    """Normal predictors, each with that correlation with the next; the first 20 have an effect."""
     random = np.random.default_rng(0)
     x = random.standard_normal((columns, rows))
     for j in range(1, columns):
-        x[j] = 0.5 * x[j - 1] + np.sqrt(0.75) * x[j]
+        x[j] = correlation * x[j - 1] + np.sqrt(1 - correlation**2) * x[j]
     signal = 0.5 * random.standard_normal(20) @ x[:20]
     response = random.binomial(1, expit(signal)) if binary else random.normal(signal)
     return pd.DataFrame(x.T, columns=predictor_names(columns)).assign(response=response)

@@ -153,6 +153,11 @@ WORKLOADS = {
     "tall-grouped": _in_fives(_TALL, _TALL_NAMES),
     "wide-grouped": _in_fives(_WIDE, _WIDE_NAMES),
     "wide": _WIDE,
+    "wide-correlated": replace(
+        _WIDE,
+        load=partial(datasets.simulated, 300, 10_000, binary=False, correlation=0.95),
+        rows=(Row("lasso", 3, "glmnet"),),
+    ),
     "wide-logistic": replace(
         _WIDE, load=partial(datasets.simulated, 300, 10_000, binary=True), family="binomial"
     ),
