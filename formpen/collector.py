@@ -1,4 +1,4 @@
-"""Python's cycle collector, which is paused while libraries load and kernels compile."""
+"""Python's cycle collector, which is paused while libraries load, kernels compile and terms are made."""
 
 import contextlib
 import gc
@@ -8,8 +8,9 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """For work that makes very many lasting objects, which would be searched again and again."""
-    was_running = gc.isenabled()
-    gc.disable()
+    # Only the thread that will start it again may stop it.
+    if was_running := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """A fit, from the formula to the model. Each stage takes what the last gave, and changes none."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 from formpen.collector import collector_paused
@@ -25,9 +26,11 @@ def fit_model(formula: Formula, request: Request) -> tuple[Model, Tuning]:
 
 
 def _through_stages(formula: Formula, request: Request) -> tuple[Model, Tuning]:
-    parsed = parse_terms(formula, request)
-    rows = choose_rows(parsed)
-    model_frame = learn_coding(rows)
+    # Wide data gets objects for each term. On Dask, partitions that were read must still be freed.
+    with collector_paused() if request.frame.is_local else contextlib.nullcontext():
+        parsed = parse_terms(formula, request)
+        rows = choose_rows(parsed)
+        model_frame = learn_coding(rows)
     model_frame.require_estimable()
     is_auto, model_frame = bool(model_frame.spec.auto), with_chosen_formula(model_frame)
     model_frame = with_earlier_folds(model_frame)

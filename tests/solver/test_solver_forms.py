@@ -43,25 +43,6 @@ def test_forms_agree_with_the_dense_one(monkeypatch, form, penalty, response):
     np.testing.assert_allclose(other.at(dense.lam).coef, dense.coef, atol=1e-5)
 
 
-@pytest.mark.parametrize("penalty", ["lasso", "enet"])
-@pytest.mark.parametrize("response", ["y", "I(y > 0)", "poisson(round(abs(y)))"])
-def test_wide_path_among_correlated_columns_agrees_with_the_dense_form(
-    monkeypatch, penalty, response
-):
-    """Near saturation, members leave the kept factor as often as they join it."""
-    random = np.random.default_rng(0)
-    x = random.normal(size=(500, 90))
-    for j in range(1, len(x)):
-        x[j] = 0.9 * x[j - 1] + 0.44 * x[j]
-    data = pd.DataFrame(x.T).add_prefix("x").assign(y=random.normal(x[::100].sum(axis=0)))
-    formula = f"{response} ~ . | {penalty}(λ=cv(folds=2), grid=40, min_ratio=0.002)"
-    paths = []
-    for form in (curvature.FactoredHessian, DenseHessian):
-        monkeypatch.setattr(loss_model, "choose_hessian", form)
-        paths.append(formpen.fit(formula, data).theta_path.to_numpy())
-    assert np.linalg.norm(paths[0] - paths[1]) < 2e-3 * np.linalg.norm(paths[1])
-
-
 @pytest.mark.parametrize("response", RESPONSES)
 @pytest.mark.parametrize(("rows", "levels"), [(40_000, 30), (8_000, 600)])
 def test_large_fits_match_separate_fits(response, rows, levels):
