@@ -125,7 +125,7 @@ def test_tall_data_is_searched_in_a_sample_and_fitted_whole(monkeypatch):
 
 def test_a_comparison_chooses_without_the_test_rows(monkeypatch):
     seen, choose = [], choice._choose
-    monkeypatch.setattr(choice, "_choose", lambda f, n: seen.append(len(f.y)) or choose(f, n))
+    monkeypatch.setattr(choice, "_choose", lambda f, n: seen.append(f.count) or choose(f, n))
     formpen.compare("y ~ . | auto", planted(300)[0], splits=3)
     assert seen == [200] * 3
 

@@ -50,10 +50,10 @@ def test_cross_validation_ends_beside_a_far_outlier(data, far):
 def test_compare_scores_what_a_fit_to_the_training_rows_predicts(data, terms):
     formula = f"y ~ {terms}"
     (whole,) = read_candidates(formula, None, Request.of(data, None, None)).values()
-    errors = []
+    errors, rows = [], whole.shards.whole("a test")
     for training, test in _outer_splits(whole, 3, 0, None)[2]:
-        fit = formpen.fit(formula, data.iloc[training.within(None)])
-        errors.append(fit.score(data.iloc[test.within(None)]))
+        fit = formpen.fit(formula, data.iloc[training.arrange(rows).order])
+        errors.append(fit.score(data.iloc[test.arrange(rows).order]))
     assert_allclose(formpen.compare(formula, data, splits=3).scores.deviance, errors, rtol=1e-4)
 
 
