@@ -186,7 +186,10 @@ class Newton:
                 theta = step.theta
             elif holds[1:].all():
                 folds = point
-        point = model.read(theta, goal.rough, folds)
+        if goal.rough and not (goal.exact or folds):
+            point = model.estimate(theta, goal.tolerance)
+        else:
+            point = model.read(theta, goal.rough, folds)
         if fallback is not None and not (is_fair := point.loss <= 2 * self.loss + TINY).all():
             point = model.read(np.where(is_fair[:, None], theta, fallback))
         return self._iterate(lanes, point, goal)

@@ -111,11 +111,14 @@ class Reader:
             and len(active := np.flatnonzero(flat[:, used].any(axis=0))) < len(dense) / 3
         ):
             used = active
-        numeric = flat[:, used]
+        numeric, (_, codes, strips) = flat[:, used], self._z
+        if self.large and len(strips):
+            # Early on a path, most factors have no effect.
+            strips = strips[np.logical_or.reduceat(flat.any(axis=0), self.z.compact.strips[:, 2])]
 
         def predict(chunk: slice) -> np.ndarray:
             eta = numeric @ dense[used, chunk]
-            passes.add_effects(*self._z, chunk.start, flat, eta)
+            passes.add_effects(dense, codes, strips, chunk.start, flat, eta)
             if offset is not None:
                 eta += offset[chunk]
             return eta.reshape(len(raw), self.predictors, -1)

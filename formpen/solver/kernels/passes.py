@@ -107,10 +107,10 @@ def cross_tabulate(
                     )
                     for i in range(size):
                         row, amount = start + code[i], weight[i] * value[i]
-                        p, q, r = table[row, a], table[row, b], table[row, c]
-                        table[row, a] = p + amount * x[i]
-                        table[row, b] = q + amount * y[i]
-                        table[row, c] = r + amount * z[i]
+                        p, q, r = table[a, row], table[b, row], table[c, row]
+                        table[a, row] = p + amount * x[i]
+                        table[b, row] = q + amount * y[i]
+                        table[c, row] = r + amount * z[i]
                 for other in range(strip + 1):
                     its_code = codes[strips[other, 0], first + begin :]
                     its_value, its_start = (
@@ -122,7 +122,9 @@ def cross_tabulate(
                         table[start + code[i], its_start + its_code[i]] += amount
     for lane in range(lanes):
         for level in range(len(dense), tables.shape[1]):
-            for column in range(level):
+            for column in range(len(dense)):
+                tables[lane, level, column] = tables[lane, column, level]
+            for column in range(len(dense), level):
                 tables[lane, column, level] = tables[lane, level, column]
 
 
