@@ -1,4 +1,4 @@
-"""Python's cycle collector, which is paused while libraries load, kernels compile and terms are made."""
+"""Python's cycle collector, which is paused while very many lasting objects are made."""
 
 import contextlib
 import gc
