@@ -61,13 +61,16 @@ class Case:
     def files(self) -> dict[str, str]:
         self.data.to_csv(data := self.folder / "data.csv", index=False, float_format="%.5g")
         self.fit("plain").save(model := self.folder / "model.json")
-        return {"DATA": str(data), "MODEL": str(model), "FORMULA": self.formula("fixed")}
+        self.fit("rates").save(rates := self.folder / "rates.json")
+        paths = {"DATA": str(data), "MODEL": str(model), "RATES": str(rates)}
+        return paths | {"FORMULA": self.formula("fixed")}
 
 
 FORMULAS = {
     "plain": "y ~ {terms}",
     "lasso": "y ~ {terms} | lasso(grid=20)",
     "fixed": "amount ~ {terms} | ridge(λ=5)",
+    "rates": "poisson(y) ~ {terms} | ridge(λ=5)",
     "cox": "Surv(time, event) ~ {terms}",
     "mixed": "amount ~ {numbers} + s(time) + (1 | site)",
 }
@@ -199,7 +202,7 @@ CALLS = [
     _command(PASS, "predict MODEL DATA -o out.csv"),
     _command(PASS, "score MODEL DATA"),
     _command(MODEL, "show MODEL --full"),
-    _command(MODEL, "show MODEL -o rating.xlsx"),
+    _command(MODEL, "show RATES -o rating.xlsx"),
     _command(PAIRS, "compare FORMULA amount~x0 DATA --splits 2"),
     _command(PASS, "design FORMULA DATA -o out.parquet"),
     _command(PAIRS, "shell DATA", "columns\nFORMULA\nequation\nfits\nquit\n"),
