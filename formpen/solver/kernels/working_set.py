@@ -16,12 +16,15 @@ _NEARLY_IN = 0.93
 def choose_groups(
     model: Quadratic, penalty: LanePenalty, theta: Pointer, chosen: np.ndarray
 ) -> int:
-    """The working set: all groups, or for a factored model those that are in or nearly in."""
+    """The working set: groups not held at 0, or for a factored model those in or nearly in."""
     lam, count = _NEARLY_IN * penalty.lam, 0
     for group in range(len(chosen)):
-        wanted, up, down = not model.factored, 0.0, 0.0
+        wanted, up, down = False, 0.0, 0.0
         for j in range(penalty.edges[group], penalty.edges[group + 1]):
             wanted |= theta[j] != 0.0
+            if not model.factored:
+                wanted |= penalty.lower[j] < 0.0 or penalty.upper[j] > 0.0
+                continue
             gradient = model.gradient[j]
             excess = abs(gradient) - lam * penalty.absolute[j]
             if excess > 0.0:
