@@ -1,7 +1,8 @@
-"""For wide data, a Cholesky factor of the active set's Hessian that outlasts the step.
+"""A Cholesky factor of the active set's Hessian that outlasts the step.
 
 From one step to the next only a few members come or go, and each then costs about one product with
-the Hessian. For the lasso under squared error, one factor so serves the whole path.
+the Hessian. For the lasso under squared error, one factor so serves the whole path on wide data;
+where the Hessian is stored, it serves a stretch.
 """
 
 import math
@@ -10,10 +11,21 @@ from typing import NamedTuple
 from formpen.solver.kernels.active_set import ActiveSet
 from formpen.solver.kernels.compiling import inner, long_loops
 from formpen.solver.kernels.pointers import Pointer, at
-from formpen.solver.kernels.quadratic import Quadratic, add_scaled, dot, set_scaled
+from formpen.solver.kernels.quadratic import (
+    TINY,
+    Quadratic,
+    add_column,
+    add_scaled,
+    clear,
+    dot,
+    set_scaled,
+)
 
 # Newcomers are taken so many at a time, and share each reading of the other members.
 BLOCK = 4
+# A penalty's curvature falls with λ. While it is within this share of a stored diagonal, as the
+# tie-breaker's is, a factor that has up to twice as much still serves.
+_FAINT = 1e-3
 
 
 class KeptFactor(NamedTuple):
@@ -30,7 +42,7 @@ class KeptFactor(NamedTuple):
 
 
 @inner
-def suits(kept: KeptFactor, active: ActiveSet, size: int) -> bool:
+def suits(model: Quadratic, kept: KeptFactor, active: ActiveSet, size: int) -> bool:
     """Whether there is room, and the penalty adds only a diagonal. If so, notes who is active.
 
     A factor that was made for another diagonal is emptied.
@@ -38,7 +50,8 @@ def suits(kept: KeptFactor, active: ActiveSet, size: int) -> bool:
     for k in range(size):
         if active.bend[k] != 0.0 or active.fused[active.member[k]] >= 0:
             return False
-        if not active.stiffness[k] > 0.0:
+        is_faint = active.stiffness[k] <= _FAINT * model.diagonal[active.member[k]]
+        if not (active.stiffness[k] > 0.0 if model.factored else is_faint):
             return False
     for i in range(kept.size[0]):
         kept.place[kept.member[i]] = -1
@@ -46,8 +59,10 @@ def suits(kept: KeptFactor, active: ActiveSet, size: int) -> bool:
         kept.place[active.member[k]] = k
     for i in range(kept.size[0]):
         k = kept.place[kept.member[i]]
-        if k >= 0 and active.stiffness[k] != kept.stiffness[i]:
-            kept.size[0] = 0
+        if k >= 0:
+            slack = 0.0 if model.factored else active.stiffness[k]
+            if not 0.0 <= kept.stiffness[i] - active.stiffness[k] <= slack:
+                kept.size[0] = 0
     return size <= kept.room
 
 
@@ -119,6 +134,18 @@ def _append(model: Quadratic, kept: KeptFactor, start: int, stop: int, singular:
 
 
 @inner
+def _append_stored(model: Quadratic, kept: KeptFactor, i: int, singular: float) -> None:
+    j, row = kept.member[i], _row(kept, i)
+    clear(kept.block, model.state_size)
+    add_column(model, j, 1.0, kept.block)
+    for k in range(i):
+        earlier = _row(kept, k)
+        row[k] = (kept.block[kept.member[k]] - dot(row, earlier, k)) / earlier[k]
+    left = kept.block[j] + kept.stiffness[i] - dot(row, row, i)
+    row[i] = math.sqrt(max(left, singular * model.diagonal[j], TINY))
+
+
+@inner
 def solve_by_kept(model: Quadratic, kept: KeptFactor, active: ActiveSet, size: int) -> None:
     """Brings the factor up to an active set that it `suits`, and sets the Newton step."""
     cosine, sine, is_kept, step, _ = active.vectors
@@ -136,8 +163,11 @@ def solve_by_kept(model: Quadratic, kept: KeptFactor, active: ActiveSet, size: i
             i = kept.size[0]
             kept.member[i], kept.stiffness[i] = active.member[k], active.stiffness[k]
             kept.size[0] += 1
-    for start in range(old, size, BLOCK):
-        _append(model, kept, start, min(start + BLOCK, size), active.singular)
+    for start in range(old, size, BLOCK if model.factored else 1):
+        if model.factored:
+            _append(model, kept, start, min(start + BLOCK, size), active.singular)
+        else:
+            _append_stored(model, kept, start, active.singular)
     for i in range(size):
         row = _row(kept, i)
         step[i] = (active.descent[kept.place[kept.member[i]]] - dot(row, step, i)) / row[i]

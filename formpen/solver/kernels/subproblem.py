@@ -31,7 +31,7 @@ from formpen.solver.kernels.stretch import RECENT, Stretch, enter_stop
 from formpen.solver.kernels.sweep import sweep
 from formpen.solver.kernels.working_set import build_factor, choose_groups
 
-FLOAT_ROWS, INTEGER_ROWS = 18, 6
+FLOAT_ROWS, INTEGER_ROWS = 19, 8
 # A guard only: a round is a sweep and some Newton steps, and a few are the rule.
 _MOST_ROUNDS = 300
 # Multiplications after which a call returns unfinished, so that Ctrl-C is heard.
@@ -44,6 +44,8 @@ _SPARE_ITERATIONS, _MOST_ITERATIONS = 20, 2000
 # A kept factor serves all later steps, so on wide data the steps share one allowance: what making
 # it costs, which is about an iteration for so many members.
 _MEMBERS_PER_ITERATION = 12.0
+# In a stretch, about so many stops share that cost.
+_STOPS_PER_FACTOR = 10
 # On wide data a concave fit passes many active sets on its way, and an exact step on each would be
 # wasted. So for this many rounds, a step takes only a few iterations.
 _BRIEF_ROUNDS, _BRIEF_ITERATIONS = 60, 12
@@ -154,17 +156,30 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 damping + model.factored * (_DIRECT_DAMPING if direct else _ITERATED_DAMPING),
                 concave,
             )
-            own = lane if model.factored else 0
-            kept = KeptFactor(
-                factor.kept.members.shape[1],
-                at(factor.kept.sizes, own),
-                at(factor.kept.members, own),
-                at(factor.kept.stiffness, own),
-                at(factor.kept.triangles, own),
-                at(factor.kept.blocks, own),
-                at(integers, 5),
-            )
-            may_keep, spent = model.factored and not (direct or concave), 0
+            if model.factored:
+                kept = KeptFactor(
+                    factor.kept.members.shape[1],
+                    at(factor.kept.sizes, lane),
+                    at(factor.kept.members, lane),
+                    at(factor.kept.stiffness, lane),
+                    at(factor.kept.triangles, lane),
+                    at(factor.kept.blocks, lane),
+                    at(integers, 5),
+                )
+            else:
+                # It lasts for the lane's stretch, unless `cholesky` takes its place in the scratch.
+                kept = KeptFactor(
+                    result.shape[1],
+                    at(integers, 6),
+                    at(integers, 7),
+                    at(floats, 18),
+                    active.matrix,
+                    active.state,
+                    at(integers, 5),
+                )
+                kept.size[0] *= stop > 0
+            lasts = model.factored or (stops > 0 and not len(stored.position))
+            may_keep, spent = lasts and not (direct or concave), 0
             negligible = 0.0 if direct else enough / (_SPARE_SHARES + result.shape[1])
             total, reached, inside, factors = 0.0, False, False, direct
             work, crowded, roams = 0.0, False, concave and model.factored and not direct
@@ -194,13 +209,14 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                 for _ in range(_FIRST_STEPS + attempt):
                     size = find_active_set(model, penalty, groups, active, theta, state)
                     fits = size * size <= len(matrix)
-                    keeps = may_keep and fits and suits(kept, active, size)
+                    keeps = may_keep and fits and (model.factored or size > _DIRECT_SIZE)
+                    keeps = keeps and suits(model, kept, active, size)
                     is_at_hand = size <= _DIRECT_SIZE or (keeps and kept.size[0] > 0)
                     if not (fits and (factors or is_at_hand)):
                         most = _SPARE_ITERATIONS + size // 2 if fits else _MOST_ITERATIONS
                         if keeps:
                             cost = size * (1.0 + size / model.state_size) / _MEMBERS_PER_ITERATION
-                            most = int(cost) - spent
+                            most = int(cost / max(min(stops, _STOPS_PER_FACTOR), 1)) - spent
                         is_brief = roams and attempt < _BRIEF_ROUNDS
                         most = _BRIEF_ITERATIONS if is_brief else most
                         solved = conjugate_gradients(model, active, size, enough, most, direct)
@@ -212,6 +228,7 @@ def _build_kernels(sources: int) -> tuple[Any, Any]:
                         solve_by_kept(model, kept, active, size)
                     elif not iterated:
                         cholesky(model, active, size)
+                        kept.size[0] *= model.factored
                     products = _USUAL_ITERATIONS if iterated or keeps else size / 2.0
                     work += size * model.state_size * products
                     fall, inside = search_line(
