@@ -18,6 +18,7 @@ def test_steps_match_numpy_as_members_come_and_go(monkeypatch, seed):
     columns, sizes = random.normal(size=(COLUMNS, ROWS)), random.uniform(0.5, 2, COLUMNS)
     hessian = columns @ columns.T * np.outer(sizes, sizes)
     model = SimpleNamespace(
+        factored=True,
         state_size=ROWS,
         factor=columns.ravel(),
         begin=np.arange(COLUMNS) * ROWS,
@@ -48,8 +49,16 @@ def test_steps_match_numpy_as_members_come_and_go(monkeypatch, seed):
             vectors=np.zeros((5, COLUMNS)),
             singular=1e-12,
         )
-        assert kept_factor.suits(kept, active, size)
+        assert kept_factor.suits(model, kept, active, size)
         assert (kept.size[0] == 0) == (turn == 0 or turn % 7 == 6)
         kept_factor.solve_by_kept(model, kept, active, size)
         whole = hessian[np.ix_(members, members)] + np.diag(active.stiffness)
         np.testing.assert_allclose(whole @ active.step, active.descent, atol=1e-9)
+
+    # The tie-breaker's curvature falls with each λ, and must not cost the factor.
+    active.stiffness = 1e-6 * model.diagonal[members]
+    assert kept_factor.suits(model, kept, active, size)
+    kept_factor.solve_by_kept(model, kept, active, size)
+    active.stiffness = 0.9 * active.stiffness
+    assert kept_factor.suits(model, kept, active, size)
+    assert kept.size[0] == size

@@ -23,7 +23,7 @@ from formpen.solver.kernels.quadratic import (
 
 # Newcomers are taken so many at a time, and share each reading of the other members.
 BLOCK = 4
-# A penalty's curvature falls with λ. While it is within this share of a stored diagonal, as the
+# A penalty's curvature falls with λ. While it is within this share of the diagonal, as the
 # tie-breaker's is, a factor that has up to twice as much still serves.
 _FAINT = 1e-3
 
@@ -60,7 +60,8 @@ def suits(model: Quadratic, kept: KeptFactor, active: ActiveSet, size: int) -> b
     for i in range(kept.size[0]):
         k = kept.place[kept.member[i]]
         if k >= 0:
-            slack = 0.0 if model.factored else active.stiffness[k]
+            is_faint = active.stiffness[k] <= _FAINT * model.diagonal[kept.member[i]]
+            slack = active.stiffness[k] if is_faint else 0.0
             if not 0.0 <= kept.stiffness[i] - active.stiffness[k] <= slack:
                 kept.size[0] = 0
     return size <= kept.room
