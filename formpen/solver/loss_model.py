@@ -19,6 +19,8 @@ from formpen.solver.tolerances import TRUSTED_MOVE
 
 # From so many coefficients, a sparse Hessian is refreshed only for those that may move.
 _SCREENED_SIZE = 2000
+# With fewer rows, estimated gradients cost more in further steps than they save in readings.
+_ESTIMATED_ROWS = 8000
 # One step cannot show that the Hessian is better than this in other directions.
 _LEAST_MISFIT = 1e-4
 # The misfit that is borne for each reading that a refresh would cost, up to so many.
@@ -102,6 +104,7 @@ class LossModel:
         hessian, last, rows = self.hessian, self._reading, self.rows
         grams = hessian.grams if isinstance(hessian, DenseHessian) else None
         is_alike = not (rows.problem.family.has_shape or hessian.loss.partial)
+        is_alike &= rows.problem.count >= _ESTIMATED_ROWS
         if grams is None or not (last and is_alike and self.can_predict):
             return self.read(theta, rough=True)
         raw = rows.to_raw(theta)
