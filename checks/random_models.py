@@ -90,7 +90,7 @@ def check(seed: int, **wanted: bool) -> tuple[str, float]:
         assert violation < VIOLATION, f"not optimal: {violation:.1e}"
         if case.family == "negbin" and not case.shape and not len(fit.components):
             assert shape_gain(case, fit) < LIKELIHOOD, "another θ is likelier"
-        _check_invariance(case, fit, seed)
+        _check_invariance(case, fit, seed, REML_INVARIANCE if len(fit.components) else INVARIANCE)
         if "relax" in kinds and any(term.penalty not in ("ridge", "free") for term in case.terms):
             return _check_relaxed(case, seed), violation
     return "optimal", violation
