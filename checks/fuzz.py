@@ -327,7 +327,10 @@ def watch_for_execution(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _give_up(*_: object) -> None:
-    raise Alarm(f"no answer in {PATIENCE_SECONDS} s")
+    # A kernel is compiled at its first call, which is no hang.
+    if not any("numba" in Path(call.filename).parts for call in traceback.extract_stack()):
+        raise Alarm(f"no answer in {PATIENCE_SECONDS} s")
+    signal.setitimer(signal.ITIMER_PROF, PATIENCE_SECONDS)
 
 
 def _run(attempt: Callable[[int], str], seeds: range) -> Counter[str]:
@@ -355,7 +358,7 @@ def main() -> None:
     parser.add_argument("--models", type=int, default=5000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     given = parser.parse_args()
-    # Compiling the solver must not count as a hang.
+    # Outside the guard, which would take the refusal of a sound formula for an answer.
     for index in range(len(SOUND)):
         _saved(index)
     sys.addaudithook(watch_for_execution)

@@ -62,7 +62,7 @@ def _with_satterthwaite(found: Inference, setup: Setup, root: np.ndarray) -> Inf
     """Beside shrunken groups, a free coefficient may rest on far fewer units than the rows."""
     estimate, family = setup.estimate, setup.family
     shrunk = (t for t in setup.design_spec.terms if t.penalized and not t.has_own_lambda)
-    if estimate is None or not any(term.parts[-1].contrast for term in shrunk):
+    if estimate is None or not len(root) or not any(term.parts[-1].contrast for term in shrunk):
         return found
     tested = found.std_errors > 0
     reported = in_original_units(setup.documented(root, shifted=False)[0], setup.design, family)

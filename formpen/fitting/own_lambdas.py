@@ -8,7 +8,7 @@ from scipy import sparse
 
 from formpen.coding.coded_terms import CodedTerm
 from formpen.coding.variables import Factor
-from formpen.errors import DataError
+from formpen.errors import DataError, FormulaError
 from formpen.fitting.setup import Setup
 from formpen.formula.rules import Reml
 from formpen.model.components import Component
@@ -43,6 +43,7 @@ def estimate_variances(setup: Setup, workers: Workers) -> RemlFit:
     for term in setup.design_spec.terms:
         if term.is_random:
             _require_groups(setup, term)
+            _require_variances_in_block(setup, term)
     priors = _priors(setup)
     problem, pools = setup.problem.first_lane(), _pools(setup, priors)
     tolerance = _POOLED_TOLERANCE if pools.df else TOLERANCE
@@ -164,6 +165,16 @@ def _loadings(setup: Setup, priors: list[_Prior]) -> sparse.csr_array:
     values, sets = [value for prior in priors for value in prior.loadings], len(columns)
     entries = (np.tile(values, sets), (np.tile(rows, sets), columns.ravel()))
     return sparse.csr_array(entries, (len(priors), setup.stacking.size))
+
+
+def _require_variances_in_block(setup: Setup, term: CodedTerm) -> None:
+    for other in setup.design_spec.terms if term.block else ():
+        has_variance = other.is_random or (other.penalized and setup.model_frame.by_reml)
+        if other.block == term.block and not has_variance:
+            raise FormulaError(
+                f"{other} has no variance to share with the random effect in its block.",
+                hint="Take it out of block(), or write | ridge(λ=reml).",
+            )
 
 
 def _require_groups(setup: Setup, term: CodedTerm) -> None:

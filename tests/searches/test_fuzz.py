@@ -68,3 +68,17 @@ def test_compare_gives_its_own_example():
 @pytest.mark.parametrize("seed", [322, 11797, 14089])
 def test_extreme_numbers_are_fitted_or_refused(seed):
     assert fuzz.try_formula(seed) in {"refused", "parsed", "fitted"}
+
+
+def test_a_model_whose_every_variance_is_zero_predicts_zero():
+    fit = formpen.fit("y ~ 0 + x + z + f + m | auto(pairs=2)", fuzz.frame())
+    assert not fit.predict().any()
+    assert "0 of 4 terms kept" in str(fit)
+
+
+@pytest.mark.parametrize("penalty", ["", "| group(λ=1)"])
+def test_a_random_effect_shares_its_block_only_with_terms_that_have_a_variance(penalty):
+    formula = "y ~ x + block((1|f), sum(g))"
+    with pytest.raises(formpen.FormulaError, match=r"sum\(g\) has no variance"):
+        formpen.fit(formula + penalty, fuzz.frame())
+    assert len(formpen.fit(formula + "| ridge(λ=reml)", fuzz.frame()).components) == 2
