@@ -56,7 +56,7 @@ def _add_groups_and_curve(case: Case, seed: int) -> None:
     places = blurred.argsort().argsort() / rows
     groups = (places[0] ** random.choice([1, 3]) * random.choice([3, 8, rows // 6])).astype(int)
     u = (places[1] * random.choice([1, 2])) % 1
-    case.data = case.data.assign(
+    case.data = case.data.copy().assign(
         g=np.char.add("G", groups.astype(str)),
         h=random.choice(["left", "right"], rows),
         u=u.round(random.choice([1, 9])),
