@@ -182,6 +182,9 @@ def _shrinkages(hessian: Hessian, lane: int, active: ActiveCoefficients) -> np.n
         matrix, stiffness, normal = fusing @ matrix @ fusing.T, fusing @ stiffness, fusing @ normal
         part = part[np.unique(active.cluster, return_index=True)[1]]
     matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    if not np.isfinite(matrix).all():
+        # As a Cox model's events separate, the risks of whole risk sets can underflow.
+        return np.full(active.size, np.nan)
     total = matrix + np.diag(stiffness) - np.outer(normal, normal) * (part == part[:, None])
     scale = 1 / np.sqrt(total.diagonal())
     pencil = (side * scale * scale[:, None] for side in (matrix, total))

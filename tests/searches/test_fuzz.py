@@ -82,3 +82,10 @@ def test_a_random_effect_shares_its_block_only_with_terms_that_have_a_variance(p
     with pytest.raises(formpen.FormulaError, match=r"sum\(g\) has no variance"):
         formpen.fit(formula + penalty, fuzz.frame())
     assert len(formpen.fit(formula + "| ridge(λ=reml)", fuzz.frame()).components) == 2
+
+
+@pytest.mark.filterwarnings("ignore::formpen.FormpenWarning")
+def test_aic_passes_over_cox_fits_whose_curvature_is_lost():
+    formula = "Surv(t, f, event=u) ~ t - clip(`a b`, 0, 3) + s(t, by=k, k=4) | lasso(λ=aic)"
+    fit = formpen.fit(formula, fuzz.frame(), n_jobs=1)
+    assert 0 <= fit.cv.set_index("lam").loc[fit.lam, "df"] <= len(fit.theta)
