@@ -47,7 +47,6 @@ def wide(columns: int) -> Job:
 
 JOBS: dict[str, tuple[Callable[[int], Job], int]] = {
     "1 million rows × 20 terms, logistic": (tall, 1_000_000),
-    "10 million rows × 20 terms, logistic": (tall, 10_000_000),
     "50,000 levels on 1 million rows": (many_levels, 1_000_000),
     "200 rows × 50,000 columns": (wide, 50_000),
 }
