@@ -134,9 +134,8 @@ def _levels_and_others(
     hessian: Hessian, active: ActiveCoefficients
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The active levels of a factor that repays its elimination, and the other members."""
-    # In the dense Hessian of a partial likelihood, all levels meet.
-    form = SparseHessian if hessian.loss.partial else StoredHessian
-    if not (isinstance(hessian, form) and _MANY_LEVELS <= active.size == len(active.members)):
+    has_blocks = isinstance(hessian, StoredHessian) and not hessian.levels_meet
+    if not (has_blocks and _MANY_LEVELS <= active.size == len(active.members)):
         return None
     problem = hessian.rows.problem
     is_active = np.zeros(problem.transform.width, bool)

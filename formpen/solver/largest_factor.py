@@ -5,7 +5,7 @@ import numpy as np
 from formpen.solver.problem import Problem
 
 # Eliminating fewer levels than this saves less than it costs.
-_WORTH_ELIMINATING = 50
+WORTH_ELIMINATING = 50
 
 
 def largest_factor(problem: Problem, eligible: np.ndarray) -> np.ndarray:
@@ -24,11 +24,11 @@ def largest_factor(problem: Problem, eligible: np.ndarray) -> np.ndarray:
     columns = np.flatnonzero(eligible & (first == last) & (first >= 0))
     columns, largest = columns[np.argsort(first[columns], kind="stable")], np.zeros((0, 1), int)
     factors, levels = np.divmod(first[columns], z.width)
-    for factor in np.flatnonzero(np.bincount(factors) >= _WORTH_ELIMINATING):
+    for factor in np.flatnonzero(np.bincount(factors) >= WORTH_ELIMINATING):
         own = factors == factor
         counts = np.bincount(levels[own])[levels[own]]
         usual = np.bincount(counts).argmax()
         by_level = columns[own][counts == usual].reshape(-1, usual)
-        if len(by_level) >= _WORTH_ELIMINATING and by_level.size > largest.size:
+        if len(by_level) >= WORTH_ELIMINATING and by_level.size > largest.size:
             largest = by_level
     return largest

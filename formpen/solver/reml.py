@@ -138,6 +138,8 @@ class _Estimation:
         hessian = choose_hessian(self._loss, stored=True)
         assert isinstance(hessian, StoredHessian)
         self._hessian = hessian
+        if hessian.levels_meet:
+            self._levels = self._levels[:0]
 
     def run(self, theta: np.ndarray, variances: np.ndarray, held: np.ndarray) -> RemlFit:
         problem, family, tolerance = self._problem, self._problem.family, self._tolerance

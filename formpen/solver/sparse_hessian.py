@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from formpen.solver.largest_factor import WORTH_ELIMINATING
 from formpen.solver.loss import ChunkCurvature, Loss
 from formpen.solver.reader import Reader, Sums, even_slices
 from formpen.solver.stored_hessian import Cross, StoredHessian
@@ -14,8 +15,6 @@ from formpen.solver.stored_hessian import Cross, StoredHessian
 _CHUNK_CELLS = 1 << 18
 # With more numeric columns than this, they are multiplied apart, so many numbers at a time.
 _WORTH_BLAS, _BLOCK_CELLS = 8, 1 << 20
-# A factor with so many levels may meet every other column in the Hessian of a partial likelihood.
-_FEW_LEVELS = 50
 
 
 class SparseHessian(StoredHessian):
@@ -49,6 +48,10 @@ class SparseHessian(StoredHessian):
         is_blocked = self.rows.predictors == 1 and self.rows.problem.columns.numeric > _WORTH_BLAS
         return _cross_by_blocks if is_blocked else _cross
 
+    @property
+    def levels_meet(self) -> bool:
+        return False
+
     def less_excess(self, gram: Any, theta: np.ndarray, lane: int) -> Any:
         """Among the levels of large factors it would fill the matrix, and is left in."""
         from scipy import sparse
@@ -56,7 +59,7 @@ class SparseHessian(StoredHessian):
         assert self.loss.partial
         z = self.rows.problem.columns
         sizes = np.diff([*z.strips[:, 2], z.width])
-        few = np.append(np.ones(z.numeric, bool), np.repeat(sizes <= _FEW_LEVELS, sizes))
+        few = np.append(np.ones(z.numeric, bool), np.repeat(sizes < WORTH_ELIMINATING, sizes))
         if not self.covered.all():
             return gram
         columns = np.flatnonzero(few)

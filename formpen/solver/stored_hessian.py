@@ -57,6 +57,11 @@ class StoredHessian(Hessian):
             ]
         self.store(grams, chosen)
 
+    @property
+    def levels_meet(self) -> bool:
+        """Whether a large factor's levels meet each other, so that it cannot be eliminated."""
+        return self.loss.partial is not None
+
     def less_excess(self, gram: Any, theta: np.ndarray, lane: int) -> Any:
         """From ZᵀWZ to the Hessian of a partial likelihood."""
         raise NotImplementedError

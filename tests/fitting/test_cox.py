@@ -230,6 +230,16 @@ def test_each_way_to_choose_a_penalty_finds_the_effect(right):
     assert coefficients(formula, patients(2000).assign(start=0))["x"] == pytest.approx(1, abs=0.15)
 
 
+def test_a_frailty_of_many_groups_is_that_of_r():
+    """coxph(Surv(time, status) ~ x + frailty(g, "gaussian", sparse = FALSE, method = "reml"))"""
+    data, random = patients(400), np.random.default_rng(1)
+    g = random.integers(80, size=400)
+    data = data.assign(g=g, time=np.ceil(data["time"] * np.exp(random.normal(size=80))[g]))
+    fit = formpen.fit("Surv(time, status) ~ x + (1|g)", data)
+    found = fit.coef["x"], fit.components["sd"].iloc[0] ** 2
+    assert found == pytest.approx((0.84176928, 0.83701346), rel=1e-4)
+
+
 def test_auto_finds_a_curve_and_no_false_pair():
     random = np.random.default_rng(0)
     data = pd.DataFrame(random.normal(size=(1500, 3)), columns=list("abc"))

@@ -60,8 +60,9 @@ def test_random_model_with_smooths_and_groups(seed, kind):
     assert random_models.check(seed, gaps=seed == 5, **{kind: True})[1] < random_models.VIOLATION
 
 
-# REML's last step fell short of the optimum under auto, and overshot it under cloglog.
-@pytest.mark.parametrize("seed", [1_000_043, 1_000_094])
+# REML's last step fell short of the optimum under auto, and overshot it under cloglog. A Cox
+# model's largest factor was eliminated, though its levels meet.
+@pytest.mark.parametrize("seed", [1_000_043, 1_000_094, 1_000_490])
 def test_random_model_of_its_own_kind(seed):
     kinds = dict.fromkeys(random_models.random_kinds(seed), True)
     outcome, violation = random_models.check(seed, **kinds)
