@@ -95,7 +95,11 @@ def test_a_fit_with_its_predictions_and_scores(client, rows, expected):
     assert left_on(client) == []
 
 
-def test_ctrl_c_frees_the_workers(client, rows):
+def test_ctrl_c_frees_the_workers(client, rows, request):
+    # A shell's background job starts with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt(_):
         threading.Timer(0.005, os.kill, (os.getpid(), signal.SIGINT)).start()
 
